@@ -1,0 +1,31 @@
+"""Reading the labelled image sets. In each, the folder is the label."""
+
+from multiprocessing import Pool
+from pathlib import Path
+
+import numpy as np
+
+from cbir_spark.arrays import concatenate
+from cbir_spark.imaging.decode import decode
+from cbir_spark.imaging.statistics import OPTIONAL, statistics
+
+SETS = ("corel1k", "holidays", "flowers", "brodatz")
+
+
+def files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*/*") if path.is_file())
+
+
+def labels(paths: list[Path]):
+    return np.unique([path.parent.name for path in paths], return_inverse=True)[1]
+
+
+def _describe(paths):
+    return statistics([decode(path.read_bytes()).pixels for path in paths], OPTIONAL)
+
+
+def described(paths: list[Path]):
+    """The statistics that an index would store, without starting Spark."""
+    with Pool() as pool:
+        parts = [paths[start : start + 64] for start in range(0, len(paths), 64)]
+        return concatenate(pool.map(_describe, parts))

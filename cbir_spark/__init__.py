@@ -1,0 +1,30 @@
+"""Image search on Spark and Delta, by statistical tests on colour regions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from cbir_spark.errors import CbirError
+
+if TYPE_CHECKING:
+    from cbir_spark.api.explaining import explain
+    from cbir_spark.api.index import ImageIndex
+    from cbir_spark.api.queries import Indexed
+    from cbir_spark.api.searcher import Searcher
+    from cbir_spark.report.plots import plot
+
+__all__ = ["CbirError", "ImageIndex", "Indexed", "Searcher", "explain", "plot"]
+
+# Imported on first use, so that a Spark worker loads only the modules that its task needs.
+_HOMES = {
+    "ImageIndex": "api.index",
+    "Indexed": "api.queries",
+    "Searcher": "api.searcher",
+    "explain": "api.explaining",
+    "plot": "report.plots",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from cbir_spark.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""ImageIndex, Searcher, explain and their results."""

@@ -1,0 +1,244 @@
+"""ImageIndex: the API that the command line and the jobs are fronts for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import pandas as pd
+
+from cbir_spark.api import assessing
+from cbir_spark.api.assessing import LabelledImages, LabelSource, Tuning
+from cbir_spark.api.explaining import Explanation, explain_rows
+from cbir_spark.api.grouping import duplicate_groups
+from cbir_spark.api.queries import Query, is_spark_frame
+from cbir_spark.api.results import Duplicates, Hits, Outliers
+from cbir_spark.api.searcher import Searcher
+from cbir_spark.api.searching import Filter, IndexView, SearchArguments, SearchOptions
+from cbir_spark.arrays import count
+from cbir_spark.errors import CbirError
+from cbir_spark.evaluation import summary
+from cbir_spark.evaluation.summary import Evaluation
+from cbir_spark.matching.profile import Profile
+from cbir_spark.progress import Progress, to_standard_error
+from cbir_spark.spark import edits, indexing, status, views
+from cbir_spark.spark.collection import SparkCollection, SparkSnapshot
+from cbir_spark.spark.status import Status
+from cbir_spark.spark.summary import Summary
+from cbir_spark.spark.table import Table
+from cbir_spark.storage import paths
+from cbir_spark.storage.location import Location, quoted_name
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame, SparkSession
+
+Place = str | os.PathLike[str]
+
+
+class UpdateArguments(TypedDict, total=False):
+    exclude: Sequence[str]
+    dry_run: bool
+    allow_mass_removal: bool
+    read_with_spark: bool
+    retry_failed: bool
+    features: Sequence[str]
+    max_failures: int | None
+    chunk_size: int | None
+    retain_days: float | None
+
+
+class Configuration(TypedDict, total=False):
+    method: str | None
+    profile: Profile | None
+    expand: bool
+
+
+class ImageIndex:
+    """An index in a Delta table: a folder, a URI or a catalog name. docs/api.md has the options.
+
+    With `version`, every read is of that table version.
+    """
+
+    def __init__(
+        self,
+        spark: SparkSession,
+        location: Place,
+        *,
+        version: int | None = None,
+        progress: Progress = to_standard_error,
+    ) -> None:
+        self._table = Table(spark, Location.parse(location))
+        self._pinned, self._progress = version, progress
+        self._cached: tuple[SparkSnapshot, IndexView] | None = None
+
+    def __repr__(self) -> str:
+        return f"ImageIndex({self._table.location.text!r})"
+
+    @property
+    def version(self) -> int:
+        """The table version that a search would read now."""
+        return self._snapshot.version
+
+    def update(
+        self, sources: Place | Iterable[Place] | DataFrame = (), **options: Unpack[UpdateArguments]
+    ) -> Summary:
+        """Bring the index in line with folders, files or URIs, or add a DataFrame's images."""
+        checked = indexing.IndexOptions(**options)
+        given: Any = [sources] if isinstance(sources, str | os.PathLike) else sources
+        if not is_spark_frame(given):
+            given = [paths.canonical(source) for source in given]
+        return indexing.update(self._writable, given, checked, self._progress)
+
+    def drop(self, source: Place) -> int:
+        """Remove the rows under a source, and say how many. No image is touched."""
+        return edits.drop(self._writable, paths.canonical(source))
+
+    def move(self, old: Place, new: Place) -> int:
+        """Follow files that have moved to a new prefix, without reading them."""
+        return edits.move(self._writable, paths.canonical(old), paths.canonical(new))
+
+    def status(self) -> Status:
+        return status.status(self._table)
+
+    def failures(self) -> pd.DataFrame:
+        return status.failures(self._table)
+
+    def search(
+        self, query: Query, *, where: Filter | None = None, **options: Unpack[SearchArguments]
+    ) -> Hits:
+        """The best matches for each query image, from one scan on Spark."""
+        checked = SearchOptions(**options)
+        return self._view.search(query, where, checked)
+
+    def searcher(self) -> Searcher:
+        """A searcher that keeps the statistics in memory, for many quick searches."""
+        return Searcher(self._table.location.text, self._table.spark, version=self._pinned)
+
+    def explain(self, a: Query, b: Query, *, profile: Profile | None = None) -> Explanation:
+        view, options = self._view, SearchOptions(profile=profile)
+        return explain_rows(view.load(a, options), view.load(b, options), view.method(options))
+
+    def duplicates(
+        self, *, against: ImageIndex | Place | None = None, since: int | None = None
+    ) -> Duplicates:
+        """Groups of copies. `against` and `since` keep those with another index's, or new, images."""
+        own, other = self._snapshot, None
+        if against is not None:
+            other = (
+                against
+                if isinstance(against, ImageIndex)
+                else ImageIndex(self._table.spark, against)
+            )._snapshot
+            if other.location == own.location:
+                raise CbirError("An index cannot be checked against itself: leave out `against`.")
+        earlier = None if since is None else SparkSnapshot(self._table, since)
+        rows = duplicate_groups(own, other, earlier, self._table.storage, self._progress)
+        return Duplicates(
+            "Duplicate groups", rows, [own, other] if other else [own], self._table.spark
+        )
+
+    def outliers(self, *, labels: LabelSource | None = None, top: int = 20) -> Outliers:
+        """The images least like the rest of the index or, with `labels`, of each label."""
+        view = self._view
+        return Outliers(
+            "Outliers",
+            assessing.outliers(view, labels, top, self._progress),
+            [view.snapshot],
+            view.spark,
+        )
+
+    def evaluate(
+        self,
+        labels: LabelSource = "folder",
+        *,
+        k: int = 10,
+        sample: int | None = None,
+        **configuration: Unpack[Configuration],
+    ) -> Evaluation:
+        options = SearchOptions(**configuration)
+        return LabelledImages(self._view, labels, sample, self._progress).evaluate(options, k)
+
+    def compare(
+        self,
+        a: Configuration,
+        b: Configuration,
+        labels: LabelSource = "folder",
+        *,
+        k: int = 10,
+        sample: int | None = None,
+    ) -> pd.DataFrame:
+        """Whether one configuration beats another, for each measure."""
+        both = SearchOptions(**a), SearchOptions(**b)
+        images = LabelledImages(self._view, labels, sample, self._progress)
+        return summary.compare(*(images.evaluate(options, k).per_query for options in both))
+
+    def tune(
+        self,
+        labels: LabelSource = "folder",
+        *,
+        k: int = 10,
+        sample: int | None = None,
+        generations: int = 40,
+        seed: int = 0,
+    ) -> Tuning:
+        """Search for weights on half of the labelled images, and test them on the other half."""
+        return LabelledImages(self._view, labels, sample, self._progress).tune(k, generations, seed)
+
+    def images(self) -> DataFrame:
+        """The table's rows for the images that can be searched."""
+        snapshot = self._snapshot
+        snapshot.census.check_searchable((), snapshot.location)
+        return snapshot.images
+
+    def regions(self) -> DataFrame:
+        """One row per image and region."""
+        snapshot = self._snapshot
+        snapshot.census.check_searchable((), snapshot.location)
+        return self._table.spark.sql(
+            views.regions_sql(f"{snapshot.location.sql} VERSION AS OF {snapshot.version}")
+        )
+
+    def create_regions_view(self, name: str, *, temporary: bool = False) -> None:
+        """`regions()` as a SQL view that follows the table."""
+        self._table.index_detail()
+        kind = "TEMPORARY VIEW" if temporary else "VIEW"
+        self._table.spark.sql(
+            f"CREATE OR REPLACE {kind} {quoted_name(name)} AS "
+            f"{views.regions_sql(self._table.location.sql)}"
+        )
+
+    def score(
+        self, query: Query, *, method: str | None = None, profile: Profile | None = None
+    ) -> Column:
+        """A struct column of `distance` and `p_value` from one query, for rows of `images()`."""
+        view, options = self._view, SearchOptions(method=method, profile=profile)
+        rows = view.load(query, options)
+        if count(rows) != 1:
+            raise CbirError("A score column measures from one image: name a single query.")
+        return views.score_column(view.method(options), rows)
+
+    @property
+    def _writable(self) -> Table:
+        if self._pinned is not None:
+            raise CbirError(
+                "An earlier version cannot be changed: open the index without `version`."
+            )
+        return self._table
+
+    @property
+    def _snapshot(self) -> SparkSnapshot:
+        return self._current()[0]
+
+    @property
+    def _view(self) -> IndexView:
+        return self._current()[1]
+
+    def _current(self) -> tuple[SparkSnapshot, IndexView]:
+        if self._cached is None or (self._pinned is None and not self._cached[0].is_latest()):
+            snapshot = SparkSnapshot(self._table, self._pinned)
+            view = IndexView(
+                snapshot, SparkCollection(snapshot.images), self._table.storage, self._table.spark
+            )
+            self._cached = snapshot, view
+        return self._cached

@@ -1,0 +1,207 @@
+"""Every kind of query to the statistics that the index stores, by the indexer's own path."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from PIL import ExifTags, Image
+
+from cbir_spark.arrays import Rows, concatenate, count, take
+from cbir_spark.errors import CbirError
+from cbir_spark.imaging.statistics import OPTIONAL
+from cbir_spark.spark import sources
+from cbir_spark.storage import listing, paths, reading, records, schema
+from cbir_spark.storage.filesystems import Storage
+from cbir_spark.storage.snapshots import Snapshot
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+MOST_QUERIES = 20_000  # They travel to every task, at 7 KB each.
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """An image named by its path in the index. Its stored statistics are used; it is not read."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Queries that have been read already."""
+
+    rows: Rows
+
+
+OneQuery: TypeAlias = "str | os.PathLike[str] | bytes | Image.Image | np.ndarray | Indexed"
+Query: TypeAlias = "OneQuery | Iterable[OneQuery] | DataFrame | pd.DataFrame | Loaded"
+
+
+def load(
+    query: Query, storage: Storage, features: Collection[str] = (), snapshot: Snapshot | None = None
+) -> Rows:
+    """One row per image, in which `path` is the query's name."""
+    if isinstance(query, Loaded):
+        return query.rows
+    columns = [name for name in schema.SCHEMA.names if name not in OPTIONAL or name in features]
+    columns = [
+        name
+        for name in columns
+        if name not in ("size", "modified", "status", "reason", "retry", "recipe")
+    ]
+    if is_spark_frame(query):
+        frame = sources.contents(query)  # type: ignore[arg-type]
+        _check_count(frame.limit(MOST_QUERIES + 1).count())
+        parts = [
+            _usable(sources.describe_contents(frame, features).toArrow().sort_by("path"), columns)
+        ]
+    else:
+        parts = []
+        for is_indexed, run in groupby(
+            enumerate(_items(query), 1), lambda item: isinstance(item[1], Indexed)
+        ):
+            if is_indexed:
+                parts.append(_stored([item.path for _, item in run], snapshot, columns))
+            else:
+                parts.append(_described(list(run), storage, features, columns))
+    if not sum(map(count, parts)):
+        raise CbirError("The query holds no image: name an image file, or a folder with some.")
+    rows = concatenate(parts)
+    return take(rows, ~pd.Index(rows["path"]).duplicated())
+
+
+def is_spark_frame(value: object) -> bool:
+    return hasattr(type(value), "mapInPandas")
+
+
+def _items(query: Any) -> Sequence[Any]:
+    if isinstance(query, pd.DataFrame):
+        if not {"path", "content"} <= set(query.columns):
+            raise CbirError("A DataFrame of images needs the columns `path` and `content`.")
+        return [
+            reading.Fetched(path, len(data), None, bytes(data))
+            for path, data in zip(query["path"], query["content"], strict=True)
+        ]
+    is_one = isinstance(query, str | bytes | bytearray | np.ndarray) or not isinstance(
+        query, Iterable
+    )
+    return [query] if is_one else list(query)
+
+
+def _described(
+    items: list[tuple[int, Any]], storage: Storage, features: Collection[str], columns: list[str]
+) -> Rows:
+    work: list[Iterable[reading.Fetched]] = []
+    named, total = set(), len(items)
+    for number, item in items:
+        if isinstance(item, str | os.PathLike):
+            path = paths.canonical(item)
+            found = listing.list_files([path], storage)
+            if found.missing or found.unseen:
+                raise CbirError(
+                    f"The query {path} does not exist or cannot be opened: check the path."
+                )
+            total += len(found.files) - 1
+            named.add(path)
+            work.append(reading.fetch_all(sorted(found.files), storage))
+        else:
+            fetched = (
+                item
+                if isinstance(item, reading.Fetched)
+                else reading.Fetched(f"image {number}", 0, None, _as_bytes(item))
+            )
+            named.add(fetched.path)
+            work.append([fetched])
+    _check_count(total)
+    files: Iterator[reading.Fetched] = (file for some in work for file in some)
+    return _usable(
+        pa.Table.from_batches(records.to_batches(files, features), schema.SCHEMA), columns, named
+    )
+
+
+def _usable(table: pa.Table, columns: list[str], named: Collection[str] = ()) -> Rows:
+    """Other kinds of file in a folder are passed over. A bad image is an error."""
+    is_image = pc.field("status") == schema.INDEXED
+    for row in table.select(["path", "status", "reason"]).filter(~is_image).to_pylist():
+        if row["status"] == schema.FAILED or row["path"] in named:
+            raise CbirError(
+                f"The query {row['path']} cannot be used ({row['reason']}): replace it or leave it "
+                "out."
+            )
+    return schema.from_arrow(table.filter(is_image).select(columns))
+
+
+def _stored(names: list[str], snapshot: Snapshot | None, columns: list[str]) -> Rows:
+    if snapshot is None:
+        raise CbirError("An indexed image can be named only together with its index.")
+    _check_count(len(names))
+    spellings = [(name, paths.canonical(name)) for name in names]
+    rows = schema.from_arrow(
+        snapshot.read(columns, ("path", [path for both in spellings for path in both]))
+    )
+    position = {path: row for row, path in enumerate(rows["path"])}
+    found = [position.get(given, position.get(canonical)) for given, canonical in spellings]
+    if None in found:
+        raise CbirError(
+            f"{names[found.index(None)]} is not in the index: check the path, or query with the "
+            "file itself."
+        )
+    return take(rows, found)
+
+
+def _as_bytes(image: object) -> bytes:
+    """Through a lossless file, so that pixels in memory take the path that files do."""
+    if isinstance(image, bytes | bytearray):
+        return bytes(image)
+    if isinstance(image, np.ndarray):
+        image = _from_array(image)
+    if not isinstance(image, Image.Image):
+        raise CbirError(
+            f"A query cannot be a {type(image).__name__}: give a path, bytes, a PIL image, an "
+            "array or a DataFrame."
+        )
+    buffer, exif = io.BytesIO(), Image.Exif()
+    try:
+        image.load()
+        exif[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+        kind = "TIFF" if image.mode in ("CMYK", "F", "I", "LAB", "YCbCr", "PA") else "PNG"
+        image.copy().save(buffer, kind, exif=exif.tobytes(), compress_level=0)
+    except OSError as error:
+        raise CbirError(f"The query image cannot be used ({error}): replace it.") from error
+    return buffer.getvalue()
+
+
+def _from_array(pixels: np.ndarray) -> Image.Image:
+    if not (
+        pixels.size
+        and pixels.dtype.kind in "buif"
+        and (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (1, 3, 4)))
+    ):
+        raise CbirError(
+            f"A query array of shape {pixels.shape} is not an image: use (height, width), with 3 "
+            "or 4 channels last for colour."
+        )
+    is_fraction = pixels.dtype.kind in "bf" and pixels.max() <= 1
+    white = 1 if is_fraction else 65535 if pixels.dtype == np.uint16 else 255
+    if not 0 <= pixels.min() <= pixels.max() <= white:
+        raise CbirError("A query array has values outside 0..1 and 0..255: scale it first.")
+    levels = np.rint(pixels * np.float32(255 / white)).astype(np.uint8)
+    return Image.fromarray(levels[..., 0] if levels.shape[2:] == (1,) else levels)
+
+
+def _check_count(queries: int) -> None:
+    if queries > MOST_QUERIES:
+        raise CbirError(
+            f"A search takes at most {MOST_QUERIES:,} queries: split them, or index them and use "
+            "`cbir duplicates --against`."
+        )

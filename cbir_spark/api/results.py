@@ -1,0 +1,200 @@
+"""Results: rows that convert to pandas and Spark, and show as galleries."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cbir_spark.arrays import Rows, take
+from cbir_spark.errors import NeedsSparkError
+from cbir_spark.report import gallery
+from cbir_spark.report.gallery import Card, Section
+from cbir_spark.spark import output
+from cbir_spark.spark.table import Table
+from cbir_spark.storage import schema
+from cbir_spark.storage.location import Location
+from cbir_spark.storage.snapshots import Snapshot
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+Images = Mapping[str, Mapping[str, Any]]  # gallery.COLUMNS by path.
+
+
+class Result(ABC):
+    """Rows that came from one version of an index."""
+
+    def __init__(
+        self,
+        title: str,
+        rows: pd.DataFrame,
+        snapshots: Sequence[Snapshot],
+        spark: SparkSession | None,
+    ) -> None:
+        self._title, self._rows = title, rows.reset_index(drop=True)
+        self._snapshots, self._spark = snapshots, spark
+
+    @property
+    def version(self) -> int:
+        return self._snapshots[0].version
+
+    def to_pandas(self) -> pd.DataFrame:
+        return self._rows.copy()
+
+    def to_spark(self) -> DataFrame:
+        return output.to_spark(self._session(), self._rows)
+
+    def save(self, location: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write a Delta table whose rows also hold `index_version`."""
+        table = Table(self._session(), Location.parse(location))
+        output.save(table, self._rows.assign(index_version=self.version), overwrite)
+
+    def to_html(self) -> str:
+        """A self-contained page."""
+        return self._gallery(gallery.CARDS_IN_A_FILE, whole_page=True)
+
+    def _repr_html_(self) -> str:
+        return self._gallery(gallery.CARDS_IN_A_CELL, whole_page=False)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._rows.itertuples(index=False, name="Row")
+
+    def __repr__(self) -> str:
+        return f"{self._title}\n{self._rows.to_string(index=False, max_rows=40)}"
+
+    @abstractmethod
+    def _sections(self, rows: pd.DataFrame, images: Sequence[Images], room: int) -> list[Section]:
+        """`images` has an entry for each snapshot. `room` is for cards beyond the rows' own."""
+
+    def _gallery(self, cards: int, whole_page: bool) -> str:
+        rows = self._shown(cards)
+        images = []
+        for snapshot in self._snapshots:
+            found = schema.from_arrow(
+                snapshot.read(["path", *gallery.COLUMNS], ("path", rows["path"].unique().tolist()))
+            )
+            images.append({path: take(found, row) for row, path in enumerate(found["path"])})
+        amount = (
+            f"{len(self):,} images"
+            if len(rows) == len(self)
+            else f"The first {len(rows):,} of {len(self):,} images"
+        )
+        subtitle = f"{amount} from version {self.version} of {self._snapshots[0].location}"
+        return gallery.gallery(
+            self._title, subtitle, self._sections(rows, images, cards - len(rows)), whole_page
+        )
+
+    def _shown(self, cards: int) -> pd.DataFrame:
+        return self._rows.head(cards)
+
+    def _session(self) -> SparkSession:
+        if self._spark is None:
+            raise NeedsSparkError(
+                "This result has no SparkSession: use to_pandas(), or search through ImageIndex."
+            )
+        return self._spark
+
+
+class Hits(Result):
+    """query, rank, path, distance and p_value. Copies also have their evidence."""
+
+    def __init__(
+        self,
+        title: str,
+        rows: pd.DataFrame,
+        snapshot: Snapshot,
+        spark: SparkSession | None,
+        queries: Rows,
+        as_set: bool,
+    ) -> None:
+        super().__init__(title, rows, [snapshot], spark)
+        self._queries, self._as_set = queries, as_set
+
+    def _shown(self, cards: int) -> pd.DataFrame:
+        # Each query has a card too.
+        used = (1 + (self._rows["rank"] == 1)).cumsum()
+        return self._rows[used <= cards - (len(self._queries["path"][:50]) if self._as_set else 0)]
+
+    def _sections(self, rows: pd.DataFrame, images: Sequence[Images], room: int) -> list[Section]:
+        def asked(row: int, badge: str) -> Card:
+            return Card(self._queries["path"][row], take(self._queries, row), badge=badge)
+
+        found = {
+            name: [self._card(hit, images[0]) for hit in hits.to_dict("records")]
+            for name, hits in rows.groupby("query")
+        }
+        if self._as_set:
+            examples = [asked(row, "example") for row in range(len(self._queries["path"][:50]))]
+            return [
+                Section("Examples", examples),
+                Section("Results", next(iter(found.values()), [])),
+            ]
+        answered = set(self._rows["query"])
+        sections = [
+            Section(name, [asked(row, "query"), *found[name]])
+            for row, name in enumerate(self._queries["path"])
+            if name in found
+        ]
+        unanswered = [row for row, name in enumerate(self._queries["path"]) if name not in answered]
+        if unanswered:
+            cards = [asked(row, "query") for row in unanswered[: room - len(sections)]]
+            sections.append(Section(f"Nothing found for {len(unanswered):,} of the queries", cards))
+        return sections
+
+    @staticmethod
+    def _card(hit: Mapping[Any, Any], images: Images) -> Card:
+        lines = [f"#{hit['rank']} · distance {hit['distance']:.3g} · p {hit['p_value']:.2g}"]
+        if "differences" in hit:
+            lines = [hit["differences"], f"correlation {hit['correlation']:.2f}"]
+        return Card(hit["path"], images[hit["path"]], lines)
+
+
+class Duplicates(Result):
+    """group, path, keep, and how each differs from its keeper. With `against`, also `index`."""
+
+    def _sections(self, rows: pd.DataFrame, images: Sequence[Images], room: int) -> list[Section]:
+        by_index = {
+            str(snapshot.location): found
+            for snapshot, found in zip(self._snapshots, images, strict=True)
+        }
+
+        def card(member: Mapping[Any, Any]) -> Card:
+            image = by_index.get(member.get("index", ""), images[0])[member["path"]]
+            lines = [f"{image['width']} × {image['height']}", member["differences"]]
+            lines += [f"in {member['index'].rpartition('/')[2]}"] if "index" in member else []
+            return Card(member["path"], image, lines, "keep" if member["keep"] else "")
+
+        return [
+            Section(f"Group {group}", [card(member) for member in members.to_dict("records")])
+            for group, members in rows.groupby("group")
+        ]
+
+
+class Outliers(Result):
+    """rank, path and distance. With labels, also `label`, and the rank is within it."""
+
+    def _sections(self, rows: pd.DataFrame, images: Sequence[Images], room: int) -> list[Section]:
+        headings = (
+            rows["label"] if "label" in rows else pd.Series("Least like the rest", rows.index)
+        )
+        return [
+            Section(
+                str(heading),
+                [
+                    Card(
+                        odd["path"],
+                        images[0][odd["path"]],
+                        [f"#{odd['rank']} · distance {odd['distance']:.3g}"],
+                    )
+                    for odd in some.to_dict("records")
+                ],
+            )
+            for heading, some in rows.groupby(headings)
+        ]

@@ -1,0 +1,69 @@
+"""The resident searcher, which answers from memory."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import TYPE_CHECKING, Unpack
+
+from cbir_spark.api.queries import Query
+from cbir_spark.api.results import Hits
+from cbir_spark.api.searching import Filter, IndexView, SearchArguments, SearchOptions
+from cbir_spark.spark.collection import SparkSnapshot
+from cbir_spark.spark.table import Table
+from cbir_spark.storage.filesystems import Storage
+from cbir_spark.storage.location import Location
+from cbir_spark.storage.resident import ResidentCollection
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_SECONDS_BETWEEN_CHECKS = 10  # Asking Spark for a remote table's version outlasts a search.
+
+
+class Searcher:
+    """Loads a table version's statistics once, and again when there is a newer version.
+
+    Without `spark` it reads a local folder, and starts no JVM.
+    """
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str],
+        spark: SparkSession | None = None,
+        *,
+        version: int | None = None,
+    ) -> None:
+        self._location, self._spark, self._pinned = Location.parse(location), spark, version
+        self._view = self._open()
+
+    @property
+    def version(self) -> int:
+        """The table version that is in memory."""
+        return self._view.snapshot.version
+
+    def search(
+        self, query: Query, *, where: Filter | None = None, **options: Unpack[SearchArguments]
+    ) -> Hits:
+        """As ImageIndex.search, with the same results."""
+        checked = SearchOptions(**options)
+        if self._location.is_local or time.monotonic() - self._checked > _SECONDS_BETWEEN_CHECKS:
+            self.refresh()
+        return self._view.search(query, where, checked)
+
+    def refresh(self) -> None:
+        """Look for a newer version now."""
+        self._checked = time.monotonic()
+        if self._pinned is None and not self._view.snapshot.is_latest():
+            self._view = self._open()
+
+    def _open(self) -> IndexView:
+        self._checked = time.monotonic()
+        if self._spark is None:
+            from cbir_spark.storage.local_table import LocalSnapshot  # Only this needs deltalake.
+
+            local = LocalSnapshot(self._location, self._pinned)
+            return IndexView(local, ResidentCollection.of(local), Storage.configured(), None)
+        table = Table(self._spark, self._location)
+        snapshot = SparkSnapshot(table, self._pinned)
+        return IndexView(snapshot, ResidentCollection.of(snapshot), table.storage, self._spark)

@@ -1,0 +1,227 @@
+"""A search on one table version, whichever engine holds it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from cbir_spark.api import queries as query_kinds
+from cbir_spark.api.queries import Query
+from cbir_spark.api.results import Hits
+from cbir_spark.arrays import Rows, count, take
+from cbir_spark.errors import CbirError, NeedsSparkError
+from cbir_spark.imaging.statistics import OPTIONAL
+from cbir_spark.matching import profile as profiles
+from cbir_spark.matching import ranking, registry
+from cbir_spark.matching.calibration import SAMPLE_SIZE
+from cbir_spark.matching.collection import Collection
+from cbir_spark.matching.copies.search import find_copies
+from cbir_spark.matching.mahalanobis import FEWEST_EXAMPLES, Mahalanobis
+from cbir_spark.matching.method import Method
+from cbir_spark.matching.profile import Profile
+from cbir_spark.spark.collection import SparkCollection, SparkSnapshot
+from cbir_spark.storage import paths
+from cbir_spark.storage.filesystems import Storage
+from cbir_spark.storage.snapshots import Snapshot
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+DEFAULT_TOP = 10
+_QUERIES_AT_ONCE = 4000
+
+Filter: TypeAlias = "str | DataFrame | pd.DataFrame | Iterable[str]"
+
+
+class SearchArguments(TypedDict, total=False):
+    top: int | None
+    alpha: float | None
+    method: str | None
+    profile: Profile | None
+    expand: bool
+    copies: bool
+    examples: bool
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    top: int | None = None
+    alpha: float | None = None
+    method: str | None = None
+    profile: Profile | None = None
+    expand: bool = False
+    copies: bool = False
+    examples: bool = False
+
+    def __post_init__(self) -> None:
+        if self.alpha is not None and not 0 <= self.alpha <= 1:
+            raise CbirError(f"alpha is {self.alpha}, and must lie between 0 and 1: try 0.01.")
+        if self.top is not None and self.top < 1:
+            raise CbirError(f"top is {self.top}: ask for 1 or more.")
+        if self.copies and (
+            self.alpha is not None
+            or self.expand
+            or self.examples
+            or self.method_name != registry.DEFAULT_METHOD
+        ):
+            raise CbirError(
+                "A search for copies gives its own verdict: leave out alpha, method, expand and "
+                "examples."
+            )
+        if self.examples and (self.expand or not isinstance(self.new_method(), Mahalanobis)):
+            raise CbirError(
+                "A search by examples uses mvv or mahalanobis, without expansion: leave out "
+                "method and expand."
+            )
+        self.new_method()
+
+    @property
+    def method_name(self) -> str:
+        return self.method or ("mvv" if self.examples else registry.DEFAULT_METHOD)
+
+    @cached_property
+    def weights(self) -> Mapping[str, float] | None:
+        return None if self.profile is None else profiles.load(self.profile)
+
+    @property
+    def features(self) -> list[str]:
+        return [name for name in self.new_method().columns if name in OPTIONAL]
+
+    def new_method(self) -> Method:
+        return registry.create(self.method_name, self.weights)
+
+
+class IndexView:
+    """A snapshot, the engine that scans it, and what has been learnt of it so far."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        collection: Collection,
+        storage: Storage,
+        spark: SparkSession | None,
+    ) -> None:
+        self.snapshot, self.collection, self.storage, self.spark = (
+            snapshot,
+            collection,
+            storage,
+            spark,
+        )
+        self._samples: dict[tuple[str, ...], Rows] = {}
+        self._methods: dict[str, Method] = {}
+
+    def sample(self, columns: tuple[str, ...]) -> Rows:
+        """One image more than calibration takes, which shows whether that is the whole index."""
+        if columns not in self._samples:
+            self.snapshot.census.check_searchable(columns, self.snapshot.location)
+            self._samples[columns] = self.collection.sample(columns, SAMPLE_SIZE + 1)
+        return self._samples[columns]
+
+    def method(self, options: SearchOptions) -> Method:
+        """Calibrated on this version."""
+        key = f"{options.method_name} {options.weights}"
+        if key not in self._methods:
+            method = options.new_method()
+            sample = self.sample(method.columns)
+            method.calibrate(
+                take(sample, slice(SAMPLE_SIZE)), complete=count(sample) <= SAMPLE_SIZE
+            )
+            self._methods[key] = method
+        return self._methods[key]
+
+    def load(self, query: Query, options: SearchOptions) -> Rows:
+        self.snapshot.census.check_searchable(options.features, self.snapshot.location)
+        return query_kinds.load(query, self.storage, options.features, self.snapshot)
+
+    def search(self, query: Query, where: Filter | None, options: SearchOptions) -> Hits:
+        queries = self.load(query, options)
+        targets = self.collection if where is None else self._narrowed(where)
+        top = options.top or (None if options.alpha is not None or options.copies else DEFAULT_TOP)
+        names = queries["path"]
+        if options.examples:
+            hits, names = (
+                self._by_examples(targets, queries, top, options),
+                np.array([f"{len(names)} examples"], object),
+            )
+        else:
+            parts = []
+            for start in range(0, count(queries), _QUERIES_AT_ONCE):
+                some = take(queries, slice(start, start + _QUERIES_AT_ONCE))
+                method = self.method(options)
+                found = (
+                    _copies(targets, method, some, top)
+                    if options.copies
+                    else ranking.rank(targets, method, some, top, options.alpha, options.expand)
+                )
+                parts.append(found.assign(query=found["query"] + start))
+            hits = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+        hits.insert(1, "rank", hits.groupby("query").cumcount().astype("int64") + 1)
+        hits["query"] = names[hits["query"].to_numpy(int)]
+        title = (
+            "Confirmed copies" if options.copies else f"Similar images, by {options.method_name}"
+        )
+        return Hits(title, hits, self.snapshot, self.spark, queries, options.examples)
+
+    def _by_examples(
+        self, targets: Collection, examples: Rows, top: int | None, options: SearchOptions
+    ) -> pd.DataFrame:
+        if count(examples) < FEWEST_EXAMPLES:
+            raise CbirError(
+                f"A search by examples needs at least {FEWEST_EXAMPLES} images: add more."
+            )
+        method = options.new_method()
+        assert isinstance(method, Mahalanobis)
+        sample = take(self.sample(method.columns), slice(SAMPLE_SIZE))
+        method.fit(sample)
+        return ranking.rank(
+            targets, method, method.fit_examples(examples, sample), top, options.alpha
+        ).reset_index(drop=True)
+
+    def _narrowed(self, where: Any) -> Collection:
+        if isinstance(where, str) or query_kinds.is_spark_frame(where):
+            if not isinstance(self.snapshot, SparkSnapshot):
+                raise NeedsSparkError(
+                    "A SQL or DataFrame filter needs Spark: search through ImageIndex, or use "
+                    "--engine spark."
+                )
+            chosen = SparkCollection(self.snapshot.images).where(where)
+            if isinstance(self.collection, SparkCollection):
+                return chosen
+            return self.collection.only("path", chosen.rows(["path"])["path"])
+        listed = where["path"] if isinstance(where, pd.DataFrame) else where
+        return self.collection.only("path", [paths.respell(str(path)) for path in listed])
+
+
+def _copies(targets: Collection, method: Method, queries: Rows, top: int | None) -> pd.DataFrame:
+    """The confirmed copies, with the distance and p-value that every search gives."""
+    copies = find_copies(targets, queries)
+    types: dict[str, Any] = {
+        "query": "int64",
+        "correlation": float,
+        "turn": "int64",
+        "mirrored": bool,
+        "cropped": bool,
+    }
+    copies = copies.drop(columns="content_hash").astype(types)
+    scores = np.empty((len(copies), 2))
+    if len(copies):
+        rows = targets.only("path", copies["path"]).rows(["path", *method.columns])
+        found, asked = (
+            method.prepare(
+                take(rows, pd.Index(rows["path"]).get_indexer(pd.Index(copies["path"])))
+            ),
+            method.prepare(queries),
+        )
+        for query, members in copies.groupby("query").indices.items():
+            pair = take(asked, [query]), take(found, members)
+            distances = method.distances(*pair)
+            scores[members] = np.column_stack([distances, method.p_values(*pair, distances)])
+    copies.insert(2, "distance", scores[:, 0])
+    copies.insert(3, "p_value", scores[:, 1])
+    copies = copies.sort_values(["query", "distance", "path"])
+    return copies.groupby("query").head(top) if top else copies

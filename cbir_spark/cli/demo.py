@@ -1,0 +1,84 @@
+"""A small collection from the photographs in scikit-image's wheel, indexed and searched."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from random import Random
+from typing import Annotated
+
+from PIL import Image, ImageOps
+from typer import Option
+
+from cbir_spark.api.index import ImageIndex
+from cbir_spark.cli.options import on_spark
+from cbir_spark.cli.printing import Format, print_rows, say, write_page
+from cbir_spark.errors import CbirError
+
+# All are CC0 or in the public domain. scikit-image's documentation credits each.
+_PHOTOS = {
+    "astronaut": "astronaut.png",
+    "cat": "chelsea.png",
+    "coffee": "coffee.png",
+    "rocket": "rocket.jpg",
+    "galaxies": "hubble_deep_field.jpg",
+    "retina": "retina.jpg",
+    "brick": "brick.png",
+    "grass": "grass.png",
+    "gravel": "gravel.png",
+}
+_QUERIES = ("cat", "coffee", "rocket")
+_DETAILS = 7
+_MARKER = ".cbir-demo"
+
+
+def demo(
+    folder: Annotated[
+        Path, Option(metavar="DIR", help="Where to put the images, index and galleries.")
+    ] = Path("demo"),
+) -> None:
+    """Build a small collection, index it, search it and write galleries."""
+    if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
+        raise CbirError(f"{folder} already holds other files: name a new folder with --folder.")
+    write_collection(folder)
+    with on_spark(str(folder / "index")) as spark:
+        index = ImageIndex(spark, folder / "index", progress=say)
+        index.update(folder / "photos")
+        hits = index.search(folder / "queries", top=7)
+        write_page(index.duplicates().to_html(), folder / "duplicates.html")
+        gallery = hits.to_html()
+    print_rows(hits.to_pandas(), Format.TABLE, heading="query")
+    write_page(gallery, folder / "gallery.html")
+
+
+def write_collection(folder: Path) -> None:
+    """Each photo, some details of it and, for a few, edited copies."""
+    package = find_spec("skimage")
+    if package is None or package.origin is None:
+        raise CbirError(
+            "The demo takes its photographs from scikit-image: install cbir-spark[demo]."
+        )
+    (folder / "queries").mkdir(parents=True, exist_ok=True)
+    (folder / _MARKER).touch()
+    rng = Random(0)
+    for name, file in _PHOTOS.items():
+        photo = Image.open(Path(package.origin).parent / "data" / file).convert("RGB")
+        photo.thumbnail((640, 640))
+        versions = {"original": photo} | {
+            f"detail-{number}": _detail(photo, rng) for number in range(1, _DETAILS + 1)
+        }
+        if name in _QUERIES:
+            ImageOps.mirror(_detail(photo, rng, side=0.5)).save(
+                folder / "queries" / f"{name}.jpg", quality=90
+            )
+            versions["tilted"] = ImageOps.crop(
+                photo.rotate(6, Image.Resampling.BICUBIC), photo.height // 10
+            )
+            versions["bordered"] = ImageOps.pad(photo, (700, 700), color="black")
+            versions["grey"] = photo.convert("L")
+        (folder / "photos" / name).mkdir(parents=True, exist_ok=True)
+        for version, image in versions.items():
+            image.save(folder / "photos" / name / f"{version}.jpg", quality=90)
+
+
+def _detail(photo: Image.Image, rng: Random, side: float = 0.42) -> Image.Image:
+    left, top = (rng.uniform(0, 1 - side) * length for length in photo.size)
+    return photo.crop((left, top, left + side * photo.width, top + side * photo.height))

@@ -1,0 +1,129 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import csv
+import json
+import math
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cbir_spark.spark.session import standard_error
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+
+
+def say(message: str) -> None:
+    standard_error()(printable(message))
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """On a terminal, a spinner and a clock below the messages."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+
+    with open("/dev/tty", "w") as terminal:  # Standard error is lent to the JVM while it starts.
+        with Progress(
+            SpinnerColumn(),
+            TimeElapsedColumn(),
+            console=Console(file=terminal),
+            transient=True,
+            redirect_stdout=False,
+        ) as progress:
+            progress.add_task("", total=None)
+            yield
+
+
+def printable(text: str) -> str:
+    """A file's name must not steer the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def print_rows(rows: pd.DataFrame, style: Format, heading: str | None = None) -> None:
+    """In a table, the column `heading` is shown once above each run of rows that share it."""
+    records = rows.to_dict("records")
+    if style == Format.JSON:
+        for record in records:
+            print_json(record)
+    elif style == Format.CSV:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(rows.columns)
+        writer.writerows(
+            [_for_spreadsheet(value) for value in record.values()] for record in records
+        )
+    elif records:
+        _print_table(rows, heading)
+
+
+def print_json(record: Mapping[Any, Any]) -> None:
+    print(json.dumps({name: None if _is_nan(value) else value for name, value in record.items()}))
+
+
+def write_page(html: str, file: Path) -> None:
+    file.write_text(html, "utf-8")
+    say(f"Wrote {file}")
+
+
+def _print_table(rows: pd.DataFrame, heading: str | None) -> None:
+    """Never wrapped or cut to the terminal's width, so that a path can be copied whole."""
+    columns = {}
+    for name in rows.columns.drop([heading] if heading else []):
+        cells = [name, *map(_for_terminal, rows[name].tolist())]
+        width = max(map(len, cells))
+        columns[name] = [
+            cell.rjust(width) if rows[name].dtype.kind in "iuf" else cell.ljust(width)
+            for cell in cells
+        ]
+    header, *lines = ("  ".join(cells).rstrip() for cells in zip(*columns.values(), strict=True))
+    previous: object = object()
+    for number, (title, line) in enumerate(
+        zip(rows[heading] if heading else [None] * len(lines), lines, strict=True)
+    ):
+        if title != previous:
+            print(
+                ("\n" if number else "")
+                + (f"{heading} {printable(str(title))}\n" if heading else "")
+                + header
+            )
+        print(line)
+        previous = title
+
+
+def _for_terminal(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return (
+            ""
+            if math.isnan(value)
+            else f"{value:.1e}"
+            if 0 < abs(value) < 0.001
+            else f"{value:.3f}"
+        )
+    return printable(str(value))
+
+
+def _for_spreadsheet(value: object) -> object:
+    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+        return "'" + value
+    return "" if _is_nan(value) else value
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)

@@ -1,0 +1,21 @@
+"""The errors that a user can act on. Each message is one line that says what to do."""
+
+
+class CbirError(Exception):
+    """The root of every error that this package raises on purpose."""
+
+
+class BadImageError(CbirError):
+    """Bytes that should be an image and cannot be used."""
+
+
+class NotAnImageError(BadImageError):
+    """A file of another kind, which indexing skips without counting a failure."""
+
+
+class IndexBusyError(CbirError):
+    """Another run is writing to the index."""
+
+
+class NeedsSparkError(CbirError):
+    """Work that the in-memory searcher cannot do without a SparkSession."""

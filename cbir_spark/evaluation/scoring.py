@@ -1,0 +1,64 @@
+"""Running labelled queries through a method, each left out of its own results."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cbir_spark.arrays import Integers, Rows, take
+from cbir_spark.evaluation import measures
+from cbir_spark.matching import expansion
+from cbir_spark.matching.method import Method
+
+ALPHAS = (0.0001, 0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Instances travel to Spark's workers, which each take some of the queries."""
+
+    method: Method
+    rows: Rows  # Prepared.
+    labels: Integers
+    k: int
+    expand: bool = False
+
+    def __call__(self, queries: Integers) -> pd.DataFrame:
+        """A row for each query, and the columns of Evaluation.per_query."""
+        return pd.DataFrame([self._score(query) for query in queries], queries)
+
+    def _score(self, position: int) -> dict[tuple[str, object], float]:
+        method, query = self.method, take(self.rows, [position])
+        distances = method.distances(query, self.rows)
+        order = np.argsort(distances, kind="stable")
+        order = order[order != position]
+        if self.expand:
+            order = order[
+                expansion.reorder(
+                    method, take(self.rows, order[: expansion.POOL]), distances[order]
+                )
+            ]
+        relevant = self.labels[order] == self.labels[position]
+
+        scores: dict[tuple[str, object], float] = {
+            ("measure", name): value for name, value in measures.measures(relevant, self.k).items()
+        }
+        for level, precision in zip(
+            measures.RECALL_LEVELS, measures.interpolated_precision(relevant), strict=True
+        ):
+            scores["precision", level] = precision
+        near = distances[order] <= max(method.reach(ALPHAS[0]), method.reach(ALPHAS[-1]))
+        p_values = method.p_values(query, take(self.rows, order[near]), distances[order[near]])
+        for alpha in ALPHAS:
+            returned = near.copy()
+            returned[near] = method.passes(p_values, alpha)
+            scores["mAP", alpha] = measures.average_precision(relevant, returned)
+            scores["results", alpha] = returned.sum()
+            scores["false_matches", alpha] = (returned & ~relevant).sum()
+        scores["irrelevant", ""] = (~relevant).sum()
+        return scores
+
+
+def answerable(labels: Integers) -> Integers:
+    """The images that can be queries: those whose label another has too."""
+    return np.flatnonzero(np.bincount(labels)[labels] > 1)

@@ -1,0 +1,98 @@
+"""An evolutionary search for better settings, on part of a labelled collection."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cbir_spark.arrays import Flags, Floats, Integers, Rows, take
+from cbir_spark.evaluation.measures import average_precisions
+from cbir_spark.evaluation.scoring import answerable
+from cbir_spark.matching import regions
+from cbir_spark.progress import Progress
+
+_POPULATION = 32
+_REACH = 1.5  # A factor may move by e to this power, either way.
+_CAUTION = 0.01  # In mAP per mean squared log factor: a move must earn its keep.
+_MOST_QUERIES, _MOST_TARGETS = 300, 1000  # Their terms take 90 MB.
+_SPLITTABLE = 6  # Images per label from which each half still has relevant pairs.
+
+
+def evolve(
+    score: Callable[[Floats], float], size: int, generations: int, seed: int, progress: Progress
+) -> Floats:
+    """The `size` factors with the highest score, by differential evolution from all ones."""
+    from scipy.optimize import OptimizeResult, differential_evolution
+
+    def report(intermediate_result: OptimizeResult) -> None:
+        if intermediate_result.nit % 10 == 0:
+            progress(f"Generation {intermediate_result.nit} of {generations}")
+
+    rng = np.random.default_rng(seed)
+    population = rng.normal(0, _REACH / 3, (_POPULATION, size)).clip(-_REACH, _REACH)
+    population[0] = 0
+    best = differential_evolution(
+        lambda logs: _CAUTION * np.mean(logs**2) - score(np.exp(logs)),
+        [(-_REACH, _REACH)] * size,
+        init=population,
+        maxiter=generations,
+        mutation=(0.4, 0.9),
+        tol=0,
+        polish=False,  # Rankings change in steps, so there is no gradient to follow.
+        rng=rng,
+        callback=report,
+    )
+    return np.asarray(np.exp(best.x))
+
+
+def held_out(labels: Integers, seed: int) -> Flags:
+    """Half of each label's images or, where labels have few, all images of half of the labels."""
+    rng = np.random.default_rng(seed)
+    sizes = np.bincount(labels)
+    if np.median(sizes[labels]) < _SPLITTABLE:
+        by_size = np.lexsort((rng.random(len(sizes)), sizes))
+        return np.isin(labels, by_size[::2])
+    return np.isin(np.arange(len(labels)), np.lexsort((rng.random(len(labels)), labels))[::2])
+
+
+def tune_weights(
+    rows: Rows, labels: Integers, generations: int, seed: int, progress: Progress
+) -> dict[str, float]:
+    """Weights for `regions`, from prepared rows.
+
+    The search moves a factor for each share term, each test on each family and each channel:
+    a third as many numbers as there are weights, and so less to overfit.
+    """
+    rng = np.random.default_rng(seed)
+    queries = rng.permutation(answerable(labels))[:_MOST_QUERIES]
+    # Each query brings a relevant image, so that it can be scored among few targets.
+    partners = [
+        rng.choice(np.setdiff1d(np.flatnonzero(labels == labels[query]), query))
+        for query in queries
+    ]
+    targets = np.union1d(partners, rng.permutation(len(labels))[:_MOST_TARGETS])
+    candidates = take(rows, targets)
+    terms = np.stack([regions.terms(take(rows, [query]), candidates) for query in queries], axis=1)
+    itself = queries[:, None] == targets
+    relevant = (labels[queries, None] == labels[targets]) & ~itself
+
+    parts = [[term] if term.startswith("shares") else term.rsplit(".", 1) for term in regions.TERMS]
+    factors = sorted({part for of_term in parts for part in of_term})
+    applies = np.array([[factor in of_term for factor in factors] for of_term in parts])
+    default = regions.Regions().weights
+
+    def weights(values: Floats) -> Floats:
+        return np.asarray(default * np.prod(np.where(applies, values, 1), axis=1), np.float32)
+
+    def score(values: Floats) -> float:
+        distances = np.tensordot(weights(values), terms, 1)
+        distances[itself] = np.inf
+        return float(average_precisions(distances, relevant).mean())
+
+    best = weights(evolve(score, len(factors), generations, seed, progress))
+    usual = terms.mean(axis=(1, 2))
+    scaled = best * (default @ usual) / max(best @ usual, 1e-9)  # Distances keep their scale.
+    return {
+        term: float(f"{weight:.3g}")
+        for term, weight in zip(regions.TERMS, scaled, strict=True)
+        if weight
+    }

@@ -1,0 +1,1 @@
+"""Bytes to working image to regions to statistics."""

@@ -1,0 +1,38 @@
+"""The wavelet correlogram: how often wavelet coefficients of like strength lie near each other."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pywt
+
+from cbir_spark.arrays import Floats
+
+SCALES, LEVELS, STEPS = 3, 4, (1, 2, 3, 4)
+CORRELOGRAM = SCALES * 2 * LEVELS * len(STEPS)
+
+# Per scale, finest first: the magnitudes that divide the levels, for luminance in 0..1.
+# benchmarks/correlogram.py finds them.
+THRESHOLDS = ((0.02, 0.05, 0.12), (0.04, 0.1, 0.24), (0.08, 0.2, 0.48))
+
+
+def edge_bands(luminance: Floats) -> list[Floats]:
+    """Per scale (image, direction, row, column): magnitudes, with edges running along the rows."""
+    details = pywt.wavedec2(luminance, "db2", mode="periodization", level=SCALES)[:0:-1]
+    return [np.abs(np.stack([flat, upright.swapaxes(1, 2)], 1)) for flat, upright, _ in details]
+
+
+def correlogram(bands: list[Floats], thresholds: Sequence[Sequence[float]] = THRESHOLDS) -> Floats:
+    """(image, 96): the chance that a coefficient's level recurs each step further along an edge."""
+    features = []
+    for magnitudes, cuts in zip(bands, thresholds, strict=True):
+        level = sum((magnitudes > np.float32(cut)).view(np.uint8) for cut in cuts)
+        for wanted in range(LEVELS):
+            # A row of up to 64 coefficients fits one integer, where a step is a shift.
+            rows = np.packbits(level == wanted, axis=-1)
+            bits = rows.view(f">u{rows.shape[-1]}")[..., 0].astype(np.uint64)
+            present = np.bitwise_count(bits).sum(axis=-1)
+            features += [
+                np.bitwise_count(bits & (bits >> np.uint64(step))).sum(axis=-1) / (present + 1)
+                for step in STEPS
+            ]
+    return np.concatenate(features, axis=1).astype(np.float32)

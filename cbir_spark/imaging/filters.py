@@ -1,0 +1,46 @@
+"""Blurs and resamplings as small matrices, which BLAS applies faster than any sliding filter."""
+
+from functools import cache
+
+import numpy as np
+
+from cbir_spark.arrays import Floats
+
+
+def window_sampler(size: int, cells: int, blur: float, start: float, length: float) -> Floats:
+    """(cells, size): Gaussian averages at even steps over a window. `blur` is in cells."""
+    centres = (start + length * (np.arange(cells) + 0.5) / cells) * size
+    offsets = (np.arange(size) + 0.5 - centres[:, None]) / (blur * length * size / cells)
+    # What lies outside a window is missing from a crop to it, so it must not count here.
+    edges = np.arange(size + 1) / size
+    inside = np.diff(edges.clip(start, start + length))
+    # Far tails would be denormal numbers, which slow a matrix product tenfold.
+    weights = np.where(abs(offsets) < 4, np.exp(-(offsets**2) / 2), 0) * inside
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
+
+
+@cache
+def sampler(size: int, cells: int, blur: float) -> Floats:
+    return window_sampler(size, cells, blur, 0, 1)
+
+
+def smooth(images: Floats, cells: int, blur: float) -> Floats:
+    """Blur square images (..., size, size) and resample them to (..., cells, cells)."""
+    matrix = sampler(images.shape[-1], cells, blur)
+    return (matrix @ images) @ matrix.T
+
+
+def halve(images: Floats) -> Floats:
+    rows = images[..., ::2, :] + images[..., 1::2, :]
+    return (rows[..., ::2] + rows[..., 1::2]) * np.float32(0.25)
+
+
+def slopes(images: Floats) -> tuple[Floats, Floats]:
+    """Change per pixel across and down."""
+    matrix = _differences(images.shape[-1])
+    return images @ matrix.T, matrix @ images
+
+
+@cache
+def _differences(size: int) -> Floats:
+    return np.gradient(np.eye(size, dtype=np.float32), axis=0)

@@ -1,0 +1,1 @@
+"""Comparing images: one module per method, calibration, and copy confirmation."""

@@ -1,0 +1,48 @@
+"""What a search needs from an index. Spark and the in-memory searcher both provide it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+import pandas as pd
+
+from cbir_spark.arrays import Rows
+
+
+class Scan(ABC):
+    """Work done on every part of an index. Instances travel to Spark's workers."""
+
+    schema: ClassVar[str]  # Of the result, in SQL.
+    columns: tuple[str, ...]
+
+    @property
+    def preparation(self) -> object:
+        """Scans with the same value here can share prepared rows. None shares nothing."""
+        return None
+
+    def prepare(self, rows: Rows) -> Rows:
+        return rows
+
+    @abstractmethod
+    def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
+        """The result for one part, which comes as batches of prepared rows."""
+
+
+class Collection(ABC):
+    """The searchable images of one table version."""
+
+    @abstractmethod
+    def scan(self, scan: Scan) -> pd.DataFrame:
+        """The results of all parts, in no order."""
+
+    @abstractmethod
+    def rows(self, columns: Sequence[str]) -> Rows:
+        """In no order."""
+
+    @abstractmethod
+    def only(self, column: str, values: Iterable[str]) -> "Collection":
+        """The images whose `path` or `content_hash` is one of `values`."""
+
+    @abstractmethod
+    def sample(self, columns: Sequence[str], size: int) -> Rows:
+        """One image for each of the lowest distinct content hashes, in their order."""

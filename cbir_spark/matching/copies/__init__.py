@@ -1,0 +1,1 @@
+"""Copy detection: region statistics propose candidates, and a test of structure confirms."""

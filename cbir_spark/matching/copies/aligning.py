@@ -1,0 +1,107 @@
+"""Refining a rough alignment until two thumbnails lie on each other."""
+
+from functools import cache
+
+import numpy as np
+from PIL import Image
+
+from cbir_spark.arrays import Flags, Floats
+from cbir_spark.imaging.filters import sampler, slopes, smooth
+
+_BLUR = 0.65  # In cells of the grid being compared.
+_SURROUND = 2.0  # Cells. Taking away this blur leaves structure, and little of a change of tone.
+_DAMPING = 0.02
+_SETTLED = 0.04  # Cells. A smaller step ends the refinement.
+
+
+def own_view(pixels: Floats, cells: int) -> Floats:
+    """The inner picture on a grid."""
+    return smooth(pixels, cells, _BLUR)
+
+
+def aligned_view(pixels: Floats, alignment: Floats, cells: int) -> Floats:
+    """The outer picture on the inner one's grid, equally blurred."""
+    return _warp(_blurred(pixels, alignment, cells), alignment, cells)
+
+
+def inside(alignment: Floats, cells: int) -> Flags:
+    """Which cells of the inner picture's grid fall on the outer picture."""
+    return np.asarray((abs(alignment[:2] @ _grid(cells)) < 0.5).all(axis=0).reshape(cells, cells))
+
+
+def structure(pixels: Floats) -> Floats:
+    return pixels - smooth(pixels, pixels.shape[-1], _SURROUND)
+
+
+def refine(
+    inner: Floats, outer: Floats, alignment: Floats, cells: int, steps: int
+) -> tuple[Floats, float]:
+    """Gauss-Newton steps on the affine matrix. Returns it, and the correlation that it reached.
+
+    Cells that fit badly are given little weight, so that a caption cannot pull the picture aside.
+    """
+    template = own_view(inner, cells)
+    x, y, _ = _grid(cells).reshape(3, cells, cells)
+    across, down = (slope * cells for slope in slopes(template))
+    motions = np.stack([template, across * x, across * y, across, down * x, down * y, down])
+    design = structure(motions).reshape(len(motions), -1)
+    blurred = _blurred(outer, alignment, cells)
+
+    correlation = 0.0
+    trust = np.ones(cells * cells, np.float32)
+    for _ in range(steps):
+        seen = structure(_warp(blurred, alignment, cells)).ravel()
+        weighted = design * (trust * inside(alignment, cells).ravel())
+        normal, target = weighted @ design.T, weighted @ seen
+        # Bars and panels leave some motions free. Damping holds those still.
+        damping = 1e-3 + _DAMPING * normal.diagonal()[1:].mean() * (np.arange(len(normal)) > 0)
+        solution = np.linalg.solve(normal + np.diag(damping), target)
+        if solution[0] < 0.05:
+            return alignment, 0.0
+        step = solution[1:] / solution[0]
+        if abs(step).max() > 0.3:
+            return alignment, 0.0
+        alignment = alignment @ np.linalg.inv(np.eye(3) + np.append(step, (0, 0, 0)).reshape(3, 3))
+        misfit = np.square(seen - solution.astype(np.float32) @ design)
+        correlation = float(target[0] / np.sqrt(normal[0, 0] * (trust * seen) @ seen + 1e-9))
+        trust = 1 / (1 + misfit / (2 * (trust @ misfit) / trust.sum() + 1e-3))
+        if abs(step).max() * cells < _SETTLED:
+            break
+    return alignment, correlation
+
+
+@cache
+def _grid(cells: int) -> Floats:
+    y, x = (np.mgrid[:cells, :cells].reshape(2, -1) + 0.5) / cells - 0.5
+    return np.stack([x, y, np.ones_like(x)]).astype(np.float32)
+
+
+def _blurred(pixels: Floats, alignment: Floats, cells: int) -> Image.Image:
+    """Blurred as the inner picture is, and padded so that samples past the edge repeat it."""
+    across, down = (
+        _padded_sampler(len(pixels), cells, round(float(np.hypot(*row[:2])), 1))
+        for row in alignment[:2]
+    )
+    return Image.fromarray(down @ pixels @ across.T)
+
+
+@cache
+def _padded_sampler(size: int, cells: int, length: float) -> Floats:
+    """Twice as fine as the grid, so that interpolation adds no blur to speak of."""
+    fine = min(2 * cells, size)
+    matrix = sampler(size, fine, max(_BLUR * length * fine / cells, 0.3))
+    return np.pad(matrix, ((fine // 8, fine // 8), (0, 0)), mode="edge")
+
+
+def _warp(padded: Image.Image, alignment: Floats, cells: int) -> Floats:
+    side = padded.width * 0.8
+    (xx, xy, x), (yx, yy, y) = (alignment[:2] * side).tolist()
+    middle = padded.width / 2
+    matrix = (
+        *(xx / cells, xy / cells, middle + x - (xx + xy) / 2),
+        *(yx / cells, yy / cells, middle + y - (yx + yy) / 2),
+    )
+    warped = padded.transform(
+        (cells, cells), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
+    )
+    return np.frombuffer(warped.tobytes(), np.float32).reshape(cells, cells)

@@ -1,0 +1,136 @@
+"""Confirming one candidate pair, and saying how the two differ."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cbir_spark.arrays import Floats
+from cbir_spark.imaging import thumbnail
+from cbir_spark.imaging.decode import SIDE
+from cbir_spark.matching.copies import aligning, verdict, windows
+from cbir_spark.matching.copies.evidence import Evidence, Shape, identical
+
+COLUMNS = (
+    "content_hash",
+    "thumbnail",
+    "layout",
+    "width",
+    "height",
+    "content_box",
+    "flatness",
+    "little_content",
+)
+Record = dict[str, Any]  # One image's COLUMNS.
+
+PROMISING = 0.88  # The cheap look gives true copies 0.93 or more, and most other pairs under 0.8.
+# Cells, steps and the correlation needed to go on. The coarse stage is quick and reaches far.
+_REFINEMENTS = ((16, 4, 0.93), (40, 5, 0.88))
+_NEARLY_EXACT = 0.04
+_OVERLAP = 0.85  # Of the inner picture. Pictures that only share a part are not copies.
+_MOST_STRETCH, _MOST_SHEAR = 1.9, 0.08
+_GREY_BELOW = 1.5  # Mean chroma, in 8-bit levels.
+_CHROMA_CELLS = 16
+
+
+def confirm(first: Record, second: Record) -> Evidence | None:
+    """The evidence that one is an edited copy of the other, or None."""
+    if first["content_hash"] == second["content_hash"]:
+        return identical()
+    looks = [
+        windows.best_fits(
+            windows.sketch(outer["thumbnail"]), windows.spectrum(inner["layout"][None])
+        )
+        for inner, outer in ((first, second), (second, first))
+    ]
+    (score, fit), first_inside = max(
+        zip(looks, (True, False), strict=True), key=lambda look: look[0][0][0]
+    )
+    if score[0] < PROMISING or first["little_content"] or second["little_content"]:
+        return None
+
+    inner, outer = map(_Side.of, (first, second) if first_inside else (second, first))
+    alignment = windows.alignment(int(fit[0]))
+    for cells, steps, needed in _REFINEMENTS:
+        alignment, correlation = aligning.refine(
+            inner.luminance, outer.luminance, alignment, cells, steps
+        )
+        if correlation < needed:
+            return None
+    if abs(np.linalg.det(alignment)) > 1:
+        inner, outer, first_inside = outer, inner, not first_inside
+        alignment = np.linalg.inv(alignment)
+    # Where few edges hold a picture in place, an exact fit of the frames beats the refined one.
+    exact = alignment.round()
+    evidence = _judge(inner, outer, exact) if abs(alignment - exact).max() < _NEARLY_EXACT else None
+    evidence = evidence or _judge(inner, outer, alignment)
+    return evidence if evidence is None or first_inside else evidence.reversed()
+
+
+@dataclass(frozen=True)
+class _Side:
+    luminance: Floats
+    chroma: Floats  # (2, row, column), around zero
+    shape: Shape
+    flatness: float
+
+    @classmethod
+    def of(cls, record: Record) -> "_Side":
+        planes = np.asarray(thumbnail.load(record["thumbnail"], "YCbCr")).transpose(2, 0, 1)
+        values = np.ascontiguousarray(planes, np.float32)
+        shape = Shape(
+            int(record["width"]), int(record["height"]), tuple(map(float, record["content_box"]))
+        )
+        return cls(values[0], values[1:] - 128, shape, record["flatness"])
+
+    @property
+    def grey(self) -> bool:
+        return bool(np.abs(self.chroma).mean() < _GREY_BELOW)
+
+
+def _judge(inner: _Side, outer: _Side, alignment: Floats) -> Evidence | None:
+    if aligning.inside(alignment, 32).mean() < _OVERLAP:
+        return None
+    standard = _standard(inner, outer)
+    # A tiny copy cannot be asked for detail that it has no pixels to hold.
+    pixels = min(*inner.shape.content_size, *outer.shape.content_size, SIDE)
+    cells = int(np.clip(pixels * 0.7 // 6 * 6, 24, standard.cells))
+    agreement = verdict.agreement(
+        inner.luminance, outer.luminance, alignment, replace(standard, cells=cells)
+    )
+    if not agreement.meets(standard):
+        return None
+
+    evidence = Evidence(
+        correlation=agreement.correlation,
+        alignment=outer.shape.from_content @ alignment @ np.linalg.inv(inner.shape.from_content),
+        shapes=(inner.shape, outer.shape),
+        grey=(inner.grey, outer.grey),
+        overlay=(agreement.inner_overlay, agreement.outer_overlay),
+        contrast=agreement.gain,
+    )
+    if evidence.stretch > _MOST_STRETCH or evidence.shear > _MOST_SHEAR:
+        return None
+    if standard is verdict.DRAWING and not _colours_agree(inner, outer, alignment, agreement.gain):
+        return None
+    return evidence
+
+
+def _standard(*sides: _Side) -> verdict.Standard:
+    if all(side.flatness >= verdict.DRAWN_FROM for side in sides):
+        return verdict.DRAWING
+    if all(side.grey and side.luminance.mean() > verdict.PAPER for side in sides):
+        return verdict.PAGE
+    return verdict.PHOTO
+
+
+def _colours_agree(inner: _Side, outer: _Side, alignment: Floats, gain: float) -> bool:
+    """A photo's structure is proof enough, whatever its colours. A red disc is not a blue one."""
+    if inner.grey or outer.grey:
+        return bool(abs(np.log(gain)) < (0.4 if inner.grey == outer.grey else 0.06))
+    one = aligning.own_view(inner.chroma, _CHROMA_CELLS)
+    other = np.stack(
+        [aligning.aligned_view(plane, alignment, _CHROMA_CELLS) for plane in outer.chroma]
+    )
+    cosine = (one * other).sum() / np.sqrt((one**2).sum() * (other**2).sum())
+    return bool(cosine > 0.9 and abs(np.log(gain)) < 0.4)

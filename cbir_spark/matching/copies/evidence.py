@@ -1,0 +1,145 @@
+"""How a confirmed copy relates to the other picture."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbir_spark.arrays import Floats
+
+_NOTICEABLE = 0.04  # A smaller share of area or change of size is within the alignment's error.
+_MARKED_FROM = 0.01
+
+
+@dataclass(frozen=True)
+class Shape:
+    width: int
+    height: int
+    content_box: tuple[float, ...]
+
+    @property
+    def content_size(self) -> tuple[float, float]:
+        left, top, right, bottom = self.content_box
+        return (right - left) * self.width, (bottom - top) * self.height
+
+    @property
+    def from_content(self) -> Floats:
+        """From the thumbnail's coordinates, -0.5 to 0.5, to pixels of the upright original."""
+        left, top = self.content_box[0] * self.width, self.content_box[1] * self.height
+        width, height = self.content_size
+        return np.array([[width, 0, left + width / 2], [0, height, top + height / 2], [0, 0, 1]])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Each pair holds the first picture's value, then the second's."""
+
+    correlation: float  # Of the edges in the two aligned thumbnails.
+    alignment: Floats  # Affine, from the first picture's pixels to the second's.
+    shapes: tuple[Shape, Shape]
+    grey: tuple[bool, bool] = (False, False)
+    overlay: tuple[float, float] = (0, 0)  # The share of the area where only this one has detail.
+    contrast: float = 1  # The second picture's over the first's.
+    same_bytes: bool = False
+
+    def reversed(self) -> "Evidence":
+        return Evidence(
+            self.correlation,
+            np.linalg.inv(self.alignment),
+            self.shapes[::-1],
+            self.grey[::-1],
+            self.overlay[::-1],
+            1 / self.contrast,
+            self.same_bytes,
+        )
+
+    @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.alignment) < 0)
+
+    @property
+    def angle(self) -> float:
+        """Degrees clockwise by which the first is turned, after any left-right mirroring."""
+        (xx, xy), (yx, yy) = self.alignment[:2, :2] * (-1 if self.mirrored else 1, 1)
+        return float(np.degrees(np.arctan2(yx - xy, xx + yy)))
+
+    @property
+    def turn(self) -> int:
+        return round(self.angle / 90) * 90 % 360
+
+    @property
+    def tilt(self) -> float:
+        return (self.angle + 45) % 90 - 45
+
+    @property
+    def stretch(self) -> float:
+        larger, smaller = np.linalg.svd(self.alignment[:2, :2], compute_uv=False)
+        return float(larger / smaller)
+
+    @property
+    def shear(self) -> float:
+        """How far right angles are from staying so. Tilting and stretching once keeps them one way."""
+        linear = self.alignment[:2, :2]
+        products = (linear.T @ linear, linear @ linear.T)
+        return float(min(abs(gram[0, 1]) / np.sqrt(gram[0, 0] * gram[1, 1]) for gram in products))
+
+    @property
+    def shown(self) -> float:
+        """The share of the first picture, less its border, that the second shows."""
+        y, x = (np.mgrid[:50, :50].reshape(2, -1) + 0.5) / 50 - 0.5
+        first, second = self.shapes
+        x, y, _ = self.alignment @ first.from_content @ np.stack([x, y, np.ones_like(x)])
+        return float(np.mean((x > 0) & (x < second.width) & (y > 0) & (y < second.height)))
+
+    @property
+    def cropped(self) -> bool:
+        return self.shown < 1 - _NOTICEABLE
+
+    @property
+    def bordered(self) -> bool:
+        """Whether the second picture is larger than the first only by a plain border."""
+        first, second = self.shapes
+        first_area = first.width * first.height * abs(np.linalg.det(self.alignment))
+        larger = second.width * second.height > (1 + _NOTICEABLE) * first_area
+        return bool(larger and not self.reversed().cropped)
+
+    @property
+    def greyed(self) -> bool:
+        return self.grey[1] and not self.grey[0]
+
+    @property
+    def marked(self) -> bool:
+        """Whether the second picture has a caption or logo that the first lacks."""
+        return self.overlay[1] - self.overlay[0] >= _MARKED_FROM
+
+    def differences(self, first_name: str = "query") -> str:
+        """In a few words, how the second picture differs from the first."""
+        if self.same_bytes:
+            return "identical file"
+        scale = float(np.sqrt(abs(np.linalg.det(self.alignment))))
+        geometry = {
+            "mirrored": self.mirrored,
+            f"turned {self.turn}°": self.turn != 0,
+            f"tilted {abs(self.tilt):.0f}°": abs(self.tilt) >= 1,
+            "stretched": self.stretch > 1 + _NOTICEABLE,
+            f"scaled to {scale:.0%}": abs(scale - 1) > _NOTICEABLE
+            and self.stretch <= 1 + _NOTICEABLE,
+            "other tone": abs(np.log(self.contrast)) > 0.12,
+        }
+        words = [word for word, applies in geometry.items() if applies]
+        words += self._losses() + [f"{first_name} is {word}" for word in self.reversed()._losses()]
+        return ", ".join(words) or "saved again"
+
+    def _losses(self) -> list[str]:
+        """What sets the second picture back against the first."""
+        losses = {
+            f"cropped to {self.shown:.0%}": self.cropped,
+            "bordered": self.bordered,
+            "grey": self.greyed,
+            "marked": self.marked,
+        }
+        return [word for word, applies in losses.items() if applies]
+
+
+def identical() -> Evidence:
+    shape = Shape(1, 1, (0, 0, 1, 1))
+    return Evidence(1.0, np.eye(3), (shape, shape), same_bytes=True)

@@ -1,0 +1,1 @@
+"""Galleries, explanations and plots."""

@@ -1,0 +1,55 @@
+"""Galleries of stored thumbnails."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cbir_spark.report import pages
+
+COLUMNS = ("thumbnail", "width", "height", "content_box", "border_colour")
+
+# A card takes about 7 KB, and 14 KB at the very most. A notebook cell may hold 10 MB.
+CARDS_IN_A_CELL, CARDS_IN_A_FILE = 400, 5000
+
+
+@dataclass(frozen=True)
+class Card:
+    path: str
+    image: Mapping[str, Any]  # Its COLUMNS.
+    lines: Sequence[str] = ()
+    badge: str = ""
+
+    @property
+    def name(self) -> str:
+        return "/".join(self.path.split("/")[-2:])
+
+    @property
+    def source(self) -> str:
+        return pages.data_uri(self.image["thumbnail"], "jpeg")
+
+    @property
+    def frame_style(self) -> str:
+        """The thumbnail is squashed and has lost its border, so the page puts both back."""
+        longer = max(self.image["width"], self.image["height"])
+        width, height = (max(100 * self.image[side] / longer, 3) for side in ("width", "height"))
+        return f"width:{width:.1f}%;height:{height:.1f}%;background:{self.image['border_colour'] or 'none'}"
+
+    @property
+    def picture_style(self) -> str:
+        left, top, right, bottom = (100 * edge for edge in self.image["content_box"])
+        return (
+            f"left:{left:.1f}%;top:{top:.1f}%;width:{right - left:.1f}%;height:{bottom - top:.1f}%"
+        )
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    cards: Sequence[Card]
+    note: str = ""
+
+
+def gallery(title: str, subtitle: str, sections: Sequence[Section], whole_page: bool) -> str:
+    return pages.render(
+        "gallery.html", whole_page, title=title, subtitle=subtitle, sections=sections
+    )

@@ -1,0 +1,127 @@
+"""One version of the index, scanned by Spark's workers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import pyarrow as pa
+
+from cbir_spark.arrays import Rows
+from cbir_spark.errors import CbirError
+from cbir_spark.imaging.statistics import OPTIONAL, RECIPE
+from cbir_spark.matching.collection import Collection, Scan
+from cbir_spark.spark import frames
+from cbir_spark.spark.table import Table
+from cbir_spark.storage import schema
+from cbir_spark.storage.snapshots import Snapshot
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+class SparkSnapshot(Snapshot):
+    def __init__(self, table: Table, version: int | None) -> None:
+        from pyspark.errors import AnalysisException
+
+        table.index_detail()
+        (latest,) = table.history(1)
+        super().__init__(table.location, latest["version"] if version is None else version)
+        self._table, self._latest = table, latest
+        try:
+            self.frame = table.read(self.version)
+            self.frame.schema  # noqa: B018 - Connect looks at a table only when asked.
+        except AnalysisException as error:
+            raise schema.no_version(table.location, self.version) from error
+
+    def is_latest(self) -> bool:
+        if super().is_latest():
+            return True
+        return self._table.detail() is not None and self._table.history(1) == [self._latest]
+
+    @cached_property
+    def images(self) -> DataFrame:
+        return self.frame.where(f"status = '{schema.INDEXED}'")
+
+    def read(
+        self, columns: Sequence[str], only: tuple[str, Sequence[str]] | None = None
+    ) -> pa.Table:
+        return (frames.keep(self.images, *only) if only else self.images).select(*columns).toArrow()
+
+    def _take_census(self) -> schema.Census:
+        lacking = (f"count_if({name} IS NULL)" for name in OPTIONAL)
+        try:
+            counts = self.images.selectExpr(
+                "count(*)", f"count_if(recipe < {RECIPE})", "coalesce(max(recipe), 0)", *lacking
+            ).collect()[0]
+        except Exception as error:
+            if "FILE_NOT_EXIST" in str(error):
+                raise schema.no_version(self.location, self.version) from error
+            raise
+        return schema.Census(
+            counts[0], counts[1], counts[2], dict(zip(OPTIONAL, counts[3:], strict=True))
+        )
+
+
+class SparkCollection(Collection):
+    def __init__(self, images: DataFrame) -> None:
+        self.images = images
+
+    def scan(self, scan: Scan) -> pd.DataFrame:
+        # The scan, with its queries, travels in the closure: Connect has no broadcast variables.
+        def scan_partition(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+            found = scan.run(
+                scan.prepare(schema.from_pandas(batch)) for batch in batches if len(batch)
+            )
+            if len(found):
+                yield found
+
+        found: pd.DataFrame = (
+            self.images.select(*scan.columns)
+            .mapInPandas(scan_partition, scan.schema)
+            .toArrow()
+            .to_pandas()
+        )
+        return found
+
+    def rows(self, columns: Sequence[str]) -> Rows:
+        return schema.from_arrow(self.images.select(*columns).toArrow())
+
+    def only(self, column: str, values: Iterable[str]) -> SparkCollection:
+        return SparkCollection(frames.keep(self.images, column, set(values)))
+
+    def where(self, condition: str | DataFrame) -> SparkCollection:
+        """By a SQL condition on the table's columns, or by a DataFrame with a `path` column."""
+        from pyspark.errors import AnalysisException
+
+        try:
+            if isinstance(condition, str):
+                images = self.images.where(condition)
+            else:
+                images = self.images.join(
+                    condition.selectExpr(f"{_RESPELL} AS path"), "path", "left_semi"
+                )
+            images.schema  # noqa: B018 - Connect checks a plan only when asked.
+        except AnalysisException as error:
+            reason = str(error).strip().splitlines()[0]
+            raise CbirError(
+                f"The filter is not valid ({reason}): docs/table.md lists the columns."
+            ) from error
+        return SparkCollection(images)
+
+    def sample(self, columns: Sequence[str], size: int) -> Rows:
+        # Two passes, so that only the hashes are shuffled.
+        hashes = self.images.select("content_hash").distinct().orderBy("content_hash").limit(size)
+        highest = hashes.selectExpr("coalesce(max(content_hash), '')").collect()[0][0]
+        rows = self.images.where(f"content_hash <= {frames.literal(highest)}").select(
+            "content_hash", *columns
+        )
+        return schema.from_arrow(
+            rows.dropDuplicates(["content_hash"]).toArrow().sort_by("content_hash")
+        )
+
+
+# storage.paths.respell in SQL, for paths as Spark's own readers spell them.
+_RESPELL = "regexp_replace(regexp_replace(path, '^(file:/*|dbfs:/(?=Volumes/))', '/'), '^s3[an]://', 's3://')"

@@ -1,0 +1,75 @@
+"""Small DataFrame helpers that work on Spark Connect too."""
+
+from __future__ import annotations
+
+import pickle
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pyarrow as pa
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def literal(text: str) -> str:
+    """Text as a SQL string. Spark would expand ${...} even inside quotes."""
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'").replace("$", "\\u0024") + "'"
+
+
+def of_strings(spark: SparkSession, column: str, values: Iterable[str]) -> DataFrame:
+    return spark.createDataFrame(pa.table({column: pa.array(list(values), pa.string())}))
+
+
+def keep(frame: DataFrame, column: str, values: Iterable[str]) -> DataFrame:
+    """The rows with one of `values`, which are sent to the rows so that those need no shuffle."""
+    return frame.join(
+        of_strings(frame.sparkSession, column, values).hint("broadcast"), column, "left_semi"
+    )
+
+
+def parallelism(spark: SparkSession) -> int:
+    """The number of cores: a range is split that many ways."""
+    partitions = spark.range(4096).selectExpr("spark_partition_id() AS id").toArrow()
+    return int(partitions["id"].to_numpy().max()) + 1
+
+
+def tasks(spark: SparkSession, items: Sequence[object]) -> DataFrame:
+    """One partition for each item, which the JVM handles as a single opaque value."""
+    frame = spark.createDataFrame(
+        pa.table({"task": range(len(items)), "item": [pickle.dumps(item) for item in items]})
+    )
+    return frame.repartitionByRange(len(items), "task")
+
+
+def items(batches: Iterable[pa.RecordBatch], column: str = "item") -> Iterator[Any]:
+    for batch in batches:
+        for cell in batch[column]:
+            yield pickle.loads(cell.as_buffer())
+
+
+def parallel_map(
+    spark: SparkSession, function: Callable[[Item], Result], work: Sequence[Item]
+) -> list[Result]:
+    def apply(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for position, item in items(batches):
+            yield pa.record_batch({"item": [pickle.dumps((position, function(item)))]})
+
+    done = tasks(spark, list(enumerate(work))).mapInArrow(apply, "item binary").toArrow()
+    by_position = dict(items(done.to_batches()))
+    return [by_position[position] for position in range(len(work))]
+
+
+@contextmanager
+def temporary_view(frame: DataFrame) -> Iterator[str]:
+    name = f"cbir_{uuid.uuid4().hex}"
+    frame.createTempView(name)
+    try:
+        yield name
+    finally:
+        frame.sparkSession.catalog.dropTempView(name)

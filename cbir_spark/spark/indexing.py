@@ -1,0 +1,285 @@
+"""The index run: list, plan, commit in chunks, account, tidy up."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from cbir_spark.errors import CbirError
+from cbir_spark.imaging.statistics import OPTIONAL
+from cbir_spark.progress import Progress
+from cbir_spark.spark import frames, sources, upkeep
+from cbir_spark.spark.plan import KNOWN, Plan, emptied_sources, make_plan, needs_upgrade
+from cbir_spark.spark.summary import Summary, summarise
+from cbir_spark.spark.table import RETENTION_PROPERTY, Table
+from cbir_spark.spark.writer import REMOVED, Writer, writing
+from cbir_spark.storage import paths, schema
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_UNITS_PER_CORE = 40_000  # In a chunk: about a minute's work, against seconds for its commit.
+_FIRST_CHUNK = 1 / 16  # Of the others, so that a fault shows, and progress is saved, early.
+_BROADCAST_ROWS = 10_000  # Up to this many new rows go to the table's files, not the reverse.
+_FAILURES_ALWAYS_ALLOWED, _FAILURE_SHARE = 5, 0.1
+
+
+@dataclass(frozen=True)
+class IndexOptions:
+    exclude: Sequence[str] = ()
+    dry_run: bool = False
+    allow_mass_removal: bool = False
+    read_with_spark: bool = False
+    retry_failed: bool = False
+    features: Sequence[str] = ()
+    max_failures: int | None = None
+    chunk_size: int | None = None
+    retain_days: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("exclude", "features"):
+            if isinstance(getattr(self, name), str):
+                object.__setattr__(self, name, [getattr(self, name)])
+        if unknown := set(self.features) - set(OPTIONAL):
+            raise CbirError(
+                f"There are no features called {unknown.pop()!r}: choose from "
+                f"{', '.join(OPTIONAL)}."
+            )
+        for name, least in (("max_failures", 0), ("chunk_size", 1), ("retain_days", 0)):
+            if getattr(self, name) is not None and not getattr(self, name) >= least:
+                raise CbirError(f"{name} is {getattr(self, name)}: it must be at least {least}.")
+
+
+def update(
+    table: Table, given: Sequence[str] | DataFrame, options: IndexOptions, progress: Progress
+) -> Summary:
+    detail = table.detail()
+    if detail:
+        schema.check_format(detail["properties"] or {}, table.location)
+    elif isinstance(given, Sequence) and not given:
+        raise schema.no_index(table.location)
+    else:
+        table.check_vacant()
+    folder = table.folder(detail)
+    if (
+        isinstance(given, Sequence)
+        and folder
+        and (inside := [root for root in given if paths.is_within(root, folder)])
+    ):
+        raise CbirError(
+            f"The source {inside[0]} lies in the index's own folder: keep the index elsewhere."
+        )
+
+    if options.dry_run:
+        return _Run(
+            table, detail, _open(table, given, folder, options, progress), options, progress
+        ).preview()
+    # Listed under the lock where there are rows: an older listing would remove newer ones.
+    source = None if detail else _open(table, given, folder, options, progress)
+    with writing(table, detail, "index") as writer:
+        if detail is None and (detail := table.detail()):
+            source = None
+        source = source or _open(table, given, folder, options, progress)
+        return _Run(table, detail, source, options, progress).carry_out(writer)
+
+
+def _open(
+    table: Table,
+    given: Sequence[str] | DataFrame,
+    folder: str | None,
+    options: IndexOptions,
+    progress: Progress,
+) -> sources.Source:
+    progress("Listing the files")
+    source: sources.Source
+    if not isinstance(given, Sequence):
+        return sources.ContentFrame(given)
+    if options.read_with_spark:
+        progress("Spark's reader passes over empty files, and names that start with _ or a dot")
+        source = sources.BinaryFiles(table.spark, given, folder)
+    else:
+        source = sources.ListedFiles(table.spark, given, table.storage, folder)
+    if source.missing and not options.allow_mass_removal:
+        raise missing_source(source.missing[0])
+    return source
+
+
+def missing_source(source: str) -> CbirError:
+    return CbirError(
+        f"The source {source} does not exist: check the path and its mount. If it is gone for "
+        "good, `cbir drop` removes its images."
+    )
+
+
+class _Run:
+    def __init__(
+        self,
+        table: Table,
+        detail: Mapping[str, Any] | None,
+        source: sources.Source,
+        options: IndexOptions,
+        progress: Progress,
+    ) -> None:
+        self.table, self.source, self.options, self.progress = table, source, options, progress
+        self.exists = detail is not None
+        self.properties: Mapping[str, str] = detail["properties"] if detail else {}
+        stored = self.properties.get(schema.FEATURES_PROPERTY, "").split()
+        self.features = sorted({*stored, *options.features})
+        self.before = self._known()
+        schema.check_not_newer(self.before["recipe"].to_numpy().max(initial=0), table.location)
+        self.plan: Plan = make_plan(source, self.before, options.exclude, options.retry_failed)
+        self.problems = [
+            f"{place} could not be looked into, so its rows were left as they are: check its "
+            "permissions or its link."
+            for place in source.unseen[:5]
+        ]
+        self.done, self.started = 0, time.monotonic()
+
+    def preview(self) -> Summary:
+        # Nothing is read, so equal sizes stand in for equal contents in recognising renames.
+        removals = self._removals(self.plan.gone["size"].isin(self.plan.new["size"]))
+        return replace(
+            summarise(self.plan, self.before, None, removals), problems=tuple(self.problems)
+        )
+
+    def carry_out(self, writer: Writer) -> Summary:
+        plan = self.plan
+        self._prepare_table(writer)
+        for chunk in self._chunks(plan.new):
+            writer.insert(self._rows(chunk), (chunk.index[0], chunk.index[-1]))
+            self._report(chunk)
+
+        renamed = pd.Series(False, plan.gone.index)
+        if len(plan.new) and emptied_sources(self.source.roots, self.before, plan.gone):
+            renamed = plan.gone["content_hash"].isin(
+                self._known().reindex(plan.new.index)["content_hash"].dropna()
+            )
+        removals = self._removals(renamed)
+        stale = [part for part in (plan.changed, plan.upgrades[["size", "modified"]]) if len(part)]
+        self._replace(writer, pd.concat(stale).sort_index() if stale else plan.changed, removals)
+
+        wrote = bool(self.done or len(removals))
+        after = self._known() if wrote else self.before
+        summary = summarise(plan, self.before, after, removals)
+        self._check_outcome(summary, after)
+        self.problems += upkeep.tidy(writer, wrote, self.progress)
+        return replace(summary, problems=tuple(self.problems))
+
+    def _known(self) -> pd.DataFrame:
+        if not self.exists:
+            return (
+                pd.DataFrame(columns=list(KNOWN))
+                .astype({"retry": bool, "lacks_features": bool, "recipe": int})
+                .set_index("path")
+            )
+        computed = {
+            "modified": "unix_millis(modified)",
+            "lacks_features": " OR ".join(
+                ["false", *(f"{name} IS NULL" for name in self.features)]
+            ),
+        }
+        rows = self.table.read().selectExpr(
+            *(f"{computed.get(name, name)} AS {name}" for name in KNOWN)
+        )
+        known: pd.DataFrame = rows.toArrow().to_pandas()
+        return known.set_index("path")
+
+    def _prepare_table(self, writer: Writer) -> None:
+        wanted = {schema.FEATURES_PROPERTY: " ".join(self.features)} if self.features else {}
+        if self.options.retain_days is not None:
+            wanted[RETENTION_PROPERTY] = f"interval {round(self.options.retain_days * 24)} hours"
+        if not self.exists:
+            writer.check_lease()
+            self.table.create(wanted)
+            self.exists = True
+        elif not wanted.items() <= self.properties.items():
+            writer.check_lease()
+            self.table.set_properties(wanted)
+
+    @cached_property
+    def cores(self) -> int:
+        return frames.parallelism(self.table.spark)
+
+    def _rows(self, chunk: pd.DataFrame) -> DataFrame:
+        return self.source.rows(chunk, self.features, self.cores)
+
+    def _chunks(self, files: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        done = np.concatenate([[0], sources.work_units(files).cumsum().to_numpy(float)])
+        start = 0
+        while start < len(files):
+            units = _UNITS_PER_CORE * self.cores * (1 if self.done else _FIRST_CHUNK)
+            size = self.options.chunk_size or max(
+                int(np.searchsorted(done, done[start] + units)) - start, self.cores
+            )
+            size = min(size, self.source.largest_chunk or size)
+            yield files.iloc[start : start + size]
+            start += size
+
+    def _replace(self, writer: Writer, files: pd.DataFrame, removals: pd.Index) -> None:
+        """Removals ride with the last chunk, so that the files that they share are rewritten once."""
+        spark, left = self.table.spark, len(files)
+        for chunk in self._chunks(files) if left else [files]:
+            left -= len(chunk)
+            touched = chunk.index if left else chunk.index.append(removals)
+            if not len(touched):
+                return
+            rows = self._rows(chunk) if len(chunk) else self.table.read().limit(0)
+            if len(touched) > len(chunk):
+                gone = frames.of_strings(spark, "path", removals).selectExpr(
+                    "path", f"'{REMOVED}' AS status"
+                )
+                rows = rows.unionByName(gone, allowMissingColumns=True)
+            writer.replace(
+                rows.hint("broadcast") if len(chunk) <= _BROADCAST_ROWS else rows,
+                (touched.min(), touched.max()),
+            )
+            self._report(chunk)
+
+    def _removals(self, renamed: pd.Series) -> pd.Index:
+        gone = self.plan.gone
+        emptied = (
+            {}
+            if self.options.allow_mass_removal
+            else emptied_sources(self.source.roots, self.before, gone[~renamed])
+        )
+        self.problems += [
+            f"{lost:,} of the {total:,} images under {root} are gone, so none was removed: check "
+            "the source, or confirm with --allow-mass-removal."
+            for root, (lost, total) in emptied.items()
+        ]
+        return gone.index[~sources.under(gone, list(emptied))]
+
+    def _report(self, chunk: pd.DataFrame) -> None:
+        if len(chunk):
+            self.done += len(chunk)
+            total = len(self.plan.new) + len(self.plan.changed) + len(self.plan.upgrades)
+            minutes = (time.monotonic() - self.started) / self.done * (total - self.done) / 60
+            self.progress(
+                f"Read and committed {self.done:,} of {total:,} files"
+                + (f", about {minutes:.0f} min to go" if minutes >= 1 else "")
+            )
+
+    def _check_outcome(self, summary: Summary, after: pd.DataFrame) -> None:
+        changes = summary.changes
+        read = changes[changes["outcome"].isin(["added", "updated", "upgraded", schema.FAILED])]
+        failed = read[read["outcome"] == schema.FAILED]
+        allowed = self.options.max_failures
+        if allowed is None:
+            allowed = max(_FAILURES_ALWAYS_ALLOWED, int(_FAILURE_SHARE * len(read)))
+        if len(failed) > allowed:
+            self.problems.append(
+                f"{len(failed):,} of the {len(read):,} images read failed, most because "
+                f"{failed['reason'].mode()[0]}: see `cbir status --failures`."
+            )
+        if len(stuck := after.index[needs_upgrade(after)]):
+            self.problems.append(
+                f"{len(stuck):,} images, such as {stuck[0]}, keep older statistics because their "
+                "source could not be read: index that source again, or remove them with `cbir "
+                "drop`."
+            )

@@ -1,0 +1,230 @@
+"""Where images come from: listed files, files that Spark reads, or a DataFrame of bytes."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cbir_spark.errors import CbirError
+from cbir_spark.imaging import formats
+from cbir_spark.spark import frames
+from cbir_spark.spark.table import COLUMNS_SQL
+from cbir_spark.storage import listing, paths, reading, records
+from cbir_spark.storage.filesystems import Storage
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+_BYTES_PER_UNIT = 100_000  # That many bytes take about as long again as a tiny image does.
+_LARGEST_TASK = 25_000  # Units. Tasks are few, but a lost one should not cost minutes.
+_LITERALS_AT_ONCE = 5000
+
+
+def work_units(files: pd.DataFrame) -> pd.Series:
+    return 1 + files["size"].clip(upper=formats.MAX_FILE_BYTES) / _BYTES_PER_UNIT
+
+
+class Source(ABC):
+    files: pd.DataFrame  # By path: size and modified, or size and content_hash.
+    roots: Sequence[str] = ()  # What was listed. Nothing is removed elsewhere.
+    missing: Sequence[str] = ()
+    unseen: Sequence[str] = ()
+    reads_any_path = False
+    largest_chunk: int | None = None
+
+    def could_see(self, known: pd.DataFrame) -> pd.Series:
+        """Which rows' files would be in `files` if they still existed."""
+        return under(known, self.roots) & ~under(known, self.unseen)
+
+    @abstractmethod
+    def rows(self, files: pd.DataFrame, optional: Collection[str], cores: int) -> DataFrame:
+        """Table rows for some of the files. Each action on the result decodes them again."""
+
+
+def under(known: pd.DataFrame, folders: Sequence[str]) -> pd.Series:
+    exact, prefixes = set(folders), tuple(map(paths.as_prefix, folders))
+    return pd.Series(
+        [path in exact or path.startswith(prefixes) for path in known.index], known.index, bool
+    )
+
+
+class ListedFiles(Source):
+    """The driver lists, and the workers read only what has changed."""
+
+    reads_any_path = True
+
+    def __init__(
+        self, spark: SparkSession, roots: Sequence[str], storage: Storage, index_folder: str | None
+    ) -> None:
+        found = listing.list_files(roots, storage, index_folder)
+        self._spark, self._storage = spark, storage
+        self.roots, self.missing, self.unseen = roots, found.missing, found.unseen
+        self.files = pd.DataFrame(found.files, columns=["path", "size", "modified"]).set_index(
+            "path"
+        )
+
+    def rows(self, files: pd.DataFrame, optional: Collection[str], cores: int) -> DataFrame:
+        listing.wait_out_clock_tick(int(files["modified"].max()))
+        done = work_units(files).cumsum().to_numpy(float)
+        count = min(len(files), cores * int(np.ceil(done[-1] / cores / _LARGEST_TASK)))
+        edges = np.unique(
+            [0, *np.searchsorted(done, done[-1] * np.arange(1, count) / count), len(files)]
+        )
+        work = list(
+            zip(
+                files.index,
+                files["size"].astype(int).tolist(),
+                files["modified"].astype(int).tolist(),
+                strict=True,
+            )
+        )
+        storage = self._storage
+
+        def index_files(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for task in frames.items(batches):
+                yield from records.to_batches(reading.fetch_all(task, storage), optional)
+
+        tasks = [work[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+        return frames.tasks(self._spark, tasks).mapInArrow(index_files, COLUMNS_SQL)
+
+
+class BinaryFiles(Source):
+    """Spark lists and reads, with its own credentials."""
+
+    largest_chunk = _LITERALS_AT_ONCE
+
+    def __init__(self, spark: SparkSession, roots: Sequence[str], index_folder: str | None) -> None:
+        from pyspark.errors import AnalysisException
+
+        self.roots, self.missing = roots, []
+        reader = spark.read.format("binaryFile").options(
+            recursiveFileLookup=True, ignoreMissingFiles=True
+        )
+        self._frames: list[DataFrame] = []
+        tables = []
+        for root in listing.outermost(roots):
+            unglobbed = "".join(
+                "\\" + letter if letter in "[]{}*?\\" else letter for letter in root
+            )
+            try:
+                frame = reader.load(paths.for_spark(unglobbed))
+                frame = frame.selectExpr(
+                    "path",
+                    "length AS size",
+                    "unix_millis(modificationTime) AS modified",
+                    "content",
+                    "_metadata.file_path AS uri",
+                )
+                tables.append(frame.drop("content").toArrow().to_pandas())
+                self._frames.append(frame)
+            except AnalysisException as error:
+                if error.getCondition() != "PATH_NOT_FOUND":
+                    raise
+                self.missing.append(root)
+        files = (
+            pd.concat(tables)
+            if tables
+            else pd.DataFrame(columns=["path", "size", "modified", "uri"])
+        )
+        files = files.set_index(
+            pd.Index([paths.respell(path) for path in files["path"]], dtype=object, name="path")
+        ).drop(columns="path")
+        self.files = files[~under(files, [index_folder] if index_folder else [])]
+
+    def could_see(self, known: pd.DataFrame) -> pd.Series:
+        """Spark's listing passes over empty files, and names that start with _ or a dot."""
+        prefixes = [paths.as_prefix(root) for root in self.roots]
+        hidden = [
+            any(
+                path.startswith(prefix)
+                and any(part.startswith(("_", ".")) for part in path[len(prefix) :].split("/"))
+                for prefix in prefixes
+            )
+            for path in known.index
+        ]
+        return super().could_see(known) & ~np.array(hidden, bool) & (known["size"] > 0)
+
+    def rows(self, files: pd.DataFrame, optional: Collection[str], cores: int) -> DataFrame:
+        listing.wait_out_clock_tick(int(files["modified"].max()))
+        # Only a filter of literals on the file's URI keeps Spark from reading all the others.
+        fits = files["size"] <= formats.MAX_FILE_BYTES
+        parts = [
+            frame.where(f"uri IN ({', '.join(map(frames.literal, chosen['uri']))})").selectExpr(
+                "path", "size", "modified", f"{content} AS content"
+            )
+            for chosen, content in (
+                (files[fits], "content"),
+                (files[~fits], "CAST(NULL AS binary)"),
+            )
+            if len(chosen)
+            for frame in self._frames
+        ]
+        return describe_contents(reduce(lambda one, other: one.union(other), parts), optional)
+
+
+class ContentFrame(Source):
+    """Rows of `path` and `content`. With no listing, it adds and updates, and never removes."""
+
+    def __init__(self, frame: DataFrame) -> None:
+        self._frame = contents(frame)
+        seen = (
+            self._frame.selectExpr(
+                "path AS given", "size", "sha2(coalesce(content, X''), 256) AS content_hash"
+            )
+            .toArrow()
+            .to_pandas()
+        )
+        seen["path"] = pd.Series([paths.respell(path) for path in seen["given"]], dtype=object)
+        self._has_repeats = bool(seen["path"].duplicated().any())
+        seen = seen.drop_duplicates(["path", "content_hash"])
+        if len(clashes := seen["path"][seen["path"].duplicated()]):
+            raise CbirError(
+                f"The DataFrame holds different contents for {clashes.iloc[0]}: keep one row for "
+                "each path."
+            )
+        self.files = seen.set_index("path")
+
+    def rows(self, files: pd.DataFrame, optional: Collection[str], cores: int) -> DataFrame:
+        rows = describe_contents(frames.keep(self._frame, "path", files["given"]), optional)
+        return rows.dropDuplicates(["path"]) if self._has_repeats else rows
+
+
+def contents(frame: DataFrame) -> DataFrame:
+    """A user's DataFrame of images as `describe_contents` takes it."""
+    types = dict(frame.dtypes)
+    if (types.get("path"), types.get("content")) != ("string", "binary"):
+        raise CbirError(
+            "A DataFrame of images needs a string column `path` and a binary column `content`."
+        )
+    if frame.isStreaming:
+        raise CbirError("The DataFrame is a stream: pass each of its batches, with foreachBatch.")
+    if not frame.where("path IS NULL").isEmpty():
+        raise CbirError("The DataFrame has rows whose `path` is null: give each image a name.")
+    return frame.selectExpr(
+        "path",
+        "CAST(coalesce(length(content), 0) AS bigint) AS size",
+        "CAST(NULL AS bigint) AS modified",
+        "content",
+    )
+
+
+def describe_contents(frame: DataFrame, optional: Collection[str]) -> DataFrame:
+    def describe(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        yield from records.to_batches(_as_fetched(batches), optional)
+
+    return frame.mapInArrow(describe, COLUMNS_SQL)
+
+
+def _as_fetched(batches: Iterable[pa.RecordBatch]) -> Iterator[reading.Fetched]:
+    for batch in batches:
+        for cells in zip(*batch.columns, strict=True):
+            path, size, modified, content = (cell.as_py() for cell in cells)
+            if content is None:
+                content = formats.too_large(path) if size else b""
+            yield reading.Fetched(paths.respell(path), size, modified, content)

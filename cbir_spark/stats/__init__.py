@@ -1,0 +1,1 @@
+"""Statistical tests and estimators: arrays in, arrays out."""

@@ -1,0 +1,93 @@
+"""Location and scatter, classical and by minimum vector variance (MVV)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbir_spark.arrays import Floats, Integers
+
+_RIDGE = 1e-3  # Of a standardised feature's variance: keeps a scatter matrix invertible.
+_STARTS = 20
+_STEPS = 12  # A concentration step need not lower Tr(C²), so it may never settle.
+
+
+@dataclass(frozen=True)
+class Ellipsoid:
+    centre: Floats  # (feature,)
+    scatter: Floats  # (feature, feature)
+
+    def whiten(self, points: Floats) -> Floats:
+        """Coordinates in which the Mahalanobis distance is the Euclidean one."""
+        return (points - self.centre) @ np.linalg.inv(np.linalg.cholesky(self.scatter)).T
+
+    def distances(self, points: Floats) -> Floats:
+        return np.asarray(np.linalg.norm(self.whiten(points), axis=-1))
+
+
+def classical(points: Floats, prior: Floats | None = None, prior_size: float = 0) -> Ellipsoid:
+    """The mean and covariance, the latter shrunk toward `prior` as if by `prior_size` points."""
+    points = np.asarray(points, np.float64)
+    centre = points.mean(axis=0)
+    products = (points - centre).T @ (points - centre)
+    if prior is not None:
+        return Ellipsoid(centre, (products + prior_size * prior) / (len(points) + prior_size))
+    scatter = products / max(len(points) - 1, 1)
+    return Ellipsoid(centre, scatter + _RIDGE * np.diag(_spread(points) ** 2))
+
+
+def mvv_subset(
+    points: Floats, size: int, prior: Floats | None = None, prior_size: float = 0
+) -> Integers:
+    """The positions of the `size` points whose covariance C has the least Tr(C²) found."""
+    standard = (points - np.median(points, axis=0)) / _spread(points)
+    if prior is not None:
+        # Measured against the prior, so that the few points need not supply their own scale.
+        standard = Ellipsoid(np.median(points, axis=0), prior).whiten(points)
+    identity = np.eye(points.shape[1])
+    prior_size = max(prior_size, _RIDGE * size)
+
+    # Starting from the points nearest to the median and to single points needs no luck to find
+    # a clean start, as random subsets do when there are many features.
+    seeds = np.argsort(np.linalg.norm(standard, axis=1), kind="stable")
+    seeds = seeds[np.unique(np.linspace(0, len(points) - 1, _STARTS).astype(int))]
+    best, least = seeds, np.inf
+    for origin in [np.zeros(points.shape[1]), *standard[seeds]]:
+        subset = _nearest(np.linalg.norm(standard - origin, axis=1), size)
+        for _ in range(_STEPS):
+            fit = classical(standard[subset], identity, prior_size)
+            vector_variance = np.square(fit.scatter).sum()
+            if vector_variance < least:
+                best, least = subset, vector_variance
+            previous, subset = subset, _nearest(fit.distances(standard), size)
+            if np.array_equal(previous, subset):
+                break
+    return best
+
+
+def mvv(points: Floats) -> Ellipsoid:
+    """The MVV estimate from h = ⌊(n + p + 1)/2⌋ points, scaled to be consistent for normal data."""
+    from scipy import special
+
+    count, features = points.shape
+    fit = classical(points[mvv_subset(points, min(count, (count + features + 1) // 2))])
+    # The tightest half underestimates the spread: match the median distance to chi-square's.
+    factor = np.median(fit.distances(points) ** 2) / special.chdtri(features, 0.5)
+    return Ellipsoid(fit.centre, fit.scatter * max(factor, 1))
+
+
+def shrunk_mvv(points: Floats, prior: Floats, prior_size: float) -> Ellipsoid:
+    """MVV for a few points: h = ⌊n/2⌋ + 1, shrinkage, then one step that takes back the sound."""
+    subset = mvv_subset(points, len(points) // 2 + 1, prior, prior_size)
+    distances = classical(points[subset], prior, prior_size).distances(points)
+    # Half of the points is too few to waste: keep those not far beyond the core's edge.
+    return classical(points[distances <= 1.25 * distances[subset].max()], prior, prior_size)
+
+
+def _nearest(distances: Floats, size: int) -> Integers:
+    return np.sort(np.argsort(distances, kind="stable")[:size])
+
+
+def _spread(points: Floats) -> Floats:
+    """Each feature's robust deviation. Where most values are equal, a small constant."""
+    deviation = 1.4826 * np.median(abs(points - np.median(points, axis=0)), axis=0)
+    return np.asarray(np.maximum(deviation, 0.01))

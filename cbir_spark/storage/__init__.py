@@ -1,0 +1,1 @@
+"""Files and the stored form of the index, without Spark."""

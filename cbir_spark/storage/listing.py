@@ -1,0 +1,121 @@
+"""Listing the files under sources."""
+
+import os
+import stat
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pyarrow import fs
+
+from cbir_spark.errors import CbirError
+from cbir_spark.storage.filesystems import Storage
+from cbir_spark.storage.lease import LEASE_SUFFIX
+from cbir_spark.storage.paths import as_prefix, is_uri, is_within
+
+File = tuple[str, int, int]  # Canonical path, bytes, and milliseconds since 1970.
+
+
+@dataclass
+class Listing:
+    files: list[File] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)  # Sources that do not exist.
+    unseen: list[str] = field(default_factory=list)  # Places that could not be looked into.
+
+
+def outermost(sources: Sequence[str]) -> list[str]:
+    """Without those that lie inside another, so that each file is listed once."""
+    kept: list[str] = []
+    for source in sorted(set(sources), key=as_prefix):
+        if not kept or not is_within(source, kept[-1]):
+            kept.append(source)
+    return kept
+
+
+def list_files(sources: Sequence[str], storage: Storage, leave_out: str | None = None) -> Listing:
+    """Every file under the canonical `sources`, except under the folder `leave_out`."""
+    listing = Listing()
+    sources = outermost(sources)
+    _Walk(listing, [source for source in sources if not is_uri(source)], leave_out).run()
+    for source in filter(is_uri, sources):
+        try:
+            _list_store(listing, source, storage, leave_out)
+        except OSError as error:
+            raise CbirError(
+                f"Cannot list {source} ({error}): check the endpoint and credentials."
+            ) from error
+    return listing
+
+
+def wait_out_clock_tick(modified: int) -> None:
+    """S3 keeps whole seconds. Reading within one could miss an overwrite that keeps the time."""
+    remaining = modified / 1000 + 1 - time.time()
+    if modified % 1000 == 0 and 0 < remaining < 2:
+        time.sleep(remaining)
+
+
+def _list_store(listing: Listing, source: str, storage: Storage, leave_out: str | None) -> None:
+    filesystem, root = storage.open(source)
+    entries = [filesystem.get_file_info(root)]
+    if entries[0].type == fs.FileType.NotFound:
+        listing.missing.append(source)
+    elif entries[0].type == fs.FileType.Directory:
+        entries = filesystem.get_file_info(fs.FileSelector(root, recursive=True))
+    for entry in entries:
+        path = source + entry.path.removeprefix(root.rstrip("/"))
+        is_index = leave_out and (is_within(path, leave_out) or path == leave_out + LEASE_SUFFIX)
+        if entry.is_file and not is_index:
+            listing.files.append((path, entry.size, (entry.mtime_ns or 0) // 10**6))
+
+
+class _Walk:
+    """Follows symbolic links, but reaches each folder and file once, by its real path if it can."""
+
+    def __init__(self, listing: Listing, sources: list[str], leave_out: str | None) -> None:
+        self.listing, self.sources = listing, sources
+        self.covered = {*sources, *filter(None, [leave_out])}  # Real paths.
+        self.links: deque[str] = deque()
+
+    def run(self) -> None:
+        for source in self.sources:
+            if os.path.exists(source):
+                self._enter(source, source)
+            else:
+                self.listing.missing.append(source)
+        while self.links:
+            link = self.links.popleft()
+            real = os.path.realpath(link)
+            is_loop = any(is_within(source, real) for source in self.sources)
+            if not is_loop and not self._is_covered(real):
+                self.covered.add(real)
+                self._enter(link, real)
+
+    def _is_covered(self, real: str) -> bool:
+        while real not in self.covered and real != "/":
+            real = os.path.dirname(real)
+        return real in self.covered
+
+    def _enter(self, path: str, real: str) -> None:
+        try:
+            status = os.stat(path)
+            if stat.S_ISREG(status.st_mode):
+                # A name that is not UTF-8 cannot be stored as it is. Reading it reports that.
+                name = path.encode(errors="backslashreplace").decode()
+                self.listing.files.append((name, status.st_size, status.st_mtime_ns // 10**6))
+            elif stat.S_ISDIR(status.st_mode):
+                self._enter_folder(as_prefix(path), as_prefix(real))
+        except FileNotFoundError:
+            if os.path.islink(path):  # Perhaps to a disk that is not mounted: no sign of deletion.
+                self.listing.unseen.append(path)
+        except OSError:
+            self.listing.unseen.append(path)
+
+    def _enter_folder(self, prefix: str, real_prefix: str) -> None:
+        with os.scandir(prefix) as scanned:
+            entries = sorted((entry.name, entry.is_symlink()) for entry in scanned)
+        for name, is_link in entries:
+            if is_link:
+                self.links.append(prefix + name)
+            elif real_prefix + name not in self.covered:
+                self._enter(prefix + name, real_prefix + name)

@@ -1,0 +1,74 @@
+"""One canonical spelling for each file and folder."""
+
+import os
+import re
+from urllib.parse import unquote
+
+from cbir_spark.errors import CbirError
+
+_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
+_SAME_SCHEME = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
+
+
+def is_uri(path: str) -> bool:
+    return _URI.match(path) is not None
+
+
+def respell(path: str) -> str:
+    """The canonical form as far as the text alone decides it. Other names pass unchanged."""
+    if path.startswith("file:"):
+        return "/" + path.removeprefix("file:").removeprefix("//localhost/").lstrip("/")
+    if path.startswith("dbfs:"):
+        inner = "/" + path.removeprefix("dbfs:").lstrip("/")
+        return inner if inner.startswith("/Volumes/") else "/dbfs" + inner
+    if uri := _URI.match(path):
+        scheme, authority, rest = uri.groups()
+        # A secret key may hold a slash, which moves its @ into what looks like the path.
+        if re.match(r"[^/@:]*:(?!\d+(/|$))[^@]*@", authority + rest):
+            raise CbirError(
+                "A URI holds credentials: remove them, and set them in the environment or in "
+                "Spark's settings."
+            )
+        return f"{_SAME_SCHEME.get(scheme.lower(), scheme.lower())}://{authority}{rest}"
+    return path
+
+
+def canonical(location: str | os.PathLike[str]) -> str:
+    """A plain absolute path or a URI, with no trailing slash."""
+    given = os.fspath(location)
+    if not given:
+        raise CbirError("A path is empty: name a file, a folder or a URI.")
+    path = respell(given)
+    if is_uri(path):
+        if re.search(r"\?(.*&)?(sig|x-amz-signature|x-goog-signature)=", path, re.IGNORECASE):
+            raise CbirError(
+                "A URI holds a signature: remove it, and set credentials in the environment or in "
+                "Spark's settings."
+            )
+        return path.rstrip("/")
+    if given.startswith("file:") and not os.path.exists(path):
+        path = unquote(path)  # Spark writes file: URIs raw, and other tools encode them.
+    return os.path.realpath(os.path.expanduser(path))
+
+
+def as_prefix(folder: str) -> str:
+    """What every path under `folder` starts with, and none under `folder2` does."""
+    return folder.rstrip("/") + "/"
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(as_prefix(folder))
+
+
+def on_databricks() -> bool:
+    return "DATABRICKS_RUNTIME_VERSION" in os.environ
+
+
+def for_spark(path: str) -> str:
+    """A canonical path as Spark's readers want it."""
+    if path.startswith("s3://") and not on_databricks():
+        return "s3a" + path.removeprefix("s3")
+    if path.startswith("/dbfs/"):
+        return "dbfs:" + path.removeprefix("/dbfs")
+    # Without a scheme, a cluster would look in its default file system.
+    return path if is_uri(path) or path.startswith("/Volumes/") else "file:" + path

@@ -1,0 +1,8 @@
+"""`cbir index` for spark-submit. It takes the same arguments."""
+
+import sys
+
+from cbir_spark.cli import main
+
+if __name__ == "__main__":
+    main(["index", *sys.argv[1:]])

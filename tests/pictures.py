@@ -1,0 +1,111 @@
+"""Pictures for tests: real photographs from scikit-image's wheel, and drawn ones."""
+
+import io
+from functools import cache
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import skimage
+from PIL import Image, ImageDraw, ImageFont
+
+_FILES = {
+    "astronaut": "astronaut.png",
+    "cat": "chelsea.png",
+    "coffee": "coffee.png",
+    "rocket": "rocket.jpg",
+    "motorcycle": "motorcycle_left.png",
+    "tissue": "ihc.png",
+    "camera": "camera.png",
+    "coins": "coins.png",
+    "brick": "brick.png",
+    "grass": "grass.png",
+    "gravel": "gravel.png",
+}
+PHOTOS = tuple(_FILES)
+
+
+@cache
+def _photo(name):
+    image = Image.open(Path(skimage.__file__).parent / "data" / _FILES[name]).convert("RGB")
+    image.thumbnail((400, 400))
+    image.info.clear()
+    return image
+
+
+def photo(name="cat"):
+    return _photo(name).copy()
+
+
+def encoded(image, format="JPEG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, format, **({"quality": 90} | options if format == "JPEG" else options))
+    return buffer.getvalue()
+
+
+def save(image, path, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encoded(image, "PNG" if path.suffix == ".png" else "JPEG", **options))
+    return path
+
+
+def blobs(seed, size=(96, 64)):
+    """A small picture unlike that of any other seed."""
+    noise = np.random.default_rng(seed).integers(0, 256, (8, 12, 3), np.uint8)
+    return Image.fromarray(noise).resize(size, Image.Resampling.BICUBIC)
+
+
+def window(image, left, top, right, bottom):
+    width, height = image.size
+    return image.crop((left * width, top * height, right * width, bottom * height))
+
+
+def _words(rng, count):
+    letters = "etaoinshrdlucmfwyp"
+    return " ".join("".join(rng.choices(letters, k=rng.randint(2, 9))) for _ in range(count))
+
+
+def page(seed, size=(850, 1100), font_size=15):
+    rng, image = Random(seed), Image.new("RGB", size, "white")
+    draw, font = ImageDraw.Draw(image), ImageFont.load_default(font_size)
+    for top in range(80, size[1] - 80, round(font_size * 1.5)):
+        draw.text((80, top), _words(rng, 40), "black", font)
+    draw.rectangle((size[0] - 80, 0, *size), "white")
+    return image
+
+
+def screenshot(seed, messages=8, size=(1280, 800)):
+    """One app's window, in which only the messages change."""
+    rng, image = Random(seed), Image.new("RGB", size, "#f4f4f4")
+    draw, font = ImageDraw.Draw(image), ImageFont.load_default(16)
+    draw.rectangle((0, 0, size[0], 60), "#24508c")
+    draw.rectangle((0, 60, 230, size[1]), "#30343c")
+    for number in range(9):
+        draw.text((24, 90 + 44 * number), _words(Random(number), 3), "white", font)
+    for number in range(messages):
+        top = 90 + 80 * number
+        draw.rectangle((260, top, size[0] - 40, top + 62), "white", "#bbbbbb")
+        draw.ellipse((272, top + 12, 310, top + 50), "#5090d0")
+        draw.text((330, top + 20), _words(rng, rng.randint(9, 13)), "#222222", font)
+    return image
+
+
+def small_object(shape, colour, size=(50, 50)):
+    image = Image.new("RGB", (400, 400), "white")
+    draw = ImageDraw.Draw(image)
+    if shape == "ellipse":
+        draw.ellipse((175, 175, 175 + size[0], 175 + size[1]), colour)
+    else:
+        draw.regular_polygon((200, 200, size[0] // 2), shape, fill=colour)
+    return image
+
+
+def shuffled_tiles(image, seed, tiles=4):
+    width, height = image.width // tiles, image.height // tiles
+    corners = [(x * width, y * height) for x in range(tiles) for y in range(tiles)]
+    result = image.copy()
+    for (left, top), target in zip(
+        corners, Random(seed).sample(corners, len(corners)), strict=True
+    ):
+        result.paste(image.crop((left, top, left + width, top + height)), target)
+    return result
