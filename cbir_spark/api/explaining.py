@@ -31,7 +31,8 @@ class Explanation:
     def verdict(self) -> str:
         if self.copy is None:
             return "Neither is a copy of the other."
-        return f"B is a copy of A: {self.copy.differences('A')} (correlation {self.copy.correlation:.2f})."
+        differences = self.copy.differences("A")
+        return f"B is a copy of A: {differences} (correlation {self.copy.correlation:.2f})."
 
     def to_pandas(self) -> pd.DataFrame:
         return self.tests.copy()

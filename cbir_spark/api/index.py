@@ -122,7 +122,7 @@ class ImageIndex:
     def duplicates(
         self, *, against: ImageIndex | Place | None = None, since: int | None = None
     ) -> Duplicates:
-        """Groups of copies. `against` and `since` keep those with another index's, or new, images."""
+        """Groups of copies. Only those shared with `against`, or new after version `since`."""
         own, other = self._snapshot, None
         if against is not None:
             other = (

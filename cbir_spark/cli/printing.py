@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -38,16 +39,16 @@ def working() -> Iterator[None]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
 
-    with open("/dev/tty", "w") as terminal:  # Standard error is lent to the JVM while it starts.
-        with Progress(
-            SpinnerColumn(),
-            TimeElapsedColumn(),
-            console=Console(file=terminal),
-            transient=True,
-            redirect_stdout=False,
-        ) as progress:
-            progress.add_task("", total=None)
-            yield
+    columns = SpinnerColumn(), TimeElapsedColumn()
+    # A descriptor of its own, because standard error is lent to the JVM while that starts.
+    with (
+        open(os.dup(2), "w") as terminal,
+        Progress(
+            *columns, console=Console(file=terminal), transient=True, redirect_stdout=False
+        ) as progress,
+    ):
+        progress.add_task("", total=None)
+        yield
 
 
 def printable(text: str) -> str:

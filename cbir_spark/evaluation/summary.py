@@ -39,7 +39,7 @@ class Evaluation:
 
     @property
     def by_alpha(self) -> pd.DataFrame:
-        """mAP and mean count of the results that pass, and the share of other-label pairs that do."""
+        """mAP and count of the results that pass, and the share of irrelevant pairs that do."""
         irrelevant = max(self._part("irrelevant").to_numpy().sum(), 1)
         columns = {name: self._part(name).mean() for name in ("mAP", "results")}
         return pd.DataFrame(

@@ -1,5 +1,7 @@
 """Finding the picture inside a plain border."""
 
+from typing import Any
+
 import numpy as np
 from PIL import Image, ImageChops
 
@@ -10,7 +12,7 @@ WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 
 _TOLERANCE = 12  # Grey levels: above JPEG noise in a flat area.
 _SMALLEST_SIDE = 4  # Pixels: less than this is a speck, not a picture.
-_SMALL_OBJECT = 0.2  # Of the image's area.
+SMALL_OBJECT = 0.2  # Of the image's area.
 _OBJECT_MARGIN = 0.1  # Of the object's size.
 _PAPER, _PRINT = 200, 60  # Grey levels: paper is lighter, and text darkens it by less on average.
 
@@ -21,8 +23,7 @@ def find_content(image: Image.Image) -> tuple[Box, str | None]:
     A border lies on two opposite sides. One plain side alone is usually sky.
     """
     width, height = image.size
-    pixels = image.load()
-    assert pixels is not None
+    pixels: Any = image.load()
     corners = [pixels[x, y] for x in (0, width - 1) for y in (0, height - 1)]
     levels = list(zip(*corners, strict=True)) if image.mode == "RGB" else [tuple(corners)]
     if any(max(band) - min(band) > _TOLERANCE for band in levels):
@@ -31,9 +32,9 @@ def find_content(image: Image.Image) -> tuple[Box, str | None]:
     colour = tuple(round(sum(band) / 4) for band in levels)
     plain = Image.new(image.mode, image.size, colour)
     difference = np.asarray(ImageChops.difference(image, plain).convert("L"))
-    differs = difference > _TOLERANCE
+    differs: Any = difference > _TOLERANCE
     (left, right), (top, bottom) = _span(differs.any(axis=0)), _span(differs.any(axis=1))
-    if (right - left) * (bottom - top) < _SMALL_OBJECT * width * height:
+    if (right - left) * (bottom - top) < SMALL_OBJECT * width * height:
         # An object's outline is its shape, so it keeps some background around it.
         margin = 2 + _OBJECT_MARGIN * max(right - left, bottom - top)
         box = (left - margin, top - margin, right + margin, bottom + margin)

@@ -12,7 +12,7 @@ CORRELOGRAM = SCALES * 2 * LEVELS * len(STEPS)
 
 # Per scale, finest first: the magnitudes that divide the levels, for luminance in 0..1.
 # benchmarks/correlogram.py finds them.
-THRESHOLDS = ((0.02, 0.05, 0.12), (0.04, 0.1, 0.24), (0.08, 0.2, 0.48))
+THRESHOLDS = ((0.0078, 0.0481, 0.3151), (0.0722, 0.1339, 0.1345), (0.0181, 0.2549, 0.8368))
 
 
 def edge_bands(luminance: Floats) -> list[Floats]:

@@ -1,10 +1,25 @@
 """Blurs and resamplings as small matrices, which BLAS applies faster than any sliding filter."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from cbir_spark.arrays import Floats
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """BLAS's threads only slow these small products, and change their rounding."""
+    with _thread_pools().limit(limits=1):
+        yield
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def window_sampler(size: int, cells: int, blur: float, start: float, length: float) -> Floats:
@@ -43,4 +58,4 @@ def slopes(images: Floats) -> tuple[Floats, Floats]:
 
 @cache
 def _differences(size: int) -> Floats:
-    return np.gradient(np.eye(size, dtype=np.float32), axis=0)
+    return np.asarray(np.gradient(np.eye(size, dtype=np.float32), axis=0))

@@ -1,16 +1,14 @@
 """Working images to the statistics that the index stores."""
 
 from collections.abc import Collection
-from functools import cache
 
 import numpy as np
 from PIL import Image
-from threadpoolctl import ThreadpoolController
 
 from cbir_spark.arrays import Flags, Floats, Rows, concatenate
 from cbir_spark.imaging import channels, correlogram, regions
 from cbir_spark.imaging.channels import CELLS, CHANNEL, CHANNELS, GRID, PATTERNS
-from cbir_spark.imaging.filters import smooth
+from cbir_spark.imaging.filters import one_thread, smooth
 from cbir_spark.imaging.moments import MOMENTS, moments
 from cbir_spark.imaging.regions import COLOURS, FAMILIES, PALETTE, REGIONS, TEXTURES, WHOLE
 
@@ -36,6 +34,7 @@ OPTIONAL = ("correlogram",)  # Computed on request: the default method does not 
 
 SMALLEST_REGION = 0.02  # The share from which a region counts as part of an image's structure.
 _STRUCTURED_FROM = 0.15  # Of the colour variance: Brodatz textures lie below, most photos above.
+_TINT = 0.03  # Hue that varies less than this is no colour to speak of.
 _LITTLE_CONTENT = 2.5 / 255  # Luminance that varies less than this around a plane is blank.
 _PRIOR_CELLS = 1.0  # Pulls an almost empty region's statistics toward the whole image's.
 BATCH = 8  # Images whose working arrays fit the processor's cache together.
@@ -44,14 +43,8 @@ BATCH = 8  # Images whose working arrays fit the processor's cache together.
 def statistics(images: list[Image.Image], optional: Collection[str] = ()) -> Rows:
     """The statistics of working images. Each image's depend on that image alone."""
     starts = range(0, len(images), BATCH)
-    # Threads only slow these small products, and change their rounding.
-    with _blas().limit(limits=1):
+    with one_thread():
         return concatenate([_batch(images[start : start + BATCH], optional) for start in starts])
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def _batch(images: list[Image.Image], optional: Collection[str]) -> Rows:
@@ -101,10 +94,11 @@ def _is_structured(membership: Floats, share: Floats, mean: Floats, variance: Fl
     colour = [CHANNEL[name] for name in ("hue_x", "hue_y", "value")]
     painted = mean[:, colours][..., colour].swapaxes(1, 2) @ membership[:, colours]
     shapes = smooth(painted.reshape(-1, len(colour), GRID, GRID), 6, 0.5)
-    explained = shapes.var(axis=(2, 3)).sum(axis=1)
-    total = variance[:, WHOLE, colour].sum(axis=1) + _LITTLE_CONTENT**2
+    explained, total = shapes.var(axis=(2, 3)), variance[:, WHOLE, colour]
+    overall = explained.sum(axis=1) / (total.sum(axis=1) + _LITTLE_CONTENT**2)
+    of_hue = explained[:, :2].sum(axis=1) / (total[:, :2].sum(axis=1) + _TINT**2)
     several = (share[:, colours] >= SMALLEST_REGION).sum(axis=1) >= 2
-    return np.asarray(several & (explained > _STRUCTURED_FROM * total))
+    return np.asarray(several & (np.maximum(overall, of_hue) > _STRUCTURED_FROM))
 
 
 def _has_little_content(luminance: Floats) -> Flags:

@@ -1,4 +1,4 @@
-"""Query expansion: reorder the best candidates by their distance from the query's neighbours too."""
+"""Query expansion: reorder the best results by their distance from the query's neighbours too."""
 
 import numpy as np
 

@@ -69,8 +69,8 @@ def sentence(first: Rows, second: Rows, tests: pd.DataFrame) -> str:
             else f"in the {worst['region']} region"
         )
         differ.append(f"they differ most in {CHANNELS[str(worst['channel'])]} {place}")
-    text = f"{', and '.join(agree) or 'little agrees'}; {', and '.join(differ) or 'nothing differs much'}."
-    return text[0].upper() + text[1:]
+    agreement = ", and ".join(agree) or "little agrees"
+    return f"{agreement.capitalize()}; {', and '.join(differ) or 'nothing differs much'}."
 
 
 def _listed(words: list[str]) -> str:

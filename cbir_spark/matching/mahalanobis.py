@@ -58,7 +58,7 @@ class Mahalanobis(Method):
 
     def fit_examples(self, examples: Rows, sample: Rows) -> Rows:
         """After `fit`, measure from a set of examples. Returns its centre, as one stored row."""
-        prior = _PRIOR_SCALE * self.ellipsoid.scatter
+        prior = _prior(self.ellipsoid)
         self.ellipsoid = self._estimate_shrunk(examples["moments"].astype(np.float64), prior)
         if len(sample["moments"]) < SMALLEST_SAMPLE:
             self.null = NullDistribution.from_quantiles(self.usual_distances)
@@ -94,6 +94,11 @@ class Mvv(Mahalanobis):
         return mvv.shrunk_mvv(points, prior, _PRIOR_SIZE)
 
 
+def _prior(collection: Ellipsoid) -> Floats:
+    """The scatter to expect in one kind of image: narrower, and less sure of its correlations."""
+    return _PRIOR_SCALE * (0.7 * collection.scatter + 0.3 * np.diag(np.diag(collection.scatter)))
+
+
 def oddness(moments: Floats, groups: Iterable[Integers] | None, sample: Rows) -> Floats:
     """Each image's robust distance from the collection that `sample` stands for, or from its group.
 
@@ -107,6 +112,6 @@ def oddness(moments: Floats, groups: Iterable[Integers] | None, sample: Rows) ->
     for members in [np.arange(len(moments))] if groups is None else groups:
         if len(members) >= FEWEST_EXAMPLES:
             some = moments[members[:: 1 + len(members) // SAMPLE_SIZE]].astype(np.float64)
-            group = mvv.shrunk_mvv(some, _PRIOR_SCALE * collection.ellipsoid.scatter, _PRIOR_SIZE)
+            group = mvv.shrunk_mvv(some, _prior(collection.ellipsoid), _PRIOR_SIZE)
             distances[members] = group.distances(moments[members])
     return distances

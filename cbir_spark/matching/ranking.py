@@ -26,7 +26,7 @@ def rank(
     """Rows of query (its position), path, distance and p_value, best first for each query."""
     prepared = method.prepare(queries)
     wanted = max(top, expansion.POOL) if top and expand else top
-    hits = _best(collection.scan(_Ranking(method, prepared, wanted, alpha)), wanted)
+    hits = _best(collection.scan(Ranking(method, prepared, wanted, alpha)), wanted)
     if expand and len(hits):
         hits = _expanded(collection, method, hits)
     return hits.groupby("query").head(top) if top else hits
@@ -53,7 +53,7 @@ def _expanded(collection: Collection, method: Method, hits: pd.DataFrame) -> pd.
 
 
 @dataclass
-class _Ranking(Scan):
+class Ranking(Scan):
     method: Method
     queries: Rows
     top: int | None

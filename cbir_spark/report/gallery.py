@@ -32,7 +32,8 @@ class Card:
         """The thumbnail is squashed and has lost its border, so the page puts both back."""
         longer = max(self.image["width"], self.image["height"])
         width, height = (max(100 * self.image[side] / longer, 3) for side in ("width", "height"))
-        return f"width:{width:.1f}%;height:{height:.1f}%;background:{self.image['border_colour'] or 'none'}"
+        border = self.image["border_colour"] or "none"
+        return f"width:{width:.1f}%;height:{height:.1f}%;background:{border}"
 
     @property
     def picture_style(self) -> str:

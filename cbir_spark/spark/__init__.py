@@ -1,1 +1,1 @@
-"""Everything that runs on Spark. pyspark itself is imported late, so the package loads without it."""
+"""Everything that runs on Spark. It imports pyspark late, so the package loads without it."""

@@ -124,4 +124,7 @@ class SparkCollection(Collection):
 
 
 # storage.paths.respell in SQL, for paths as Spark's own readers spell them.
-_RESPELL = "regexp_replace(regexp_replace(path, '^(file:/*|dbfs:/(?=Volumes/))', '/'), '^s3[an]://', 's3://')"
+_RESPELL = (
+    "regexp_replace(regexp_replace(path, '^(file:/*|dbfs:/(?=Volumes/))', '/'), "
+    "'^s3[an]://', 's3://')"
+)

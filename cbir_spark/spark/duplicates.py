@@ -26,7 +26,7 @@ from cbir_spark.storage.filesystems import Storage
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-_BLOCK = 32_000  # Images that one task screens against all, in about 300 MB.
+BLOCK = 32_000  # Images that one task screens against all, in about 300 MB.
 _QUERIES_AT_ONCE = 4000
 _PAIR = "first string, second string"
 _MEMBER_COLUMNS = ["keeper", "content_hash", "differences"]
@@ -44,7 +44,7 @@ def distinct_images(images: DataFrame) -> DataFrame:
 def pairs_within(distinct: DataFrame, size: int) -> pd.DataFrame:
     """Confirmed pairs of content hashes among `size` images."""
     cores = frames.parallelism(distinct.sparkSession)
-    blocks = cores * int(np.ceil(size / cores / _BLOCK)) or 1
+    blocks = cores * int(np.ceil(size / cores / BLOCK)) or 1
 
     def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Each batch goes to every block as targets, and a part of it as that block's own."""

@@ -222,7 +222,7 @@ class _Run:
             start += size
 
     def _replace(self, writer: Writer, files: pd.DataFrame, removals: pd.Index) -> None:
-        """Removals ride with the last chunk, so that the files that they share are rewritten once."""
+        """Removals ride with the last chunk, so that table files are not rewritten twice."""
         spark, left = self.table.spark, len(files)
         for chunk in self._chunks(files) if left else [files]:
             left -= len(chunk)

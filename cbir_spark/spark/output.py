@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def to_spark(spark: SparkSession, rows: pd.DataFrame) -> DataFrame:
     # Stated, because an empty column of text would otherwise have no type.
     types = {
-        name: pa.string() if kind == object else pa.from_numpy_dtype(kind)
+        name: pa.string() if kind.kind == "O" else pa.from_numpy_dtype(kind)
         for name, kind in rows.dtypes.items()
     }
     return spark.createDataFrame(pa.Table.from_pandas(rows, pa.schema(types), preserve_index=False))

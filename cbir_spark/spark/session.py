@@ -65,7 +65,7 @@ def standard_error() -> Progress:
 def spark_session(
     progress: Progress, s3: bool = False, catalog: bool = False
 ) -> Iterator[SparkSession]:
-    """The session of the notebook, Connect server or spark-submit that we run in, or a local one."""
+    """The session of the notebook, Connect server or spark-submit, or else a local one."""
     if find_spec("pyspark") is None:
         raise CbirError("This needs Spark: install cbir-spark[spark].")
     from pyspark.sql import SparkSession
@@ -82,6 +82,7 @@ def spark_session(
                 "Spark was started without Delta: add --properties-file conf/spark.properties."
             )
     else:
+        _check_java()
         progress("Starting Spark")
         spark = start_local(settings, s3)
     try:
@@ -116,7 +117,6 @@ def local_settings(s3: bool = False) -> dict[str, str]:
 def start_local(extra: Mapping[str, str], s3: bool = False) -> SparkSession:
     from pyspark.sql import SparkSession
 
-    _check_java()
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     builder = SparkSession.builder.config(map={**local_settings(s3), **extra})
@@ -156,9 +156,9 @@ def _packages(s3: bool) -> list[str]:
 
 def _s3a_settings() -> dict[str, str]:
     """Make Spark find S3 as every other AWS tool does. No secret passes through here."""
-    storage = Storage.configured()
+    storage, sdk = Storage.configured(), "software.amazon.awssdk.auth.credentials"
     settings = {
-        "aws.credentials.provider": "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider",
+        "aws.credentials.provider": f"{sdk}.DefaultCredentialsProvider",
         "endpoint": storage.endpoint,
         "endpoint.region": storage.region,
         "path.style.access": "true" if storage.endpoint else None,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -90,7 +91,7 @@ class ListedFiles(Source):
             for task in frames.items(batches):
                 yield from records.to_batches(reading.fetch_all(task, storage), optional)
 
-        tasks = [work[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+        tasks = [work[start:end] for start, end in pairwise(edges)]
         return frames.tasks(self._spark, tasks).mapInArrow(index_files, COLUMNS_SQL)
 
 

@@ -9,7 +9,7 @@ from cbir_spark.progress import Progress
 from cbir_spark.spark.table import RETENTION_PROPERTY
 from cbir_spark.spark.writer import Writer
 
-_SPARE_FILES = 24  # Beyond what the table's bytes need. Each run that adds images leaves a few.
+SPARE_FILES = 24  # Beyond what the table's bytes need. Each run that adds images leaves a few.
 _BYTES_PER_FILE = 64 * 2**20
 _HISTORY = 2000  # Commits.
 _HOURS = {"hour": 1, "day": 24, "week": 168}
@@ -26,7 +26,7 @@ def tidy(writer: Writer, wrote: bool, progress: Progress) -> list[str]:
     """Returns the problems that it met."""
     table = writer.table
     detail = table.index_detail()
-    if wrote and detail["numFiles"] > _SPARE_FILES + detail["sizeInBytes"] / _BYTES_PER_FILE:
+    if wrote and detail["numFiles"] > SPARE_FILES + detail["sizeInBytes"] / _BYTES_PER_FILE:
         progress("Compacting the table")
         writer.execute(f"OPTIMIZE {table.location.sql}")
     if not vacuum_is_due(

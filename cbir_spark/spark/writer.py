@@ -39,7 +39,7 @@ class Writer:
     def merge(self, source: DataFrame, clauses: str, within: PathRange | None = None) -> None:
         # The run's name in the condition puts it in Delta's history. The way meant for that is a
         # session setting, which serverless compute refuses.
-        condition = f"t.path = s.path AND {literal(self.run)} IS NOT NULL"
+        condition = f"t.path = s.path AND s.path <> {literal(self.run)}"
         if within:  # Lets Delta pass over most of the table's files.
             condition += f" AND t.path >= {literal(within[0])} AND t.path <= {literal(within[1])}"
         with temporary_view(source) as view:

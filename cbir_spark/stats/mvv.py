@@ -8,6 +8,7 @@ from cbir_spark.arrays import Floats, Integers
 
 _RIDGE = 1e-3  # Of a standardised feature's variance: keeps a scatter matrix invertible.
 _STARTS = 20
+_TAKEN_BACK = 1.3  # Times the core's usual distance. Half of a few points is too many to waste.
 _STEPS = 12  # A concentration step need not lower Tr(C²), so it may never settle.
 
 
@@ -39,7 +40,7 @@ def mvv_subset(
     points: Floats, size: int, prior: Floats | None = None, prior_size: float = 0
 ) -> Integers:
     """The positions of the `size` points whose covariance C has the least Tr(C²) found."""
-    standard = (points - np.median(points, axis=0)) / _spread(points)
+    standard: Floats = (points - np.median(points, axis=0)) / _spread(points)
     if prior is not None:
         # Measured against the prior, so that the few points need not supply their own scale.
         standard = Ellipsoid(np.median(points, axis=0), prior).whiten(points)
@@ -61,7 +62,7 @@ def mvv_subset(
             previous, subset = subset, _nearest(fit.distances(standard), size)
             if np.array_equal(previous, subset):
                 break
-    return best
+    return np.asarray(best)
 
 
 def mvv(points: Floats) -> Ellipsoid:
@@ -77,10 +78,14 @@ def mvv(points: Floats) -> Ellipsoid:
 
 def shrunk_mvv(points: Floats, prior: Floats, prior_size: float) -> Ellipsoid:
     """MVV for a few points: h = ⌊n/2⌋ + 1, shrinkage, then one step that takes back the sound."""
-    subset = mvv_subset(points, len(points) // 2 + 1, prior, prior_size)
-    distances = classical(points[subset], prior, prior_size).distances(points)
-    # Half of the points is too few to waste: keep those not far beyond the core's edge.
-    return classical(points[distances <= 1.25 * distances[subset].max()], prior, prior_size)
+    # Whitening would amplify the faint directions, in which right and wrong points look alike.
+    scales = np.diag(np.diag(prior))
+    core = mvv_subset(points, len(points) // 2 + 1, scales, prior_size)
+    distances = Ellipsoid(points[core].mean(axis=0), scales).distances(points)
+    # A point is nearer to a mean that it is part of. Allowing for that gives outsiders a fair bar.
+    usual = np.median(distances[core]) * np.sqrt((len(core) + 1) / (len(core) - 1))
+    sound = np.union1d(core, np.flatnonzero(distances <= _TAKEN_BACK * usual))
+    return classical(points[sound], prior, prior_size)
 
 
 def _nearest(distances: Floats, size: int) -> Integers:

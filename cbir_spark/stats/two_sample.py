@@ -69,4 +69,5 @@ def welch_p_value(first: Summary, second: Summary) -> Floats:
 def welch_z_score(first: Summary, second: Summary) -> Floats:
     """The normal deviate with about the same p-value. Unlike p, it never underflows."""
     degrees = welch_degrees(first, second)
-    return np.sqrt((degrees - 0.5) * np.log1p(welch_t_squared(first, second) / degrees))
+    growth = np.log1p(welch_t_squared(first, second) / degrees)
+    return np.asarray(np.sqrt((degrees - 0.5) * growth))

@@ -7,7 +7,9 @@ import numpy as np
 
 from cbir_spark.arrays import Floats
 from cbir_spark.imaging import thumbnail
+from cbir_spark.imaging.borders import SMALL_OBJECT
 from cbir_spark.imaging.decode import SIDE
+from cbir_spark.imaging.filters import one_thread
 from cbir_spark.matching.copies import aligning, verdict, windows
 from cbir_spark.matching.copies.evidence import Evidence, Shape, identical
 
@@ -33,6 +35,7 @@ _GREY_BELOW = 1.5  # Mean chroma, in 8-bit levels.
 _CHROMA_CELLS = 16
 
 
+@one_thread()
 def confirm(first: Record, second: Record) -> Evidence | None:
     """The evidence that one is an edited copy of the other, or None."""
     if first["content_hash"] == second["content_hash"]:
@@ -84,6 +87,11 @@ class _Side:
         return cls(values[0], values[1:] - 128, shape, record["flatness"])
 
     @property
+    def is_small_object(self) -> bool:
+        width, height = self.shape.content_size
+        return width * height < SMALL_OBJECT * self.shape.width * self.shape.height
+
+    @property
     def grey(self) -> bool:
         return bool(np.abs(self.chroma).mean() < _GREY_BELOW)
 
@@ -106,7 +114,7 @@ def _judge(inner: _Side, outer: _Side, alignment: Floats) -> Evidence | None:
         alignment=outer.shape.from_content @ alignment @ np.linalg.inv(inner.shape.from_content),
         shapes=(inner.shape, outer.shape),
         grey=(inner.grey, outer.grey),
-        overlay=(agreement.inner_overlay, agreement.outer_overlay),
+        added=agreement.added,
         contrast=agreement.gain,
     )
     if evidence.stretch > _MOST_STRETCH or evidence.shear > _MOST_SHEAR:
@@ -117,7 +125,7 @@ def _judge(inner: _Side, outer: _Side, alignment: Floats) -> Evidence | None:
 
 
 def _standard(*sides: _Side) -> verdict.Standard:
-    if all(side.flatness >= verdict.DRAWN_FROM for side in sides):
+    if all(side.flatness >= verdict.DRAWN_FROM or side.is_small_object for side in sides):
         return verdict.DRAWING
     if all(side.grey and side.luminance.mean() > verdict.PAPER for side in sides):
         return verdict.PAGE

@@ -7,7 +7,7 @@ import numpy as np
 from cbir_spark.arrays import Floats
 
 _NOTICEABLE = 0.04  # A smaller share of area or change of size is within the alignment's error.
-_MARKED_FROM = 0.01
+_MARKED_FROM = 0.012
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Evidence:
     alignment: Floats  # Affine, from the first picture's pixels to the second's.
     shapes: tuple[Shape, Shape]
     grey: tuple[bool, bool] = (False, False)
-    overlay: tuple[float, float] = (0, 0)  # The share of the area where only this one has detail.
+    added: float = 0  # The share of the area where the second has extra detail. May be negative.
     contrast: float = 1  # The second picture's over the first's.
     same_bytes: bool = False
 
@@ -47,7 +47,7 @@ class Evidence:
             np.linalg.inv(self.alignment),
             self.shapes[::-1],
             self.grey[::-1],
-            self.overlay[::-1],
+            -self.added,
             1 / self.contrast,
             self.same_bytes,
         )
@@ -77,7 +77,7 @@ class Evidence:
 
     @property
     def shear(self) -> float:
-        """How far right angles are from staying so. Tilting and stretching once keeps them one way."""
+        """How far right angles are bent. One tilt and one stretch keep them, seen from one side."""
         linear = self.alignment[:2, :2]
         products = (linear.T @ linear, linear @ linear.T)
         return float(min(abs(gram[0, 1]) / np.sqrt(gram[0, 0] * gram[1, 1]) for gram in products))
@@ -109,7 +109,7 @@ class Evidence:
     @property
     def marked(self) -> bool:
         """Whether the second picture has a caption or logo that the first lacks."""
-        return self.overlay[1] - self.overlay[0] >= _MARKED_FROM
+        return self.added >= _MARKED_FROM
 
     def differences(self, first_name: str = "query") -> str:
         """In a few words, how the second picture differs from the first."""

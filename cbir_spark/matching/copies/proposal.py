@@ -64,7 +64,7 @@ def leading(query: Integers, distance: Floats, wanted: int) -> Integers:
 def _nearest_of_few(
     left: Floats, right: Floats, wanted: int, first: int
 ) -> tuple[Integers, Integers]:
-    """A few more than the nearest. Keeps only minima over runs of targets, then reopens the best."""
+    """A few more than the nearest. Keeps the minimum of each run of targets, then reopens some."""
     run = 32
     minima = np.full((len(left), -(-len(right) // run)), np.inf, np.float32)
     for start in range(0, len(right), _BLOCK):

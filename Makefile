@@ -1,0 +1,59 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/seaweedfs/bin:$(PATH)
+
+.PHONY: setup demo dist test test-quick test-s3 test-browser test-floor lint
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: name it with PYTHON=...")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[spark,heic,demo,test]'
+	touch $@
+
+demo: setup
+	$(BIN)/cbir demo
+
+# The wheel, and the same bytes under the name that spark-submit --py-files wants.
+dist: setup
+	rm -rf dist
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+	cp dist/*.whl dist/cbir_spark.zip
+
+test: setup
+	$(BIN)/pytest tests/unit tests/spark tests/deployment
+
+# No Spark.
+test-quick: setup
+	$(BIN)/pytest tests/unit
+
+# Needs SeaweedFS, which micromamba installs if `weed` is not on the PATH.
+test-s3: setup
+	command -v weed || micromamba create --yes --quiet --prefix $(CURDIR)/.tools/seaweedfs -c conda-forge seaweedfs=4.18
+	$(BIN)/pytest tests/s3
+
+# Needs chromium on the PATH.
+test-browser: setup
+	$(BIN)/pytest tests/browser
+
+# The tests without Spark, on the built wheel, among the libraries of Databricks 17.3.
+test-floor: dist
+	rm -rf .venv-floor
+	$(PYTHON) -m venv .venv-floor
+	.venv-floor/bin/pip install --quiet --no-compile -r tests/databricks-17.3.txt
+	.venv-floor/bin/pip freeze > .venv-floor/before.txt
+	.venv-floor/bin/pip install --quiet --no-compile dist/*.whl
+	.venv-floor/bin/pip freeze > .venv-floor/after.txt
+	@# Fails if the wheel changed a library, or brought Spark.
+	! grep -Fxvf .venv-floor/after.txt .venv-floor/before.txt
+	! grep -iE '^(pyspark|delta.spark)' .venv-floor/after.txt
+	.venv-floor/bin/pip install --quiet --no-compile -c .venv-floor/before.txt pytest hypothesis ir-measures scikit-image
+	.venv-floor/bin/pytest tests/unit
+
+lint: setup
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[lint]'
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,219 @@
+"""Re-indexing under faults, too long for CI. It exits with an error if a table comes out wrong.
+
+    python benchmarks/faults.py DATA [kills] [races] [outage] [latency]
+
+`kills` needs nothing more. The others need SeaweedFS's `weed` on the PATH.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from random import Random
+
+import datasets
+import psutil
+import pyspark
+from figures import print_table
+
+from cbir_spark import ImageIndex
+from cbir_spark.spark.session import start_local
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+import servers
+from tables import expected, stored
+
+SCENARIOS = ("kills", "races", "outage", "latency")
+
+
+def churn(photos, pool, rng):
+    for file in rng.sample(sorted(photos.iterdir()), 20):
+        file.unlink()
+    for _ in range(120):
+        shutil.copy(rng.choice(pool), photos / f"{rng.randrange(600)}.jpg")
+
+
+def kills(pool, scratch, count):
+    """Each round changes the source, kills part of a cluster as it indexes, and runs again."""
+    photos, index, rng = scratch / "photos", scratch / "killed", Random(0)
+    photos.mkdir()
+    for number, file in enumerate(rng.sample(pool, 300)):
+        shutil.copy(file, photos / f"{number}.jpg")
+    submit = [
+        "spark-submit",
+        "--master",
+        "local-cluster[2,1,3072]",
+        "--properties-file",
+        "conf/spark.properties",
+    ]
+    submit += [
+        "--conf=spark.ui.enabled=false",
+        "--conf=spark.sql.shuffle.partitions=2",
+        "jobs/index.py",
+        photos,
+        "--index",
+        index,
+        "--chunk-size",
+        25,
+    ]
+    cluster = {
+        "SPARK_HOME": pyspark.__path__[0],
+        "SPARK_SCALA_VERSION": "2.13",
+        "PYSPARK_PYTHON": sys.executable,
+    }
+    rerun = ImageIndex(start_local({}), index, progress=lambda message: None)
+    landed = []
+    while len(landed) < count:
+        churn(photos, pool, rng)
+        commits = len(list(index.glob("_delta_log/*.json")))
+        with servers.process(submit, scratch / "log", **cluster) as job:
+            servers.wait_until(
+                lambda: "Listing" in (scratch / "log").read_text(), "the run to begin"
+            )
+            time.sleep(rng.uniform(0, 22))
+            if job.poll() is not None:
+                continue
+            executors = [
+                child
+                for child in psutil.Process(job.pid).children()
+                if "ExecutorBackend" in " ".join(child.cmdline())
+            ]
+            if kind := rng.choice(["executor", ""]) if executors else "":
+                rng.choice(executors).kill()
+                job.wait()
+            else:
+                job.send_signal(signal.SIGKILL)
+        made = len(list(index.glob("_delta_log/*.json"))) - commits
+        left = rerun.update(photos)
+        assert stored(index) == expected(photos), f"round {len(landed)}"
+        landed.append([kind or "driver", job.returncode, made, left.added + left.updated])
+        print(*landed[-1], file=sys.stderr)
+    print_table(["Killed", "Exit", "Commits made", "Files left to the next run"], landed)
+    yield f"{count} kills, each followed by a run"
+
+
+def cbir_index(source, location, *options):
+    return servers.run(
+        ["cbir", "index", source, "--index", location, "--format", "json", *options], check=False
+    )
+
+
+def rows(spark, location):
+    return ImageIndex(spark, location).images().toArrow().sort_by("path")
+
+
+def races(spark, scratch, clean):
+    for location in (str(scratch / "raced"), "s3://bucket/raced"):
+        with ThreadPoolExecutor() as pool:
+            runs = list(
+                pool.map(
+                    lambda _, place=location: cbir_index(
+                        "s3://bucket/photos/0", place, "--chunk-size", "250"
+                    ),
+                    range(2),
+                )
+            )
+        assert sorted(run.returncode for run in runs) in ([0, 0], [0, 1]), runs
+        assert all(run.returncode == 0 or "Another run" in run.stderr for run in runs), runs
+        assert rows(spark, location) == clean
+        yield f"Two runs at once on {'S3' if '://' in location else 'a folder'}"
+
+
+def outage(spark, s3, scratch, clean):
+    command = [
+        "cbir",
+        "index",
+        "s3://bucket/photos/0",
+        "--index",
+        "s3://bucket/outage",
+        "--chunk-size",
+        200,
+    ]
+    with servers.process(command, scratch / "log", CBIR_LEASE_SECONDS="20") as job:
+        servers.wait_until(lambda: "committed" in (scratch / "log").read_text(), "a commit")
+        time.sleep(0.7)
+        s3.gate.is_open = False
+        assert job.wait(600) == 1
+    print((scratch / "log").read_text(), file=sys.stderr)
+    s3.gate.is_open = True
+    time.sleep(22)
+    summary = json.loads(cbir_index("s3://bucket/photos/0", "s3://bucket/outage").stdout)
+    assert min(summary["added"], summary["unchanged"]) >= 200
+    assert rows(spark, "s3://bucket/outage") == clean
+    yield "S3 gone mid-run, then a run"
+
+
+def latency(spark, s3, scratch):
+    """On a running Spark, so that its start does not hide the difference."""
+    figures = []
+    for title, folder in (("a folder", scratch), ("S3", "s3://bucket")):
+        seconds = []
+        for s3.gate.delay in (0, 0.05):
+            started = time.perf_counter()
+            added = (
+                ImageIndex(spark, f"{folder}/delay-{s3.gate.delay}")
+                .update("s3://bucket/photos")
+                .added
+            )
+            seconds.append(time.perf_counter() - started)
+        figures.append(
+            [
+                f"{added:,} images, table on {title}",
+                *(f"{one:.0f} s" for one in seconds),
+                f"{seconds[0] / seconds[1]:.0%}",
+            ]
+        )
+    print_table(["Indexing from S3", "No delay", "50 ms a request", "Speed"], figures)
+
+
+def on_s3(pool, scratch, wanted, stack):
+    (scratch / "s3").mkdir()
+    s3 = stack.enter_context(servers.s3_server(scratch / "s3"))
+    os.environ.update(s3.variables)
+    uploads = [
+        (f"photos/{lap}/{file.name}", file)
+        for lap in range(20 if "latency" in wanted else 1)
+        for file in pool
+    ]
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda upload: s3.put(upload[0], upload[1].read_bytes()), uploads))
+    spark = start_local({}, s3=True)
+    ImageIndex(spark, "s3://bucket/clean").update("s3://bucket/photos/0")
+    clean = rows(spark, "s3://bucket/clean")
+    if "latency" in wanted:
+        latency(spark, s3, scratch)
+        s3.gate.delay = 0
+    if "races" in wanted:
+        yield from races(spark, scratch, clean)
+    if "outage" in wanted:
+        yield from outage(spark, s3, scratch, clean)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("scenarios", nargs="+", choices=SCENARIOS)
+    parser.add_argument("--kills", type=int, default=20)
+    args = parser.parse_args()
+    if "kills" in args.scenarios and len(args.scenarios) > 1:
+        parser.error("run `kills` alone: the others need a JVM with S3's JARs")
+    pool = datasets.files(args.data / "corel1k")
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        scratch = Path(folder).resolve()
+        passed = (
+            kills(pool, scratch, args.kills)
+            if "kills" in args.scenarios
+            else on_s3(pool, scratch, args.scenarios, stack)
+        )
+        print_table(["Fault", "Table"], [[title, "equals a clean build"] for title in passed])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""Ranking quality of every method and peer, the alpha guarantee, and invariance.
+
+python benchmarks/ranking.py DATA
+"""
+
+import argparse
+import tempfile
+from multiprocessing import Pool
+from pathlib import Path
+
+import datasets
+import numpy as np
+import peers
+from figures import print_table
+from PIL import Image, ImageOps
+from scipy.spatial.distance import cdist
+
+from cbir_spark import ImageIndex
+from cbir_spark.arrays import concatenate, take
+from cbir_spark.evaluation.measures import average_precisions
+from cbir_spark.matching.calibration import USUAL_SHARES
+from cbir_spark.matching.registry import METHODS
+from cbir_spark.spark.session import start_local
+from cbir_spark.stats.significance import paired_test, unpaired_test
+
+CONFIGURATIONS = {"regions": {}, "regions, expanded": {"expand": True}} | {
+    name: {"method": name} for name in list(METHODS)[1:]
+}
+ALPHAS = (0.001, 0.01, 0.05)
+CHANGES = {
+    "Turned 90°": lambda image: image.transpose(Image.Transpose.ROTATE_90),
+    "Turned 180°": lambda image: image.transpose(Image.Transpose.ROTATE_180),
+    "Mirrored": ImageOps.mirror,
+    "Scaled to 50%": lambda image: ImageOps.scale(image, 0.5),
+    "Scaled to 200%": lambda image: ImageOps.scale(image, 2),
+}
+
+
+def peer_scores(paths):
+    with Pool() as pool:
+        histograms, hashes = pool.map(peers.hsv_histogram, paths), pool.map(peers.phash, paths)
+    labels, itself = datasets.labels(paths), np.eye(len(paths), dtype=bool)
+    matrices = {
+        "HSV histogram": cdist(histograms, histograms),
+        "pHash": peers.hamming(hashes, hashes),
+    }
+    relevant = (labels[:, None] == labels) & ~itself
+    return {
+        name: average_precisions(np.where(itself, np.inf, matrix), relevant)
+        for name, matrix in matrices.items()
+    }
+
+
+def against_default(scores, default):
+    if scores is default:
+        return f"**{scores.mean():.3f}**"
+    q, t = (test(scores, default).statistic for test in (unpaired_test, paired_test))
+    return f"{scores.mean():.3f} ({q:+.1f}, {t:+.1f})"
+
+
+def found_first(index, paths, change, folder):
+    for number, path in enumerate(paths):
+        change(Image.open(path)).save(folder / f"{number:04}.jpg", quality=85)
+    hits = index.searcher().search(folder, top=1)
+    return float(np.mean([hit.path == str(path) for hit, path in zip(hits, paths, strict=True)]))
+
+
+def usual_distances(paths):
+    """Between photos of different labels, for each Method's `usual_distances`."""
+    rows = concatenate([datasets.described(some[::2]) for some in paths])
+    labels = datasets.labels([path for some in paths for path in some[::2]])
+    for name, kind in METHODS.items():
+        if name != "classic":
+            method = kind()
+            method.fit(take(rows, slice(0)))  # As in an index too small to learn from.
+            distances = method.all_pairs(method.prepare(rows))[labels[:, None] != labels]
+            yield name, *map(float, np.quantile(distances, USUAL_SHARES))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    data = parser.parse_args().data.resolve()
+    paths = {name: sorted(datasets.files(data / name), key=str) for name in datasets.SETS}
+    print_table(
+        ["Usual distances", *map(str, USUAL_SHARES)],
+        usual_distances([paths[name] for name in datasets.SETS[:3]]),
+    )
+    scores = {name: peer_scores(paths[name]) for name in paths}
+
+    spark, by_alpha, textured = start_local({}), {}, []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in paths:
+            index = ImageIndex(spark, Path(scratch, name), progress=lambda message: None)
+            index.update(data / name, features=["correlogram"])
+            textured.append(index.images().where("textured").count() / len(paths[name]))
+            for title, configuration in CONFIGURATIONS.items():
+                evaluation = index.evaluate(**configuration)
+                scores[name][title] = evaluation.per_query["mAP"].to_numpy()
+                by_alpha[name, title] = evaluation.by_alpha
+        print_table(
+            ["mAP (q, paired t)", *paths],
+            (
+                [title, *(against_default(one[title], one["regions"]) for one in scores.values())]
+                for title in [*CONFIGURATIONS, "HSV histogram", "pHash"]
+            ),
+        )
+        for title in ("regions", "classic"):
+            cell = "{0[false_match_rate]:.4f} ({0[results]:.2f})".format
+            rows = (
+                [f"{alpha}", *(cell(by_alpha[name, title].loc[alpha]) for name in paths)]
+                for alpha in ALPHAS
+            )
+            print_table([f"Alpha, {title}", *paths], rows)
+        print_table(["Share", *paths], [["Textured", *textured]])
+        corel, queries = ImageIndex(spark, Path(scratch, "corel1k")), Path(scratch, "queries")
+        queries.mkdir()
+        print_table(
+            list(CHANGES),
+            [
+                [
+                    found_first(corel, paths["corel1k"], change, queries)
+                    for change in CHANGES.values()
+                ]
+            ],
+        )
+
+
+if __name__ == "__main__":
+    main()

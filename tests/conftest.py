@@ -1,0 +1,22 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from cbir_spark.cli.demo import write_collection
+
+# Nothing that a test starts may reach past this machine, or use a developer's own account.
+for name in [name for name in os.environ if name.startswith("AWS_") and name != "AWS_CA_BUNDLE"]:
+    del os.environ[name]
+os.environ.update(SPARK_LOCAL_IP="127.0.0.1", AWS_EC2_METADATA_DISABLED="true")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def collection(tmp_path_factory):
+    """The demo's folders: 81 images in `photos`, by subject, and 3 in `queries`. Read only."""
+    folder = tmp_path_factory.mktemp("collection").resolve()
+    write_collection(folder)
+    return folder

@@ -1,0 +1,108 @@
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from databricks.bundles.jobs import Job
+from servers import ROOT, connect_server, run
+
+from cbir_spark.matching import profile
+
+INDEX = "default.photo_index"
+
+
+@pytest.fixture(scope="module")
+def remote(tmp_path_factory):
+    with connect_server(tmp_path_factory.mktemp("connect")) as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def serverless(remote):
+    def cells(notebook, check=True, **widgets):
+        values = json.dumps({name: str(value) for name, value in widgets.items()})
+        done = run(
+            [sys.executable, Path(__file__).with_name("serverless.py"), remote, values, notebook],
+            check=check,
+        )
+        return (
+            [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+            if check
+            else done
+        )
+
+    return cells
+
+
+@pytest.fixture(scope="module")
+def quick_start(serverless, collection):
+    """What the quick start shows. It also builds the index that the other tests read."""
+    return serverless(
+        "notebooks/quick_start.py",
+        source=collection / "photos",
+        index=INDEX,
+        query=collection / "queries/cat.jpg",
+    )
+
+
+@pytest.fixture(scope="module")
+def bundled_job():
+    bundle = yaml.safe_load((ROOT / "conf/databricks.yml").read_text())
+    assert set(re.findall(r"\$\{var\.(\w+)}", str(bundle))) == set(bundle["variables"])
+    return bundle["resources"]["jobs"]["reindex"]
+
+
+def test_the_quick_start_indexes_searches_and_explains(quick_start):
+    summary, hits, _, explanation, resident, _ = quick_start
+    assert "added=81" in summary["text"]
+    assert "photos/cat/" in hits["text"]
+    assert min(hits["images"], explanation["images"]) > 2
+    assert resident["images"] == 13
+
+
+def test_the_duplicates_notebook_keeps_fewer_than_all(serverless, quick_start):
+    groups, kept, outliers = serverless(
+        "notebooks/clean_duplicates.py", index=INDEX, output="default.kept"
+    )
+    keep, spare = map(int, re.findall(r"\d+", kept["text"]))
+    assert (keep + spare, outliers["images"]) == (81, 12)
+    assert groups["images"] > spare >= 9
+
+
+def test_the_tuning_notebook_writes_a_profile(serverless, quick_start, tmp_path):
+    shown = serverless("notebooks/evaluate_and_tune.py", index=INDEX, profile=tmp_path / "p.json")
+    assert [cell["type"] for cell in shown] == ["DataFrame", "Figure", "DataFrame", "DataFrame"]
+    assert profile.load(tmp_path / "p.json")
+
+
+def test_the_client_does_refuse(serverless, tmp_path):
+    (tmp_path / "caches.py").write_text("spark.range(1).cache()")
+    assert "NotOnServerless" in serverless(tmp_path / "caches.py", check=False).stderr
+
+
+def test_the_bundles_job_is_valid(bundled_job):
+    job = Job.from_dict(bundled_job)
+    assert job.max_concurrent_runs == 1
+    assert job.schedule and job.email_notifications.on_failure and job.tasks[0].max_retries
+
+
+def test_the_bundles_task_runs_and_ends_without_an_exit(
+    bundled_job, serverless, quick_start, collection, tmp_path
+):
+    task = bundled_job["tasks"][0]["python_wheel_task"]
+    values = {"${var.source}": str(collection / "queries"), "${var.index}": "default.nightly"}
+    (tmp_path / "task.py").write_text(
+        "import sys\nfrom importlib.metadata import distribution\n"
+        "sys.argv[1:] = "
+        f"{[values.get(word, word) for word in task['parameters']] + ['--read-with-spark']}\n"
+        f"distribution({task['package_name']!r}).entry_points[{task['entry_point']!r}].load()()\n"
+        "spark.table('default.nightly').count()"
+    )
+    assert serverless(tmp_path / "task.py")[-1]["text"] == "3"
+
+
+def test_the_command_line_reaches_a_connect_server(remote, quick_start, collection):
+    command = ["cbir", "query", collection / "photos/cat/tilted.jpg", "--index", INDEX, "--copies"]
+    assert "cat/original.jpg" in run(command, SPARK_REMOTE=remote).stdout

@@ -1,0 +1,22 @@
+import pytest
+from servers import s3_server
+
+from cbir_spark.spark.session import start_local
+
+
+@pytest.fixture(scope="package")
+def s3(tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3")) as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.variables.items():
+            patch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture(scope="package")
+def spark(s3):
+    """It needs a JVM of its own, with S3's JARs: run these tests apart from the others."""
+    session = start_local(
+        {"spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1"}, s3=True
+    )
+    yield session
+    session.stop()

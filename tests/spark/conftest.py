@@ -1,0 +1,48 @@
+import pytest
+from pictures import blobs, save
+
+from cbir_spark import ImageIndex
+from cbir_spark.spark.session import start_local
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    session = start_local(
+        {
+            "spark.master": "local[2]",
+            "spark.sql.shuffle.partitions": "2",  # The tables are tiny.
+            "spark.databricks.delta.snapshotPartitions": "1",
+            "spark.sql.codegen.wholeStage": "false",  # Compiling takes longer than running.
+            "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1",
+            "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        }
+    )
+    yield session
+    session.stop()
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """Ten small images."""
+    for number in range(10):
+        save(blobs(number), tmp_path / "photos" / f"{number}.jpg")
+    return tmp_path / "photos"
+
+
+@pytest.fixture
+def location(tmp_path):
+    return tmp_path / "index"
+
+
+@pytest.fixture
+def index(spark, location):
+    return ImageIndex(spark, location)
+
+
+@pytest.fixture(scope="session")
+def built(spark, collection, tmp_path_factory):
+    """The demo's collection in several table files, and where that is. Read only."""
+    folder = tmp_path_factory.mktemp("built") / "the index #1"
+    index = ImageIndex(spark, folder)
+    index.update(collection / "photos", features=["correlogram"], chunk_size=50)
+    return index, folder

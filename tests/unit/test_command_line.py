@@ -1,0 +1,128 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pandas as pd
+import pytest
+from pictures import blobs, photo, save, window
+from tables import rows_of, write_index
+
+from cbir_spark.cli import main
+from cbir_spark.cli.printing import Format, print_rows
+
+
+@pytest.fixture
+def cbir(capsys):
+    def run(*arguments):
+        main([str(argument) for argument in arguments])  # Success raises no SystemExit.
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_the_three_formats_hold_the_same_results(cbir, collection, location):
+    command = ("query", collection / "queries/cat.jpg", "--index", location, "--top", 3, "--format")
+    lines = [json.loads(line) for line in cbir(*command, "json").splitlines()]
+    assert [line["rank"] for line in lines] == [1, 2, 3]
+    assert [row["path"] for row in csv.DictReader(io.StringIO(cbir(*command, "csv")))] == [
+        line["path"] for line in lines
+    ]
+    assert all(line["path"] in cbir(*command, "table") for line in lines)
+
+
+def test_a_local_query_loads_no_spark(collection, location, tmp_path):
+    script = "import sys, cbir_spark.cli as c; c.main(); assert 'pyspark' not in sys.modules"
+    command = [sys.executable, "-c", script, "query", collection / "queries", "--index", location]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("index missing --index new", "does not exist"),
+        ("query good.jpg --index missing", "no index at"),
+        ("status --index missing", "no index at"),
+        ("query missing.jpg --index INDEX", "does not exist"),
+        ("query bad.jpg --index INDEX --engine spark", "HTML"),
+        ("query good.jpg --index INDEX --alpha 5", "between 0 and 1"),
+        ("query good.jpg --index INDEX --alpha -0.1", "between 0 and 1"),
+        ("query good.jpg --index INDEX --html good.jpg", "wrong ending"),
+        ("query good.jpg --index INDEX --version 99", "does not exist"),
+        ("query good.jpg --index INDEX --engine local --where width>1", "need Spark"),
+        ("query good.jpg --index INDEX --profile bad.jpg", "not a profile"),
+        ("evaluate --index INDEX --labels missing.csv", "Cannot read the labels"),
+        ("compare regions magic --index INDEX", "no method"),
+        ("explain good.jpg bad.jpg", "HTML"),
+        ("demo --folder .", "other files"),
+        (
+            "index good.jpg --index new",
+            "Java 17 or 21" if find_spec("pyspark") else "cbir-spark[spark]",
+        ),
+    ],
+)
+def test_a_mistake_gets_one_line_and_a_failing_exit(
+    arguments, message, location, tmp_path, monkeypatch
+):
+    save(blobs(1), tmp_path / "good.jpg")
+    (tmp_path / "bad.jpg").write_text("<html>")
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    command = [
+        sys.executable,
+        "-m",
+        "cbir_spark",
+        *arguments.replace("INDEX", str(location)).split(),
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    (line,) = done.stderr.splitlines()
+    assert message in line
+    assert (done.returncode, done.stdout) == (1, "")
+    assert not (tmp_path / "new").exists()
+
+
+def test_names_stay_text_in_a_spreadsheet_and_on_a_terminal(capsys):
+    rows = pd.DataFrame({"path": ["=1+1", "@x", "a\x1b[2Jb"], "t": [-1.5, 2, 3]})
+    print_rows(rows, Format.CSV)
+    assert capsys.readouterr().out.splitlines()[1:3] == ["'=1+1,-1.5", "'@x,2.0"]
+    print_rows(rows, Format.TABLE)
+    assert "a\\x1b[2Jb" in capsys.readouterr().out
+
+
+def test_a_gallery_is_self_contained_and_escapes_names(cbir, tmp_path):
+    image = save(blobs(1), tmp_path / "photos" / '<script>"x.jpg')
+    cbir(
+        "query",
+        image,
+        "--index",
+        write_index(tmp_path / "index", rows_of(image)),
+        "--html",
+        tmp_path / "g.html",
+    )
+    page = (tmp_path / "g.html").read_text()
+    assert "<script>" not in page
+    assert page.count('src="data:image/jpeg') == page.count("src=") == 2
+
+
+def test_a_notebook_gallery_stays_well_under_ten_megabytes(searcher, collection):
+    hits = searcher.search(collection / "photos", top=81)
+    assert len(hits) == 81 * 81
+    assert len(hits._repr_html_()) < 5e6
+    assert "of 6,561 images" in hits._repr_html_()
+
+
+def test_explain_gives_tests_a_sentence_and_the_alignment(cbir, tmp_path):
+    whole, other = (
+        save(photo("coffee"), tmp_path / "a.jpg"),
+        save(photo("rocket"), tmp_path / "c.jpg"),
+    )
+    part = save(window(photo("coffee"), 0.25, 0, 1, 1), tmp_path / "b.jpg")
+    found = json.loads(
+        cbir("explain", whole, part, "--format", "json", "--html", tmp_path / "e.html")
+    )
+    assert found["copy"]["alignment"][0][2] == pytest.approx(-100, abs=2)
+    assert found["sentence"].startswith("Both have much red")
+    assert {"region", "channel", "f_ratio", "welch_t"} < found["tests"][0].keys()
+    assert "<polygon" in (tmp_path / "e.html").read_text()
+    assert "Neither is a copy" in cbir("explain", whole, other)

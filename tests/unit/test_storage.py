@@ -1,0 +1,160 @@
+import os
+from pathlib import Path
+
+import pytest
+from pictures import blobs, encoded, save
+from tables import expected
+
+from cbir_spark import CbirError
+from cbir_spark.errors import IndexBusyError
+from cbir_spark.spark.upkeep import vacuum_is_due
+from cbir_spark.storage import listing, paths, reading, records
+from cbir_spark.storage.filesystems import Storage
+from cbir_spark.storage.lease import lock_folder
+from cbir_spark.storage.location import Location
+
+
+def listed(*sources, leave_out=None):
+    return sorted(
+        path
+        for path, _, _ in listing.list_files(
+            [paths.canonical(source) for source in sources], Storage(), leave_out
+        ).files
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "canonical"),
+    [
+        ("s3a://bucket/a b/", "s3://bucket/a b"),
+        ("s3://bucket/at:10@x#%20?", "s3://bucket/at:10@x#%20?"),
+        ("dbfs:/Volumes/main/p", "/Volumes/main/p"),
+        ("file:/nowhere/a", "/nowhere/a"),
+        ("file:///nowhere/a%20b/", "/nowhere/a b"),
+        ("abfss://box@account.example/p", "abfss://box@account.example/p"),
+        ("hdfs://node:8020/a@b", "hdfs://node:8020/a@b"),
+    ],
+)
+def test_a_path_has_one_spelling(given, canonical):
+    assert paths.canonical(given) == canonical
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "s3://KEY:hunter2@bucket/p",
+        "s3a://KEY:hun/ter2@bucket",
+        "abfss://box@a.example/p?sv=1&sig=hunter2",
+    ],
+)
+def test_credentials_in_a_uri_are_refused_unseen(uri):
+    with pytest.raises(CbirError) as raised:
+        paths.canonical(uri)
+    assert "ter2" not in str(raised.value)
+
+
+def test_settings_do_not_show_their_secrets():
+    assert "hunter2" not in repr(Storage(secret_key="hunter2", session_token="hunter2"))
+
+
+def test_sparks_s3_settings_come_before_the_environments(monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "from-environment")
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "belongs-to-the-other-key")
+    storage = Storage.configured(
+        {"access.key": "a", "secret.key": "b", "endpoint": "127.0.0.1:9"}.get
+    )
+    assert storage == Storage("https://127.0.0.1:9", None, "a", "b", None)
+
+
+def test_a_location_is_a_table_name_or_a_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old.index").mkdir()
+    assert Location.parse("main.my-photos.`a.b`").sql == "`main`.`my-photos`.`a.b`"
+    assert Location.parse("/a`b").sql == "delta.`file:/a``b`"
+    assert not any(
+        Location.parse(text).in_catalog
+        for text in ("index", "./a.b", "old.index", "x.delta", Path("a.b"))
+    )
+
+
+def test_each_file_is_listed_once(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = [str(save(blobs(1), tmp_path / name)) for name in ("photos/a.jpg", "photos/sub/b.jpg")]
+    save(blobs(2), tmp_path / "elsewhere/c.jpg")
+    save(blobs(3), tmp_path / "photos/index/part.jpg")
+    for link, target in {
+        "sub/loop": "..",
+        "up": "..",
+        "alias.jpg": "a.jpg",
+        "far": "../elsewhere",
+        "far2": "../elsewhere",
+        "self": "self",
+    }.items():
+        (tmp_path / "photos" / link).symlink_to(target)
+    os.mkfifo(tmp_path / "photos/pipe.jpg")
+    sources = ("photos", "photos/", "./photos/sub", (tmp_path / "photos").as_uri())
+    assert listed(*sources, leave_out=str(tmp_path / "photos/index")) == sorted(
+        [*files, str(tmp_path / "photos/far/c.jpg")]
+    )
+
+
+def test_the_bytes_decide_what_is_an_image(tmp_path):
+    (tmp_path / "png.jpg").write_bytes(encoded(blobs(1), "PNG"))
+    (tmp_path / "bare").write_bytes(encoded(blobs(2)))
+    assert [row["format"] for row in expected(tmp_path).values()] == ["JPEG", "PNG"]
+
+
+def test_huge_files_are_judged_by_their_first_bytes(tmp_path):
+    for name, head in {"film.mp4": b"\0\0\0\x18ftypmp42", "scan.jpg": encoded(blobs(1))}.items():
+        (tmp_path / name).write_bytes(head)
+        os.truncate(tmp_path / name, 200 * 2**30)  # Sparse: reading it whole could not succeed.
+    film, scan = expected(tmp_path).values()
+    assert film["status"] == "skipped"
+    assert (scan["status"], scan["reason"]) == ("failed", "the file is over the limit of 256 MiB")
+    for file in tmp_path.iterdir():
+        file.unlink()
+
+
+def test_a_name_that_is_not_utf8_fails_with_a_reason(tmp_path):
+    try:
+        save(blobs(1), tmp_path / os.fsdecode(b"caf\xe9.jpg"))
+    except OSError:
+        pytest.skip("this file system refuses such names")
+    assert [row["reason"] for row in expected(tmp_path).values()] == [
+        "the file's name is not UTF-8: rename it"
+    ]
+
+
+def test_a_file_deleted_after_listing_does_not_stop_the_others(tmp_path):
+    files = [(str(tmp_path / "gone.jpg"), 1, 0), (str(save(blobs(1), tmp_path / "here.jpg")), 1, 0)]
+    rows = [
+        row
+        for batch in records.to_batches(reading.fetch_all(files, Storage()))
+        for row in batch.to_pylist()
+    ]
+    assert [(row["reason"], row["retry"]) for row in rows] == [
+        (None, False),
+        (records.VANISHED, True),
+    ]
+
+
+def test_a_folder_has_one_writer_at_a_time(tmp_path):
+    with lock_folder(str(tmp_path)), pytest.raises(IndexBusyError), lock_folder(str(tmp_path)):
+        pass
+    with lock_folder(str(tmp_path)):
+        assert not list(tmp_path.iterdir())
+
+
+def test_a_vacuum_is_due_once_for_each_removal_that_leaves_the_retention():
+    def commit(hour, operation="MERGE", removed=1):
+        return {
+            "time": hour * 3_600_000,
+            "operation": operation,
+            "operationMetrics": {"numTargetFilesRemoved": removed},
+        }
+
+    assert not vacuum_is_due([commit(10)], 24, 33 * 3600)
+    assert vacuum_is_due([commit(10)], 24, 35 * 3600)
+    assert not vacuum_is_due([commit(10, removed=0)], 24, 35 * 3600)
+    assert not vacuum_is_due([commit(35, "VACUUM END", 0), commit(10)], 24, 99 * 3600)
+    assert vacuum_is_due([commit(35, "VACUUM END", 0), commit(20)], 24, 99 * 3600)
