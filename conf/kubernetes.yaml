@@ -24,8 +24,7 @@ spec:
               command: [/opt/spark/bin/spark-submit]
               args:
                 - --master=k8s://https://kubernetes.default.svc
-                - --properties-file=conf/spark.properties
-                - --extra-properties-file=conf/s3.properties
+                - --properties-file=conf/s3.properties
                 - --conf=spark.jars.ivy=/tmp/ivy
                 - --conf=spark.kubernetes.container.image=$(IMAGE)
                 - --conf=spark.kubernetes.namespace=$(NAMESPACE)

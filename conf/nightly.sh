@@ -11,9 +11,10 @@ MASTER="${MASTER:-local[*]}"
 cd "$(dirname "$0")/.."
 PATH="$PWD/.venv/bin:$PATH"
 case "$INDEX" in
-s3*://*) set -- --extra-properties-file conf/s3.properties "$@" ;;
+s3*://*) PROPERTIES=conf/s3.properties ;;
+*) PROPERTIES=conf/spark.properties ;;
 esac
 
 # --py-files ships the package. The executors' Python needs only its dependencies.
-exec spark-submit --master "$MASTER" --properties-file conf/spark.properties "$@" \
+exec spark-submit --master "$MASTER" --properties-file "$PROPERTIES" "$@" \
     --py-files dist/cbir_spark.zip jobs/index.py "$SOURCE" --index "$INDEX"

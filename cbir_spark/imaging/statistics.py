@@ -37,7 +37,7 @@ _STRUCTURED_FROM = 0.15  # Of the colour variance: Brodatz textures lie below, m
 _TINT = 0.03  # Hue that varies less than this is no colour to speak of.
 _LITTLE_CONTENT = 2.5 / 255  # Luminance that varies less than this around a plane is blank.
 _PRIOR_CELLS = 1.0  # Pulls an almost empty region's statistics toward the whole image's.
-BATCH = 8  # Images whose working arrays fit the processor's cache together.
+BATCH = 4  # Images whose working arrays fit the processor's cache together.
 
 
 def statistics(images: list[Image.Image], optional: Collection[str] = ()) -> Rows:

@@ -169,6 +169,8 @@ def properties(name):
 def test_the_properties_files_agree_with_the_commands_own_session(monkeypatch):
     monkeypatch.delenv("CBIR_JARS", raising=False)
     assert SETTINGS.items() <= properties("spark.properties").items()
+    differing = properties("spark.properties").items() - properties("s3.properties").items()
+    assert dict(differing).keys() == {"spark.jars.packages"}
     for name, s3 in (("spark.properties", False), ("s3.properties", True)):
         assert properties(name)["spark.jars.packages"] == local_settings(s3)["spark.jars.packages"]
 
@@ -177,6 +179,6 @@ def test_the_kubernetes_recipe_names_files_that_exist(clone):
     job = yaml.safe_load((ROOT / "conf/kubernetes.yaml").read_text())["spec"]
     (driver,) = job["jobTemplate"]["spec"]["template"]["spec"]["containers"]
     files = re.findall(r"\b(?:conf|dist|jobs)/[\w.]+", " ".join(driver["args"]))
-    assert len(files) == 4
+    assert len(files) == 3
     assert all((clone / file).is_file() for file in files)
     assert job["concurrencyPolicy"] == "Forbid"

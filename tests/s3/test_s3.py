@@ -55,8 +55,6 @@ def test_spark_submit_takes_s3_settings_from_sparks_own(s3, monkeypatch):
     command = [
         "spark-submit",
         "--properties-file",
-        "conf/spark.properties",
-        "--extra-properties-file",
         "conf/s3.properties",
     ]
     command += [f"--conf=spark.hadoop.fs.s3a.{name}={value}" for name, value in settings.items()]

@@ -26,7 +26,9 @@ def record(image, **options):
 
 
 def captioned(image):
-    ImageDraw.Draw(image).text((30, 200), "example.org", "white", font_size=28)
+    ImageDraw.Draw(image).text(
+        (30, 200), "example.org", font_size=28, stroke_width=2, stroke_fill="black"
+    )
     return image
 
 

@@ -29,6 +29,7 @@ def many():
 def test_pruning_loses_no_result_whatever_the_weights_and_batches(many, query, top, batch, seed):
     weights = np.random.default_rng(seed).exponential(size=len(TERMS)) * np.r_[[30] * 5, [1] * 72]
     method = Regions(dict(zip(TERMS, weights, strict=True)))
+    method.fit(many)
     method.null = NullDistribution.from_quantiles(method.usual_distances)
     prepared = method.prepare(many) | {"path": many["path"]}
     asked = take(prepared, [query])

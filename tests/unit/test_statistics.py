@@ -81,7 +81,7 @@ def test_grey_stays_grey():
 
 def test_textures_are_textured_and_scenes_are_structured():
     assert [of(photo(name))["textured"] for name in ("grass", "gravel", "brick")] == [True] * 3
-    assert [of(photo(name))["textured"] for name in ("astronaut", "coffee", "camera")] == [
+    assert [of(photo(name))["textured"] for name in ("astronaut", "rocket", "camera")] == [
         False
     ] * 3
 

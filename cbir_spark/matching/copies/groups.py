@@ -10,7 +10,7 @@ import pandas as pd
 from cbir_spark.matching.copies.confirmation import Record, confirm
 from cbir_spark.matching.copies.evidence import Evidence
 
-_MARK_PENALTY = 1.5  # A caption's edges are not detail of the picture.
+_MARK_PENALTY = 20  # Per share of the area. A caption's edges are not detail of the picture.
 _LIKE_DETAIL = 0.03  # Saving again changes the measure by about this much, either way.
 
 
@@ -84,9 +84,8 @@ def _best_first(
         amount = (
             details[image] if details else float(records[image]["width"]) * records[image]["height"]
         )
-        worth[image] = amount / (
-            _MARK_PENALTY if any(evidence.marked for evidence in from_others) else 1
-        )
+        added = float(np.median([evidence.added for evidence in from_others]))
+        worth[image] = amount / (1 + _MARK_PENALTY * max(added, 0))
 
     most: dict[tuple[int, bool, bool], float] = defaultdict(float)
     for image in links:
