@@ -19,7 +19,6 @@ from pathlib import Path
 from random import Random
 
 import datasets
-import psutil
 import pyspark
 from figures import print_table
 
@@ -80,11 +79,7 @@ def kills(pool, scratch, count):
             time.sleep(rng.uniform(0, 22))
             if job.poll() is not None:
                 continue
-            executors = [
-                child
-                for child in psutil.Process(job.pid).children()
-                if "ExecutorBackend" in " ".join(child.cmdline())
-            ]
+            executors = servers.descendants(job.pid, "CoarseGrainedExecutorBackend")
             if kind := rng.choice(["executor", ""]) if executors else "":
                 rng.choice(executors).kill()
                 job.wait()

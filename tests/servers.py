@@ -12,6 +12,8 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
 SECRET = "not-a-real-secret-4f1b"
@@ -73,6 +75,15 @@ def process(command, log, cwd=ROOT, **extra):
         with suppress(ProcessLookupError):
             os.killpg(started.pid, signal.SIGKILL)
         started.wait()
+
+
+def descendants(pid, word):
+    """The processes below `pid` whose command line holds `word`."""
+    found = []
+    for child in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [child] if any(word in part for part in child.cmdline()) else []
+    return found
 
 
 @contextmanager

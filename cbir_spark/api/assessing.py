@@ -26,6 +26,7 @@ from cbir_spark.matching.mahalanobis import Mvv, oddness
 from cbir_spark.progress import Progress
 from cbir_spark.spark import frames
 from cbir_spark.spark.table import Table
+from cbir_spark.storage import paths
 from cbir_spark.storage.location import Location
 
 if TYPE_CHECKING:
@@ -77,7 +78,10 @@ def read_labels(view: IndexView, source: Any, progress: Progress) -> Labels:
 def is_csv(source: object) -> bool:
     if not isinstance(source, str | os.PathLike):
         return False
-    return os.fspath(source).lower().endswith((".csv", ".tsv", ".txt")) or os.path.isfile(source)
+    named_so = os.fspath(source).lower().endswith((".csv", ".tsv", ".txt"))
+    if named_so and paths.is_uri(paths.canonical(source)):
+        raise CbirError("A CSV of labels must be a local file: copy it, or load it into a table.")
+    return named_so or os.path.isfile(source)
 
 
 def _table_pairs(view: IndexView, source: Any) -> list[tuple[str, str]]:
@@ -112,10 +116,7 @@ class LabelledImages:
     ) -> None:
         self._view, self._progress = view, progress
         labels = read_labels(view, source, progress)
-        self._unmatched, self._unlabelled = (
-            labels.unmatched,
-            view.snapshot.census.images - len(labels.by_path),
-        )
+        self._unmatched = labels.unmatched
         self._labels = labels.by_path.sort_index()
         if sample is not None and sample < len(self._labels):
             self._labels = self._labels.sample(max(sample, 0), random_state=0).sort_index()
@@ -144,7 +145,7 @@ class LabelledImages:
         parts = np.array_split(queries, min(len(queries), frames.parallelism(self._view.spark)))
         scores: pd.DataFrame = pd.concat(frames.parallel_map(self._view.spark, trial, parts))
         labels = self._labels.iloc[queries]
-        return Evaluation(scores.set_axis(labels.index), labels, self._unmatched, self._unlabelled)
+        return Evaluation(scores.set_axis(labels.index), labels, self._unmatched)
 
     def tune(self, k: int, generations: int, seed: int) -> Tuning:
         held = tuning.held_out(self.codes, seed)

@@ -87,16 +87,18 @@ class ImageIndex:
         checked = indexing.IndexOptions(**options)
         given: Any = [sources] if isinstance(sources, str | os.PathLike) else sources
         if not is_spark_frame(given):
-            given = [paths.canonical(source) for source in given]
+            given = [edits.known_spelling(self._table, source) for source in given]
         return indexing.update(self._writable, given, checked, self._progress)
 
     def drop(self, source: Place) -> int:
         """Remove the rows under a source, and say how many. No image is touched."""
-        return edits.drop(self._writable, paths.canonical(source))
+        return edits.drop(self._writable, edits.known_spelling(self._table, source))
 
     def move(self, old: Place, new: Place) -> int:
         """Follow files that have moved to a new prefix, without reading them."""
-        return edits.move(self._writable, paths.canonical(old), paths.canonical(new))
+        return edits.move(
+            self._writable, edits.known_spelling(self._table, old), paths.canonical(new)
+        )
 
     def status(self) -> Status:
         return status.status(self._table)

@@ -26,7 +26,7 @@ from cbir_spark.storage.snapshots import Snapshot
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-MOST_QUERIES = 20_000  # They travel to every task, at 7 KB each.
+MOST_QUERIES = 20_000  # The driver holds them all.
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,15 @@ def load(
     if not sum(map(count, parts)):
         raise CbirError("The query holds no image: name an image file, or a folder with some.")
     rows = concatenate(parts)
-    return take(rows, ~pd.Index(rows["path"]).duplicated())
+    rows = take(rows, ~pd.MultiIndex.from_arrays([rows["path"], rows["content_hash"]]).duplicated())
+    if len(clashes := rows["path"][pd.Index(rows["path"]).duplicated()]):
+        raise CbirError(f"Two different queries are both called {clashes[0]}: rename one.")
+    return rows
+
+
+def spellings(path: str | os.PathLike[str]) -> tuple[str, str]:
+    """How the index may know a path: a DataFrame's names are kept, and a file's are resolved."""
+    return paths.respell(os.fspath(path)), paths.canonical(path)
 
 
 def is_spark_frame(value: object) -> bool:
@@ -88,9 +96,10 @@ def _items(query: Any) -> Sequence[Any]:
     if isinstance(query, pd.DataFrame):
         if not {"path", "content"} <= set(query.columns):
             raise CbirError("A DataFrame of images needs the columns `path` and `content`.")
+        contents = query["content"].map(lambda data: b"" if pd.isna(data) else _as_bytes(data))
         return [
-            reading.Fetched(path, len(data), None, bytes(data))
-            for path, data in zip(query["path"], query["content"], strict=True)
+            reading.Fetched(paths.respell(str(path)), len(data), None, data)
+            for path, data in zip(query["path"], contents, strict=True)
         ]
     is_one = isinstance(query, str | bytes | bytearray | np.ndarray) or not isinstance(
         query, Iterable
@@ -107,9 +116,9 @@ def _described(
         if isinstance(item, str | os.PathLike):
             path = paths.canonical(item)
             found = listing.list_files([path], storage)
-            if found.missing or found.unseen:
+            for place in found.missing + found.unseen:
                 raise CbirError(
-                    f"The query {path} does not exist or cannot be opened: check the path."
+                    f"The query {place} does not exist or cannot be opened: check the path."
                 )
             total += len(found.files) - 1
             named.add(path)
@@ -145,12 +154,12 @@ def _stored(names: list[str], snapshot: Snapshot | None, columns: list[str]) -> 
     if snapshot is None:
         raise CbirError("An indexed image can be named only together with its index.")
     _check_count(len(names))
-    spellings = [(name, paths.canonical(name)) for name in names]
+    wanted = [spellings(name) for name in names]
     rows = schema.from_arrow(
-        snapshot.read(columns, ("path", [path for both in spellings for path in both]))
+        snapshot.read(columns, ("path", [path for both in wanted for path in both]))
     )
     position = {path: row for row, path in enumerate(rows["path"])}
-    found = [position.get(given, position.get(canonical)) for given, canonical in spellings]
+    found = [position.get(given, position.get(canonical)) for given, canonical in wanted]
     if None in found:
         raise CbirError(
             f"{names[found.index(None)]} is not in the index: check the path, or query with the "
@@ -176,6 +185,8 @@ def _as_bytes(image: object) -> bytes:
         exif[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
         kind = "TIFF" if image.mode in ("CMYK", "F", "I", "LAB", "YCbCr", "PA") else "PNG"
         image.copy().save(buffer, kind, exif=exif.tobytes(), compress_level=0)
+    except (AssertionError, AttributeError, ValueError) as error:
+        raise CbirError("The query image's file is closed: search while it is open.") from error
     except OSError as error:
         raise CbirError(f"The query image cannot be used ({error}): replace it.") from error
     return buffer.getvalue()

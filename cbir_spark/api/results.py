@@ -150,7 +150,7 @@ class Hits(Result):
 
     @staticmethod
     def _card(hit: Mapping[Any, Any], images: Images) -> Card:
-        lines = [f"#{hit['rank']} · distance {hit['distance']:.3g} · p {hit['p_value']:.2g}"]
+        lines = [f"#{hit['rank']} · distance {hit['distance']:.3g}", f"p = {hit['p_value']:.2g}"]
         if "differences" in hit:
             lines = [hit["differences"], f"correlation {hit['correlation']:.2f}"]
         return Card(hit["path"], images[hit["path"]], lines)

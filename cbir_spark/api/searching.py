@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 import numpy as np
@@ -19,7 +20,7 @@ from cbir_spark.imaging.statistics import OPTIONAL
 from cbir_spark.matching import profile as profiles
 from cbir_spark.matching import ranking, registry
 from cbir_spark.matching.calibration import SAMPLE_SIZE
-from cbir_spark.matching.collection import Collection
+from cbir_spark.matching.collection import QUERIES_AT_ONCE, Collection
 from cbir_spark.matching.copies.search import find_copies
 from cbir_spark.matching.mahalanobis import FEWEST_EXAMPLES, Mahalanobis
 from cbir_spark.matching.method import Method
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 DEFAULT_TOP = 10
-_QUERIES_AT_ONCE = 4000
 
 Filter: TypeAlias = "str | DataFrame | pd.DataFrame | Iterable[str]"
 
@@ -61,8 +61,8 @@ class SearchOptions:
     def __post_init__(self) -> None:
         if self.alpha is not None and not 0 <= self.alpha <= 1:
             raise CbirError(f"alpha is {self.alpha}, and must lie between 0 and 1: try 0.01.")
-        if self.top is not None and self.top < 1:
-            raise CbirError(f"top is {self.top}: ask for 1 or more.")
+        if self.top is not None and not (isinstance(self.top, Integral) and self.top >= 1):
+            raise CbirError(f"top is {self.top}: ask for a whole number, 1 or more.")
         if self.copies and (
             self.alpha is not None
             or self.expand
@@ -150,8 +150,8 @@ class IndexView:
             )
         else:
             parts = []
-            for start in range(0, count(queries), _QUERIES_AT_ONCE):
-                some = take(queries, slice(start, start + _QUERIES_AT_ONCE))
+            for start in range(0, count(queries), QUERIES_AT_ONCE):
+                some = take(queries, slice(start, start + QUERIES_AT_ONCE))
                 method = self.method(options)
                 found = (
                     _copies(targets, method, some, top)
@@ -183,18 +183,24 @@ class IndexView:
         ).reset_index(drop=True)
 
     def _narrowed(self, where: Any) -> Collection:
-        if isinstance(where, str) or query_kinds.is_spark_frame(where):
+        if isinstance(where, str):
             if not isinstance(self.snapshot, SparkSnapshot):
                 raise NeedsSparkError(
-                    "A SQL or DataFrame filter needs Spark: search through ImageIndex, or use "
-                    "--engine spark."
+                    "A SQL filter needs Spark: search through ImageIndex, or use --engine spark."
                 )
             chosen = SparkCollection(self.snapshot.images).where(where)
             if isinstance(self.collection, SparkCollection):
                 return chosen
             return self.collection.only("path", chosen.rows(["path"])["path"])
-        listed = where["path"] if isinstance(where, pd.DataFrame) else where
-        return self.collection.only("path", [paths.respell(str(path)) for path in listed])
+        if isinstance(where, pd.DataFrame) or query_kinds.is_spark_frame(where):
+            if "path" not in where.columns:
+                raise CbirError("A DataFrame filter needs a column `path`.")
+            column = where[["path"]].dropna()
+            listed = (column if isinstance(column, pd.DataFrame) else column.toArrow())["path"]
+            return self.collection.only("path", [paths.respell(str(path)) for path in listed])
+        return self.collection.only(
+            "path", [one for path in where for one in query_kinds.spellings(path)]
+        )
 
 
 def _copies(targets: Collection, method: Method, queries: Rows, top: int | None) -> pd.DataFrame:

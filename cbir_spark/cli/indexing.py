@@ -86,7 +86,7 @@ def index(
     with on_spark(
         location, reads_s3=read_with_spark and any(root.startswith("s3://") for root in roots)
     ) as spark:
-        summary = ImageIndex(spark, location, progress=say).update(roots, **options)
+        summary = ImageIndex(spark, location, progress=say).update(sources or (), **options)
     _report_changes(summary, dry_run)
     print_rows(pd.DataFrame([summary.counts()]), style)
     for problem in summary.problems:

@@ -1,6 +1,5 @@
 """Options that several commands share, and opening an index from them."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -33,7 +32,7 @@ Index = Annotated[
     str, Option("--index", metavar="LOC", help="A folder, a URI or a catalog table name.")
 ]
 Version = Annotated[
-    int | None, Option("--version", metavar="N", help="Read this earlier table version.")
+    int | None, Option("--version", metavar="N", min=0, help="Read this earlier table version.")
 ]
 Formatting = Annotated[Format, Option("--format", help="json is one object a line.")]
 Html = Annotated[
@@ -83,9 +82,7 @@ def existing_index(
 
 
 def check_exists(location: str) -> None:
-    parsed = Location.parse(location)
-    if parsed.is_local and not os.path.isdir(f"{parsed}/_delta_log"):
-        raise schema.no_index(parsed)
+    schema.check_present(Location.parse(location))
 
 
 def check_file(file: Path | None, suffixes: tuple[str, ...], overwrite: bool = True) -> None:

@@ -15,7 +15,6 @@ class Evaluation:
     scores: pd.DataFrame  # By query path, as a Trial gives them.
     labels: pd.Series  # By query path.
     unmatched: tuple[str, ...] = ()  # Labelled names that match no indexed image.
-    unlabelled: int = 0  # Indexed images that took no part.
 
     @property
     def per_query(self) -> pd.DataFrame:

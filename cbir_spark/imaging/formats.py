@@ -144,6 +144,8 @@ def open_image(data: bytes, name: str) -> ImageFile.ImageFile:
     """Read the header only, and refuse what would not fit in memory."""
     decoder = identify(data[:HEAD_BYTES], name)
     check_file_size(len(data))
+    if decoder == "PNG":
+        data = _without_packed_text(data)
     # Not Image.open: its pixel limit is process-wide, and refuses large JPEGs that shrink cheaply.
     image = Image.OPEN[decoder][0](io.BytesIO(data), "")
     limit = MAX_MEGAPIXELS[decoder]
@@ -155,3 +157,15 @@ def open_image(data: bytes, name: str) -> ImageFile.ImageFile:
     if image.width * image.height > limit * 1e6:
         raise BadImageError(f"the image is over the limit of {limit} megapixels for {kind}")
     return image
+
+
+def _without_packed_text(png: bytes) -> bytes:
+    """Pillow refuses a sound picture whose compressed metadata unpacks to over 1 MB."""
+    kept, start, position = [], 0, 8
+    while position + 8 <= len(png):
+        end = position + 12 + int.from_bytes(png[position : position + 4])
+        if png[position + 4 : position + 8] in (b"zTXt", b"iTXt") and end - position > 1000:
+            kept.append(png[start:position])
+            start = end
+        position = end
+    return b"".join([*kept, png[start:]])

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageCms
 
 _TILE = 1024  # Converting tile by tile avoids a second full-size copy.
+_NO_DATA = -9000  # Scientific rasters mark gaps with -9999 or less.
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 
 
@@ -43,7 +44,7 @@ def _black_and_white(image: Image.Image) -> tuple[float, float]:
         return 0, 65535
     # 32-bit modes carry no range, so take the first usual one that holds the values.
     sample = np.asarray(image.resize((256, 256), Image.Resampling.NEAREST), np.float64)
-    finite = sample[np.isfinite(sample)]
+    finite = sample[np.isfinite(sample) & (sample > _NO_DATA)]
     low, high = float(finite.min(initial=0)), float(finite.max(initial=0))
     usual = (1.0, 255.0, 65535.0) if image.mode == "F" else (255.0, 65535.0)
     return low, next((white for white in usual if high <= white * 1.02), high)

@@ -8,6 +8,8 @@ import pandas as pd
 
 from cbir_spark.arrays import Rows
 
+QUERIES_AT_ONCE = 4000  # In one scan. They travel to every task, at up to 7 KB each.
+
 
 class Scan(ABC):
     """Work done on every part of an index. Instances travel to Spark's workers."""

@@ -8,7 +8,7 @@ from cbir_spark.matching.method import Method
 
 class Correlogram(Method):
     columns = ("correlogram",)
-    usual_distances = (2.5, 3.2, 4.4, 6.0, 8.2)
+    usual_distances = (2.6, 3.3, 4.6, 6.9, 9.8)
 
     def distances(self, query: Rows, targets: Rows) -> Floats:
         """The relative L1 distance that is usual for correlograms."""

@@ -47,7 +47,7 @@ _PRIOR_SCALE = 0.5
 
 class Mahalanobis(Method):
     columns = ("moments",)
-    usual_distances = (2.5, 3.2, 4.4, 6.0, 8.2)
+    usual_distances = (2.2, 3.0, 4.3, 6.2, 8.4)
     ellipsoid: Ellipsoid
 
     def fit(self, sample: Rows) -> None:
@@ -85,8 +85,6 @@ class Mahalanobis(Method):
 
 
 class Mvv(Mahalanobis):
-    usual_distances = (2.5, 3.2, 4.4, 6.0, 8.2)
-
     def _estimate(self, points: Floats) -> Ellipsoid:
         return mvv.mvv(points)
 

@@ -43,7 +43,7 @@ _LEFT_OUT_OF_BOUND = 0.08  # Of a usual distance. Any more, and too many targets
 
 class Regions(Method):
     columns = (*_SHARE_COLUMNS, "mean", "variance")
-    usual_distances = (0.4, 0.5, 0.7, 1.0, 1.3)
+    usual_distances = (0.63, 0.76, 0.93, 1.15, 1.35)
 
     def __init__(self, weights: Mapping[str, float] = DEFAULT_WEIGHTS) -> None:
         self.weights = np.array([weights.get(term, 0) for term in TERMS])

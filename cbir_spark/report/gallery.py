@@ -47,7 +47,6 @@ class Card:
 class Section:
     heading: str
     cards: Sequence[Card]
-    note: str = ""
 
 
 def gallery(title: str, subtitle: str, sections: Sequence[Section], whole_page: bool) -> str:

@@ -92,17 +92,12 @@ class SparkCollection(Collection):
     def only(self, column: str, values: Iterable[str]) -> SparkCollection:
         return SparkCollection(frames.keep(self.images, column, set(values)))
 
-    def where(self, condition: str | DataFrame) -> SparkCollection:
-        """By a SQL condition on the table's columns, or by a DataFrame with a `path` column."""
+    def where(self, condition: str) -> SparkCollection:
+        """By a SQL condition on the table's columns."""
         from pyspark.errors import AnalysisException
 
         try:
-            if isinstance(condition, str):
-                images = self.images.where(condition)
-            else:
-                images = self.images.join(
-                    condition.selectExpr(f"{_RESPELL} AS path"), "path", "left_semi"
-                )
+            images = self.images.where(condition)
             images.schema  # noqa: B018 - Connect checks a plan only when asked.
         except AnalysisException as error:
             reason = str(error).strip().splitlines()[0]
@@ -121,10 +116,3 @@ class SparkCollection(Collection):
         return schema.from_arrow(
             rows.dropDuplicates(["content_hash"]).toArrow().sort_by("content_hash")
         )
-
-
-# storage.paths.respell in SQL, for paths as Spark's own readers spell them.
-_RESPELL = (
-    "regexp_replace(regexp_replace(path, '^(file:/*|dbfs:/(?=Volumes/))', '/'), "
-    "'^s3[an]://', 's3://')"
-)

@@ -15,6 +15,7 @@ from cbir_spark.arrays import Rows, concatenate, count, take
 from cbir_spark.errors import CbirError
 from cbir_spark.imaging.describe import content_hash
 from cbir_spark.imaging.detail import detail
+from cbir_spark.matching.collection import QUERIES_AT_ONCE
 from cbir_spark.matching.copies import confirmation, groups, proposal, search, windows
 from cbir_spark.matching.copies.sweep import sweep
 from cbir_spark.progress import Progress
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 BLOCK = 32_000  # Images that one task screens against all, in about 300 MB.
-_QUERIES_AT_ONCE = 4000
 _PAIR = "first string, second string"
 _MEMBER_COLUMNS = ["keeper", "content_hash", "differences"]
 
@@ -139,8 +139,8 @@ def pairs_between(
 ) -> pd.DataFrame:
     """Confirmed pairs of one of `hashes`, which `distinct` holds, and any of `targets`."""
     pairs = [pd.DataFrame({"first": [], "second": []}, dtype=object)]
-    for start in range(0, len(hashes), _QUERIES_AT_ONCE):
-        some = hashes[start : start + _QUERIES_AT_ONCE]
+    for start in range(0, len(hashes), QUERIES_AT_ONCE):
+        some = hashes[start : start + QUERIES_AT_ONCE]
         queries = SparkCollection(distinct).only("content_hash", some).rows(search.QUERY_COLUMNS)
         copies = search.find_copies(SparkCollection(targets), queries)
         ends = np.sort(

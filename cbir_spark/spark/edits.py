@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -10,10 +11,20 @@ from cbir_spark.errors import CbirError
 from cbir_spark.spark.frames import literal
 from cbir_spark.spark.table import Table
 from cbir_spark.spark.writer import writing
-from cbir_spark.storage import listing, paths
+from cbir_spark.storage import listing, paths, schema
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+
+def known_spelling(table: Table, source: str | os.PathLike[str]) -> str:
+    """Canonical, unless the table holds rows under the path with its links unresolved."""
+    canonical = paths.canonical(source)
+    unresolved = os.path.abspath(paths.respell(os.fspath(source)))
+    if paths.is_uri(canonical) or unresolved == canonical:
+        return canonical
+    is_index = schema.FORMAT_PROPERTY in ((table.detail() or {}).get("properties") or {})
+    return unresolved if is_index and not _under(table, unresolved).isEmpty() else canonical
 
 
 def drop(table: Table, source: str) -> int:
@@ -45,6 +56,11 @@ def move(table: Table, old: str, new: str) -> int:
                 f"The index already holds {min(taken)}: `cbir drop` one of the two sources."
             )
         modified = [times.get(file) for file in zip(moved, known["size"].to_pylist(), strict=True)]
+        if 2 * modified.count(None) > len(modified):
+            raise CbirError(
+                f"Most of the files, such as {moved[modified.index(None)]}, are not at {new}: "
+                "check the path."
+            )
         renames = pa.table(
             {"path": known["path"], "moved": moved, "modified": pa.array(modified, pa.int64())}
         )

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
+from cbir_spark.storage import paths
+
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
@@ -31,6 +33,24 @@ def keep(frame: DataFrame, column: str, values: Iterable[str]) -> DataFrame:
     return frame.join(
         of_strings(frame.sparkSession, column, values).hint("broadcast"), column, "left_semi"
     )
+
+
+def binary_files(spark: SparkSession, root: str) -> DataFrame | None:
+    """Spark's own view of all files under a canonical path. None if there is no such path."""
+    from pyspark.errors import AnalysisException
+
+    reader = spark.read.format("binaryFile").options(
+        recursiveFileLookup=True, ignoreMissingFiles=True
+    )
+    unglobbed = "".join("\\" + letter if letter in "[]{}*?\\" else letter for letter in root)
+    try:
+        files = reader.load(paths.for_spark(unglobbed))
+        files.schema  # noqa: B018 - Connect looks only when asked.
+    except AnalysisException as error:
+        if error.getCondition() == "PATH_NOT_FOUND":
+            return None
+        raise
+    return files
 
 
 def parallelism(spark: SparkSession) -> int:

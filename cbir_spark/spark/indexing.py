@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,10 +15,10 @@ import pandas as pd
 from cbir_spark.errors import CbirError
 from cbir_spark.imaging.statistics import OPTIONAL
 from cbir_spark.progress import Progress
-from cbir_spark.spark import frames, sources, upkeep
-from cbir_spark.spark.plan import KNOWN, Plan, emptied_sources, make_plan, needs_upgrade
+from cbir_spark.spark import frames, problems, sources, upkeep
+from cbir_spark.spark.plan import KNOWN, Plan, make_plan
 from cbir_spark.spark.summary import Summary, summarise
-from cbir_spark.spark.table import RETENTION_PROPERTY, Table
+from cbir_spark.spark.table import Table
 from cbir_spark.spark.writer import REMOVED, Writer, writing
 from cbir_spark.storage import paths, schema
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 _UNITS_PER_CORE = 40_000  # In a chunk: about a minute's work, against seconds for its commit.
 _FIRST_CHUNK = 1 / 16  # Of the others, so that a fault shows, and progress is saved, early.
 _BROADCAST_ROWS = 10_000  # Up to this many new rows go to the table's files, not the reverse.
-_FAILURES_ALWAYS_ALLOWED, _FAILURE_SHARE = 5, 0.1
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,9 @@ class IndexOptions:
                 f"{', '.join(OPTIONAL)}."
             )
         for name, least in (("max_failures", 0), ("chunk_size", 1), ("retain_days", 0)):
-            if getattr(self, name) is not None and not getattr(self, name) >= least:
-                raise CbirError(f"{name} is {getattr(self, name)}: it must be at least {least}.")
+            value = getattr(self, name)
+            if value is not None and not least <= value < math.inf:
+                raise CbirError(f"{name} cannot be {value}: give a number from {least} up.")
 
 
 def update(
@@ -67,25 +68,28 @@ def update(
     else:
         table.check_vacant()
     folder = table.folder(detail)
-    if (
-        isinstance(given, Sequence)
-        and folder
-        and (inside := [root for root in given if paths.is_within(root, folder)])
-    ):
-        raise CbirError(
-            f"The source {inside[0]} lies in the index's own folder: keep the index elsewhere."
-        )
+    for root in given if folder and isinstance(given, Sequence) else ():
+        if paths.is_within(root, str(folder)):
+            raise CbirError(
+                f"The source {root} lies in the index's own folder: keep the index elsewhere."
+            )
+
+    def listed() -> sources.Source:
+        return _open(table, given, folder, options, progress)
 
     if options.dry_run:
-        return _Run(
-            table, detail, _open(table, given, folder, options, progress), options, progress
-        ).preview()
-    # Listed under the lock where there are rows: an older listing would remove newer ones.
-    source = None if detail else _open(table, given, folder, options, progress)
+        return _Run(table, detail, listed(), options, progress).preview()
+    # A mistake in the sources must leave no empty index behind.
+    source = None if detail else listed()
+    if detail is None and table.location.in_catalog:
+        table.create({})  # Only now does it have a folder to lock.
+        detail = table.detail()
     with writing(table, detail, "index") as writer:
-        if detail is None and (detail := table.detail()):
-            source = None
-        source = source or _open(table, given, folder, options, progress)
+        if source is not None:
+            detail = table.detail()  # Another run may have come and gone since.
+        # With rows at stake, list under the lock: an older listing would remove newer ones.
+        if source is None or (detail and detail["numFiles"]):
+            source = listed()
         return _Run(table, detail, source, options, progress).carry_out(writer)
 
 
@@ -134,16 +138,12 @@ class _Run:
         self.before = self._known()
         schema.check_not_newer(self.before["recipe"].to_numpy().max(initial=0), table.location)
         self.plan: Plan = make_plan(source, self.before, options.exclude, options.retry_failed)
-        self.problems = [
-            f"{place} could not be looked into, so its rows were left as they are: check its "
-            "permissions or its link."
-            for place in source.unseen[:5]
-        ]
-        self.done, self.started = 0, time.monotonic()
+        self.problems = problems.unseen_places(source.unseen)
+        self.done, self.last_commit = 0, time.monotonic()
 
     def preview(self) -> Summary:
         # Nothing is read, so equal sizes stand in for equal contents in recognising renames.
-        removals = self._removals(self.plan.gone["size"].isin(self.plan.new["size"]))
+        removals, _ = self._removals(self.plan.gone["size"].isin(self.plan.new["size"]))
         return replace(
             summarise(self.plan, self.before, None, removals), problems=tuple(self.problems)
         )
@@ -156,18 +156,22 @@ class _Run:
             self._report(chunk)
 
         renamed = pd.Series(False, plan.gone.index)
-        if len(plan.new) and emptied_sources(self.source.roots, self.before, plan.gone):
-            renamed = plan.gone["content_hash"].isin(
-                self._known().reindex(plan.new.index)["content_hash"].dropna()
-            )
-        removals = self._removals(renamed)
+        if len(plan.new) and problems.emptied_sources(self.source.roots, self.before, plan.gone):
+            arrived = self._known().reindex(plan.new.index)["content_hash"].dropna()
+            renamed = plan.gone["content_hash"].isin(arrived)
+        removals, markers = self._removals(renamed)
+        if markers and len(plan.new):
+            writer.mark(markers, problems.HELD_BACK)
         stale = [part for part in (plan.changed, plan.upgrades[["size", "modified"]]) if len(part)]
         self._replace(writer, pd.concat(stale).sort_index() if stale else plan.changed, removals)
 
         wrote = bool(self.done or len(removals))
         after = self._known() if wrote else self.before
         summary = summarise(plan, self.before, after, removals)
-        self._check_outcome(summary, after)
+        self.problems += problems.failed_reads(
+            summary.changes, plan.failed_before, self.options.max_failures
+        )
+        self.problems += problems.stuck_upgrades(after)
         self.problems += upkeep.tidy(writer, wrote, self.progress)
         return replace(summary, problems=tuple(self.problems))
 
@@ -193,7 +197,7 @@ class _Run:
     def _prepare_table(self, writer: Writer) -> None:
         wanted = {schema.FEATURES_PROPERTY: " ".join(self.features)} if self.features else {}
         if self.options.retain_days is not None:
-            wanted[RETENTION_PROPERTY] = f"interval {round(self.options.retain_days * 24)} hours"
+            wanted |= upkeep.retention_properties(self.options.retain_days)
         if not self.exists:
             writer.check_lease()
             self.table.create(wanted)
@@ -241,45 +245,25 @@ class _Run:
             )
             self._report(chunk)
 
-    def _removals(self, renamed: pd.Series) -> pd.Index:
+    def _removals(self, renamed: pd.Series) -> tuple[pd.Index, list[str]]:
+        """The rows to remove, and one lost image of each source whose rows must stay."""
         gone = self.plan.gone
-        emptied = (
-            {}
-            if self.options.allow_mass_removal
-            else emptied_sources(self.source.roots, self.before, gone[~renamed])
-        )
-        self.problems += [
-            f"{lost:,} of the {total:,} images under {root} are gone, so none was removed: check "
-            "the source, or confirm with --allow-mass-removal."
-            for root, (lost, total) in emptied.items()
-        ]
-        return gone.index[~sources.under(gone, list(emptied))]
+        if self.options.allow_mass_removal:
+            return gone.index, []
+        lost = gone[~renamed & (gone["status"] == schema.INDEXED)]
+        emptied = problems.emptied_sources(self.source.roots, self.before, lost)
+        self.problems += emptied.values()
+        markers = {lost.index[sources.under(lost, [root])].min() for root in emptied}
+        return gone.index[~sources.under(gone, list(emptied))], sorted(markers)
 
     def _report(self, chunk: pd.DataFrame) -> None:
-        if len(chunk):
-            self.done += len(chunk)
-            total = len(self.plan.new) + len(self.plan.changed) + len(self.plan.upgrades)
-            minutes = (time.monotonic() - self.started) / self.done * (total - self.done) / 60
-            self.progress(
-                f"Read and committed {self.done:,} of {total:,} files"
-                + (f", about {minutes:.0f} min to go" if minutes >= 1 else "")
-            )
-
-    def _check_outcome(self, summary: Summary, after: pd.DataFrame) -> None:
-        changes = summary.changes
-        read = changes[changes["outcome"].isin(["added", "updated", "upgraded", schema.FAILED])]
-        failed = read[read["outcome"] == schema.FAILED]
-        allowed = self.options.max_failures
-        if allowed is None:
-            allowed = max(_FAILURES_ALWAYS_ALLOWED, int(_FAILURE_SHARE * len(read)))
-        if len(failed) > allowed:
-            self.problems.append(
-                f"{len(failed):,} of the {len(read):,} images read failed, most because "
-                f"{failed['reason'].mode()[0]}: see `cbir status --failures`."
-            )
-        if len(stuck := after.index[needs_upgrade(after)]):
-            self.problems.append(
-                f"{len(stuck):,} images, such as {stuck[0]}, keep older statistics because their "
-                "source could not be read: index that source again, or remove them with `cbir "
-                "drop`."
-            )
+        if not len(chunk):
+            return
+        now, is_first = time.monotonic(), not self.done
+        self.done += len(chunk)
+        total = len(self.plan.new) + len(self.plan.changed) + len(self.plan.upgrades)
+        minutes = (now - self.last_commit) / len(chunk) * (total - self.done) / 60
+        self.last_commit = now
+        # The first chunk's time is mostly Spark warming up.
+        estimate = "" if is_first or minutes < 1 else f", about {minutes:.0f} min to go"
+        self.progress(f"Read and committed {self.done:,} of {total:,} files{estimate}")

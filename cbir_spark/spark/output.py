@@ -25,6 +25,10 @@ def to_spark(spark: SparkSession, rows: pd.DataFrame) -> DataFrame:
 
 
 def check_writable(table: Table, overwrite: bool) -> None:
+    if not table.location.in_catalog and table.location.text.endswith((".csv", ".json")):
+        raise CbirError(
+            "Results are saved as a Delta table. For a file, use --format and redirect it."
+        )
     detail = table.detail()
     if detail is None:
         table.check_vacant()

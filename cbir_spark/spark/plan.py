@@ -1,7 +1,5 @@
 """Comparing a source with the table: what to read, and what to remove."""
 
-import fnmatch
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,8 +8,8 @@ import pandas as pd
 
 from cbir_spark.imaging import formats
 from cbir_spark.imaging.statistics import RECIPE
-from cbir_spark.spark.sources import Source, under
-from cbir_spark.storage import paths, schema
+from cbir_spark.spark.sources import Source
+from cbir_spark.storage import globs, schema
 
 # What the plan needs to know of each row.
 KNOWN = (
@@ -37,12 +35,15 @@ class Plan:
     changed: pd.DataFrame  # Listed, with a row that is out of date.
     upgrades: pd.DataFrame  # Outside the listing, with statistics that are out of date.
     gone: pd.DataFrame  # Rows.
+    failed_before: pd.Index  # And unchanged since.
 
 
 def make_plan(
     source: Source, known: pd.DataFrame, exclude: Sequence[str], retry_failed: bool
 ) -> Plan:
-    files = source.files[~_excluded(source.files.index, source.roots, exclude)]
+    files = source.files
+    if exclude and source.roots:
+        files = files[~np.array(globs.matching(files.index, source.roots, exclude), bool)]
     has_row = files.index.isin(known.index)
     rows = known.loc[files.index[has_row]]
     again = (
@@ -51,6 +52,7 @@ def make_plan(
         | (rows["recipe"] < RECIPE)
         | ~agrees(files[has_row], rows)
     )
+    repeats = rows.index[~again & (rows["status"] == schema.FAILED)]
     if retry_failed:
         again |= rows["status"] == schema.FAILED
     if formats.heic_installed():
@@ -67,6 +69,7 @@ def make_plan(
         changed=files[has_row][again].sort_index(),
         upgrades=unlisted[needs_upgrade(unlisted) & ~gone & readable].sort_index(),
         gone=unlisted[gone],
+        failed_before=repeats,
     )
 
 
@@ -78,41 +81,3 @@ def agrees(files: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     """Whether each row was made from the file as it is now."""
     mark = "modified" if "modified" in files else "content_hash"
     return (files["size"] == rows["size"]) & (files[mark] == rows[mark])
-
-
-def emptied_sources(
-    roots: Sequence[str], known: pd.DataFrame, lost: pd.DataFrame
-) -> dict[str, tuple[int, int]]:
-    """The sources that have lost more than half of their images: how many, and of how many."""
-    before, lost = (rows[rows["status"] == schema.INDEXED] for rows in (known, lost))
-    counts = {
-        root: (losses, int(under(before, [root]).sum()))
-        for root in roots
-        if (losses := int(under(lost, [root]).sum()))
-    }
-    return {root: (losses, total) for root, (losses, total) in counts.items() if 2 * losses > total}
-
-
-def _excluded(listed: pd.Index, roots: Sequence[str], globs: Sequence[str]) -> np.ndarray:
-    """A glob matches a whole path, or any run of names in the part of it below the source."""
-    if not globs:
-        return np.zeros(len(listed), bool)
-    patterns = [paths.respell(glob).removeprefix("./").strip("/") for glob in globs]
-    patterns += [glob.removeprefix("**/") for glob in patterns]
-    below = re.compile("|".join(fnmatch.translate(f"*/{glob}/*") for glob in patterns))
-    whole = re.compile(
-        "|".join(
-            fnmatch.translate(paths.respell(glob).rstrip("/") + "/*")
-            for glob in globs
-            if glob.startswith("/") or paths.is_uri(glob)
-        )
-        or "$^"
-    )
-    root = re.compile("|".join(re.escape(paths.as_prefix(root)) for root in sorted(roots, key=len)))
-    return np.array(
-        [
-            bool(whole.match(f"{path}/") or below.match(f"/{root.sub('', path, 1)}/"))
-            for path in listed
-        ],
-        bool,
-    )

@@ -70,8 +70,9 @@ def spark_session(
         raise CbirError("This needs Spark: install cbir-spark[spark].")
     from pyspark.sql import SparkSession
 
-    if SparkSession.getActiveSession() or on_databricks() or "SPARK_REMOTE" in os.environ:
-        yield SparkSession.builder.getOrCreate()  # Someone else's, so never stopped.
+    active = SparkSession.getActiveSession()
+    if active or on_databricks() or "SPARK_REMOTE" in os.environ:
+        yield active or SparkSession.builder.getOrCreate()  # Someone else's, so never stopped.
         return
     # Spark's default catalog forgets its tables when the process ends.
     settings = {"spark.sql.catalogImplementation": "hive"} if catalog else {}

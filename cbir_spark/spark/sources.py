@@ -101,41 +101,20 @@ class BinaryFiles(Source):
     largest_chunk = _LITERALS_AT_ONCE
 
     def __init__(self, spark: SparkSession, roots: Sequence[str], index_folder: str | None) -> None:
-        from pyspark.errors import AnalysisException
-
-        self.roots, self.missing = roots, []
-        reader = spark.read.format("binaryFile").options(
-            recursiveFileLookup=True, ignoreMissingFiles=True
+        found = {root: frames.binary_files(spark, root) for root in listing.outermost(roots)}
+        self.roots, self.missing = roots, [root for root, frame in found.items() if frame is None]
+        columns = (
+            "path",
+            "length AS size",
+            "unix_millis(modificationTime) AS modified",
+            "_metadata.file_path AS uri",
         )
-        self._frames: list[DataFrame] = []
-        tables = []
-        for root in listing.outermost(roots):
-            unglobbed = "".join(
-                "\\" + letter if letter in "[]{}*?\\" else letter for letter in root
-            )
-            try:
-                frame = reader.load(paths.for_spark(unglobbed))
-                frame = frame.selectExpr(
-                    "path",
-                    "length AS size",
-                    "unix_millis(modificationTime) AS modified",
-                    "content",
-                    "_metadata.file_path AS uri",
-                )
-                tables.append(frame.drop("content").toArrow().to_pandas())
-                self._frames.append(frame)
-            except AnalysisException as error:
-                if error.getCondition() != "PATH_NOT_FOUND":
-                    raise
-                self.missing.append(root)
-        files = (
-            pd.concat(tables)
-            if tables
-            else pd.DataFrame(columns=["path", "size", "modified", "uri"])
-        )
-        files = files.set_index(
-            pd.Index([paths.respell(path) for path in files["path"]], dtype=object, name="path")
-        ).drop(columns="path")
+        self._frames = [
+            frame.selectExpr(*columns, "content") for frame in found.values() if frame is not None
+        ]
+        tables = [frame.drop("content").toArrow().to_pandas() for frame in self._frames]
+        files = pd.concat(tables or [pd.DataFrame(columns=["path", "size", "modified", "uri"])])
+        files.index = pd.Index([paths.respell(path) for path in files.pop("path")], name="path")
         self.files = files[~under(files, [index_folder] if index_folder else [])]
 
     def could_see(self, known: pd.DataFrame) -> pd.Series:

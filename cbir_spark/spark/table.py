@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from cbir_spark.errors import CbirError
-from cbir_spark.spark.frames import literal
+from cbir_spark.spark.frames import binary_files, literal
 from cbir_spark.spark.session import storage_of
 from cbir_spark.storage import paths, schema
 from cbir_spark.storage.filesystems import Storage
@@ -76,38 +76,56 @@ class Table:
         return detail
 
     def folder(self, detail: Mapping[str, Any] | None) -> str | None:
-        """The canonical path of the table's files, where we may look at them ourselves."""
-        if paths.on_databricks() and not self.location.is_local:
-            return None
+        """The canonical path of the table's files. Unity Catalog allows no access by path."""
         if not self.location.in_catalog:
             return self.location.text
-        return paths.canonical(detail["location"]) if detail else None
+        return paths.canonical(detail["location"]) if detail and not paths.on_databricks() else None
 
     def foreign_files(self, folder: str | None) -> list[str]:
         """What lies in the table's folder and is not Delta's. VACUUM would delete it."""
-        if folder is None or (paths.is_uri(folder) and not folder.startswith("s3://")):
+        if folder is None:
             return []
-        filesystem, root = self.storage.open(folder)
-        try:
-            if filesystem.get_file_info(root).is_file:
-                return [folder]
-            names = [
-                entry.base_name
-                for entry in filesystem.get_file_info(fs.FileSelector(root, allow_not_found=True))
-            ]
-        except OSError as error:
-            raise CbirError(
-                f"Cannot look into {folder} ({error}): check the location and credentials."
-            ) from error
-        is_table = "_delta_log" in names
+        if not paths.is_uri(folder) or (folder.startswith("s3://") and not paths.on_databricks()):
+            names = self._names_by_arrow(folder)
+            is_table = "_delta_log" in names
+        else:
+            names, is_table = self._names_by_spark(folder), self.detail() is not None
         return sorted(
             name
             for name in names
             if not _OURS.fullmatch(name) and not (is_table and _DATA_FILE.fullmatch(name))
         )
 
+    def _names_by_arrow(self, folder: str) -> list[str]:
+        filesystem, root = self.storage.open(folder)
+        try:
+            if filesystem.get_file_info(root).is_file:
+                return [folder]
+            entries = filesystem.get_file_info(fs.FileSelector(root, allow_not_found=True))
+        except OSError as error:
+            raise CbirError(
+                f"Cannot look into {folder} ({error}): check the location and credentials."
+            ) from error
+        return [entry.base_name for entry in entries]
+
+    def _names_by_spark(self, folder: str) -> list[str]:
+        """Where only Spark may have credentials. It misses the names that VACUUM spares."""
+        files = binary_files(self.spark, folder)
+        return (
+            []
+            if files is None
+            else [row.path.rpartition("/")[2] for row in files.select("path").collect()]
+        )
+
     def check_vacant(self) -> None:
         """Before a table is made where there is none."""
+        if self.location.in_catalog and not self.spark.catalog.databaseExists(
+            self.location.schema_sql
+        ):
+            raise CbirError(
+                f"The schema of {self.location} does not exist: create it, or write "
+                f"./{self.location} for a folder."
+            )
         if foreign := self.foreign_files(self.folder(None)):
             raise CbirError(
                 f"{self.location} already holds other files, such as {foreign[0]}: name a new or "

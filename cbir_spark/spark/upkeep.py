@@ -15,6 +15,15 @@ _HISTORY = 2000  # Commits.
 _HOURS = {"hour": 1, "day": 24, "week": 168}
 
 
+def retention_properties(days: float) -> dict[str, str]:
+    """A version needs its log as well as its files. Delta keeps the log for 30 days by default."""
+    hours = round(min(days, 36_500) * 24)
+    return {
+        RETENTION_PROPERTY: f"interval {hours} hours",
+        "delta.logRetentionDuration": f"interval {hours + 30 * 24} hours",
+    }
+
+
 def retention_hours(properties: Mapping[str, str]) -> float:
     parts = re.findall(
         r"(\d+)\s*(hour|day|week)", properties.get(RETENTION_PROPERTY, "1 week").lower()

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from cbir_spark.errors import IndexBusyError
-from cbir_spark.spark.frames import literal, temporary_view
+from cbir_spark.spark.frames import literal, of_strings, temporary_view
 from cbir_spark.spark.table import Table
 from cbir_spark.storage import paths
 from cbir_spark.storage.lease import S3Lease, lock_folder
@@ -64,6 +64,10 @@ class Writer:
             "WHEN MATCHED AND NOT t.retry THEN UPDATE SET retry = true, reason = s.reason",
             within,
         )
+
+    def mark(self, files: list[str], reason: str) -> None:
+        update = f"UPDATE SET retry = true, reason = {literal(reason)}"
+        self.merge(of_strings(self.table.spark, "path", files), f"WHEN MATCHED THEN {update}")
 
 
 @contextmanager

@@ -66,8 +66,8 @@ def _connect(storage: Storage, scheme: str, authority: str) -> tuple[fs.FileSyst
             # Only the root goes through URI parsing: file names may hold %, # and ?.
             filesystem, root = fs.FileSystem.from_uri(f"{scheme}://{authority}/")
             return filesystem, root
-        region = (
-            storage.region or "us-east-1" if storage.endpoint else fs.resolve_s3_region(authority)
+        region = storage.region or (
+            "us-east-1" if storage.endpoint else fs.resolve_s3_region(authority)
         )
     except (pa.ArrowException, OSError) as error:
         raise CbirError(

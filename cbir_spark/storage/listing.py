@@ -73,20 +73,21 @@ class _Walk:
     """Follows symbolic links, but reaches each folder and file once, by its real path if it can."""
 
     def __init__(self, listing: Listing, sources: list[str], leave_out: str | None) -> None:
-        self.listing, self.sources = listing, sources
-        self.covered = {*sources, *filter(None, [leave_out])}  # Real paths.
+        self.listing = listing
+        self.sources = {source: os.path.realpath(source) for source in sources}
+        self.covered = {*self.sources.values(), *filter(None, [leave_out])}  # Real paths.
         self.links: deque[str] = deque()
 
     def run(self) -> None:
-        for source in self.sources:
+        for source, real in self.sources.items():
             if os.path.exists(source):
-                self._enter(source, source)
+                self._enter(source, real)
             else:
                 self.listing.missing.append(source)
         while self.links:
             link = self.links.popleft()
             real = os.path.realpath(link)
-            is_loop = any(is_within(source, real) for source in self.sources)
+            is_loop = any(is_within(source, real) for source in self.sources.values())
             if not is_loop and not self._is_covered(real):
                 self.covered.add(real)
                 self._enter(link, real)

@@ -22,11 +22,10 @@ class LocalSnapshot(Snapshot):
     def __init__(self, location: Location, version: int | None) -> None:
         if not location.is_local:
             raise NeedsSparkError(f"{location} is not a local folder: use --engine spark.")
-        if not os.path.isdir(f"{location}/_delta_log"):
-            raise schema.no_index(location)
+        schema.check_present(location)
         try:
             table = DeltaTable(location.text, version=version)
-        except DeltaError as error:
+        except (DeltaError, OverflowError) as error:
             raise (
                 schema.no_index(location)
                 if version is None

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from cbir_spark.storage import paths
 
-_PART = r"(?:[\w-]+|`(?:[^`]|``)+`)"
+_FILE_ENDINGS = (".delta", ".csv", ".json", ".parquet")
+_QUOTED = r"`(?:[^`]|``)+`"
+_PART = rf"(?:[\w-]+|{_QUOTED})"
 _TABLE_NAME = re.compile(rf"{_PART}(?:\.{_PART}){{1,2}}")
 
 
@@ -19,7 +21,7 @@ class Location:
     def parse(cls, location: str | os.PathLike[str]) -> "Location":
         """`schema.table` and `catalog.schema.table` are names, unless such a folder exists."""
         if isinstance(location, str) and _TABLE_NAME.fullmatch(location):
-            is_folder = location.endswith(".delta") or os.path.exists(location)
+            is_folder = location.endswith(_FILE_ENDINGS) or os.path.exists(location)
             if not is_folder:
                 return cls(location, in_catalog=True)
         return cls(paths.canonical(location), in_catalog=False)
@@ -34,15 +36,21 @@ class Location:
             return quoted_name(self.text)
         return "delta." + _quoted(paths.for_spark(self.text))
 
+    @property
+    def schema_sql(self) -> str:
+        return ".".join(_quoted_parts(self.text)[:-1])
+
     def __str__(self) -> str:
         return self.text
 
 
 def quoted_name(name: str) -> str:
-    parts = re.findall(r"`(?:[^`]|``)+`|[^.]+", name)
-    return ".".join(
-        part if re.fullmatch(r"`(?:[^`]|``)+`", part) else _quoted(part) for part in parts
-    )
+    return ".".join(_quoted_parts(name))
+
+
+def _quoted_parts(name: str) -> list[str]:
+    parts = re.findall(rf"{_QUOTED}|[^.]+", name)
+    return [part if re.fullmatch(_QUOTED, part) else _quoted(part) for part in parts]
 
 
 def _quoted(text: str) -> str:

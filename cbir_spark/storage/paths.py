@@ -7,6 +7,9 @@ from urllib.parse import unquote
 from cbir_spark.errors import CbirError
 
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
+# A secret key may hold a slash, which moves its @ into what looks like the path.
+_PASSWORD = re.compile(r"[^/@:]*:(?!\d+(/|$))[^@]*@")
+_SIGNATURE = re.compile(r"\?(.*&)?(sig|(x-amz-|x-goog-)?signature)=", re.IGNORECASE)
 _SAME_SCHEME = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 
 
@@ -23,8 +26,7 @@ def respell(path: str) -> str:
         return inner if inner.startswith("/Volumes/") else "/dbfs" + inner
     if uri := _URI.match(path):
         scheme, authority, rest = uri.groups()
-        # A secret key may hold a slash, which moves its @ into what looks like the path.
-        if re.match(r"[^/@:]*:(?!\d+(/|$))[^@]*@", authority + rest):
+        if _PASSWORD.match(authority + rest) or _SIGNATURE.search(rest):
             raise CbirError(
                 "A URI holds credentials: remove them, and set them in the environment or in "
                 "Spark's settings."
@@ -40,11 +42,6 @@ def canonical(location: str | os.PathLike[str]) -> str:
         raise CbirError("A path is empty: name a file, a folder or a URI.")
     path = respell(given)
     if is_uri(path):
-        if re.search(r"\?(.*&)?(sig|x-amz-signature|x-goog-signature)=", path, re.IGNORECASE):
-            raise CbirError(
-                "A URI holds a signature: remove it, and set credentials in the environment or in "
-                "Spark's settings."
-            )
         return path.rstrip("/")
     if given.startswith("file:") and not os.path.exists(path):
         path = unquote(path)  # Spark writes file: URIs raw, and other tools encode them.

@@ -1,6 +1,7 @@
 """The index's stored form: its columns and properties, and moving between Arrow and NumPy."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ import pyarrow as pa
 from cbir_spark.arrays import Rows, count
 from cbir_spark.errors import CbirError
 from cbir_spark.imaging import statistics
+from cbir_spark.storage.location import Location
 
 # Raise this, with a tested migration, when columns or their meanings change.
 FORMAT = 1
@@ -60,6 +62,12 @@ def no_index(location: object) -> CbirError:
         f"There is no index at {location}: check the location, or build one with `cbir index "
         f"SOURCE --index {location}`."
     )
+
+
+def check_present(location: Location) -> None:
+    """As far as that can be seen without Spark."""
+    if location.is_local and not os.path.isdir(f"{location}/_delta_log"):
+        raise no_index(location)
 
 
 def no_version(location: object, version: int) -> CbirError:

@@ -35,7 +35,7 @@ def forbid(owner, name, when=lambda *arguments: True):
     allowed = getattr(owner, name)
 
     def guarded(self, *arguments, **options):
-        from_pyspark = sys._getframe(1).f_globals["__name__"].startswith("pyspark")
+        from_pyspark = sys._getframe(1).f_globals.get("__name__", "").startswith("pyspark")
         if when(*arguments) and not from_pyspark:
             raise NotOnServerlessError(name, arguments)
         return allowed(self, *arguments, **options)

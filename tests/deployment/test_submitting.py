@@ -5,12 +5,11 @@ import site
 import sys
 import venv
 
-import psutil
 import pyspark
 import pytest
 import yaml
 from pictures import blobs, save
-from servers import BIN, ROOT, process, run, wait_until
+from servers import BIN, ROOT, descendants, process, run, wait_until
 from tables import expected, stored
 
 from cbir_spark.spark.session import SETTINGS, local_settings
@@ -100,27 +99,10 @@ def test_the_cron_recipe_on_a_cluster_survives_the_loss_of_an_executor(clone, tm
         cwd=shipped,
         **variables,
     ) as job:
-
-        def executors():
-            return [
-                child
-                for child in psutil.Process(job.pid).children()
-                if "CoarseGrainedExecutorBackend" in " ".join(child.cmdline())
-            ]
-
-        wait_until(
-            lambda: (
-                job.poll() is not None
-                or any(
-                    executor.children()
-                    for executor in executors()
-                    if executor.children() and "python" in executor.children()[0].name()
-                )
-            ),
-            "a Python worker",
-        )
-        assert len(executors()) == 2, (tmp_path / "log").read_text()
-        executors()[0].kill()
+        wait_until(lambda: job.poll() or descendants(job.pid, "pyspark.daemon"), "a Python worker")
+        executors = descendants(job.pid, "CoarseGrainedExecutorBackend")
+        assert len(executors) == 2, (tmp_path / "log").read_text()
+        executors[0].kill()
         assert job.wait(400) == 0, (tmp_path / "log").read_text()
     assert stored(tmp_path / "index") == expected(tmp_path / "photos")
 

@@ -127,6 +127,10 @@ def test_sources_are_kept_apart_dropped_and_moved(index, location, photos, tmp_p
     index.update(other.parent)
     assert counts(index.update(photos)) == {"added": 10}
     moved = shutil.copytree(photos, tmp_path / "it's moved", copy_function=shutil.copy)
+    with pytest.raises(CbirError, match="are not at"):
+        index.move(photos, other.parent)
+    shutil.rmtree(photos)
+    photos.symlink_to(moved)
     assert index.move(photos, moved) == 10
     assert counts(index.update(moved)) == {"unchanged": 10}
     assert stored(location) == expected(moved) | expected(other)
@@ -158,11 +162,15 @@ def test_an_emptied_or_vanished_source_removes_nothing_unless_told(index, locati
     for file in list(photos.rglob("*.jpg"))[:6]:
         file.unlink()
     assert "6 of the 10" in index.update(photos).problems[0]
+    for number in range(3):
+        save(blobs(50 + number), photos / f"new-{number}.jpg")
+    for _ in range(2):  # The lost images are now a minority, and must still be guarded.
+        assert index.update(photos).problems
     shutil.rmtree(photos)
     with pytest.raises(CbirError, match="does not exist"):
         index.update(photos)
-    assert len(stored(location)) == 10
-    assert counts(index.update(photos, allow_mass_removal=True)) == {"removed": 10}
+    assert len(stored(location)) == 13
+    assert counts(index.update(photos, allow_mass_removal=True)) == {"removed": 13}
     assert len(index.search(blobs(1))) == len(index.duplicates()) == len(index.outliers()) == 0
 
 
@@ -257,10 +265,10 @@ def test_many_new_failures_are_a_problem_once(index, photos):
     for number in range(6):
         (photos / f"bad-{number}.jpg").touch()
     assert "6 of the 16" in index.update(photos).problems[0]
-    assert index.update(photos).problems == ()
+    assert index.update(photos, retry_failed=True).problems == ()
     status = index.status()
     assert status.reasons == [{"status": "failed", "reason": "the file is empty", "files": 6}]
-    assert (status.indexed, status.runs[0]["inserted"]) == (10, 16)
+    assert (status.indexed, status.runs[-1]["inserted"]) == (10, 16)
 
 
 def test_older_rows_are_upgraded_and_unreadable_ones_kept(spark, index, location, photos, tmp_path):

@@ -26,9 +26,7 @@ def record(image, **options):
 
 
 def captioned(image):
-    ImageDraw.Draw(image).text(
-        (30, 200), "example.org", font_size=28, stroke_width=2, stroke_fill="black"
-    )
+    ImageDraw.Draw(image).text((30, 200), "example.org", "white", font_size=28)
     return image
 
 
@@ -50,7 +48,7 @@ EDITS = {
 }
 
 
-@pytest.mark.parametrize("name", ["coffee", "cat", "astronaut"])
+@pytest.mark.parametrize("name", ["coffee", "cat", "tissue"])
 @pytest.mark.parametrize("words", EDITS)
 def test_an_edited_copy_is_confirmed_either_way_and_described(name, words):
     original, copy = record(photo(name)), record(EDITS[words](photo(name)), quality=70)
@@ -127,7 +125,7 @@ def test_a_blend_does_not_chain_two_pictures_together():
     assert all(confirm(records[keeper], records[member]) for member, keeper in keepers.items())
 
 
-@pytest.mark.parametrize("name", ["coffee", "cat", "astronaut"])
+@pytest.mark.parametrize("name", ["coffee", "cat", "tissue"])
 def test_the_keeper_is_the_original(name):
     copies = {
         words: EDITS[words](photo(name))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pictures import encoded, photo
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from cbir_spark import explain
 from cbir_spark.errors import BadImageError, NotAnImageError
@@ -65,6 +65,12 @@ def as_adobe_rgb(image):
     return encoded(wide, icc_profile=profile)
 
 
+def with_bloated_metadata(image):
+    metadata = PngImagePlugin.PngInfo()
+    metadata.add_itxt("XML:com.adobe.xmp", "<ancestor/>" * 200_000, zip=True)
+    return encoded(image, "PNG", pnginfo=metadata)
+
+
 def png_header(width, height):
     def chunk(kind, content):
         return (
@@ -92,6 +98,7 @@ FORMS = {
     "BMP": lambda image: encoded(image, "BMP"),
     "WebP": lambda image: encoded(image, "WEBP"),
     "damaged EXIF": lambda image: encoded(image, exif=b"Exif\0\0II*\0\xff\xff\xff\xffbroken"),
+    "bloated metadata": with_bloated_metadata,
     "damaged profile": lambda image: encoded(image, icc_profile=b"no profile"),
 }
 

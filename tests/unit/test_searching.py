@@ -203,6 +203,11 @@ def test_part_of_an_index_is_never_searched(rows, tmp_path):
         (encoded(photo())[:5000], {}, "cut short"),
         (np.zeros((3, 20, 20)), {}, "channels last"),
         (Indexed("/nowhere.jpg"), {}, "not in the index"),
+        (
+            pd.DataFrame({"path": "a", "content": [encoded(blobs(n)) for n in (1, 2)]}),
+            {},
+            "both called",
+        ),
         ([], {}, "no image"),
         (7, {}, "cannot be a int"),
     ],

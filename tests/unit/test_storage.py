@@ -1,14 +1,16 @@
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from pictures import blobs, encoded, save
 from tables import expected
 
 from cbir_spark import CbirError
 from cbir_spark.errors import IndexBusyError
+from cbir_spark.spark.problems import failed_reads
 from cbir_spark.spark.upkeep import vacuum_is_due
-from cbir_spark.storage import listing, paths, reading, records
+from cbir_spark.storage import globs, listing, paths, reading, records
 from cbir_spark.storage.filesystems import Storage
 from cbir_spark.storage.lease import lock_folder
 from cbir_spark.storage.location import Location
@@ -49,7 +51,7 @@ def test_a_path_has_one_spelling(given, canonical):
 )
 def test_credentials_in_a_uri_are_refused_unseen(uri):
     with pytest.raises(CbirError) as raised:
-        paths.canonical(uri)
+        paths.respell(uri)
     assert "ter2" not in str(raised.value)
 
 
@@ -75,6 +77,33 @@ def test_a_location_is_a_table_name_or_a_path(tmp_path, monkeypatch):
         Location.parse(text).in_catalog
         for text in ("index", "./a.b", "old.index", "x.delta", Path("a.b"))
     )
+
+
+@pytest.mark.parametrize(
+    ("glob", "matched"),
+    [
+        ("a*.jpg", "a1.jpg"),
+        ("thumbs", "thumbs/x.gif deep/thumbs/y.jpg"),
+        ("*/thumbs/*", "thumbs/x.gif deep/thumbs/y.jpg"),
+        ("deep/**/*.jpg", "deep/thumbs/y.jpg"),
+        ("[!a].*", "album/b.jpg thumbs/x.gif deep/thumbs/y.jpg"),
+        ("photos/thumbs/", "thumbs/x.gif"),
+        ("photos", ""),
+    ],
+)
+def test_a_glob_matches_names_below_the_source(glob, matched):
+    root, names = (
+        f"{os.getcwd()}/photos",
+        ["a1.jpg", "album/b.jpg", "thumbs/x.gif", "deep/thumbs/y.jpg"],
+    )
+    found = globs.matching([f"{root}/{name}" for name in names], [root], [glob])
+    assert found == [name in matched.split() for name in names]
+
+
+def test_files_that_no_worker_can_find_are_a_problem():
+    changes = pd.DataFrame({"path": ["/a", "/b"], "outcome": "skipped", "reason": records.VANISHED})
+    assert "reach the source" in failed_reads(changes, pd.Index([]), None)[0]
+    assert failed_reads(changes[:1], pd.Index([]), None) == []
 
 
 def test_each_file_is_listed_once(tmp_path, monkeypatch):

@@ -10,8 +10,8 @@ from cbir_spark.imaging.filters import sampler, slopes, smooth
 
 _BLUR = 0.65  # In cells of the grid being compared.
 _SURROUND = 2.0  # Cells. Taking away this blur leaves structure, and little of a change of tone.
-_DAMPING = 0.02
-_SETTLED = 0.04  # Cells. A smaller step ends the refinement.
+_DAMPING = 0.01
+_SETTLED = 0.02  # Cells. A smaller step ends the refinement.
 
 
 def own_view(pixels: Floats, cells: int) -> Floats:

@@ -27,7 +27,7 @@ Record = dict[str, Any]  # One image's COLUMNS.
 
 PROMISING = 0.88  # The cheap look gives true copies 0.93 or more, and most other pairs under 0.8.
 # Cells, steps and the correlation needed to go on. The coarse stage is quick and reaches far.
-_REFINEMENTS = ((16, 4, 0.93), (40, 5, 0.88))
+_REFINEMENTS = ((16, 4, 0.93), (40, 10, 0.88))
 _NEARLY_EXACT = 0.04
 _OVERLAP = 0.85  # Of the inner picture. Pictures that only share a part are not copies.
 _MOST_STRETCH, _MOST_SHEAR = 1.9, 0.08

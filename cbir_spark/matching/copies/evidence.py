@@ -7,7 +7,7 @@ import numpy as np
 from cbir_spark.arrays import Floats
 
 _NOTICEABLE = 0.04  # A smaller share of area or change of size is within the alignment's error.
-_MARKED_FROM = 0.012
+_MARKED_FROM = 0.005  # Other edits stay below this. So may a caption over a busy area.
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Evidence:
     alignment: Floats  # Affine, from the first picture's pixels to the second's.
     shapes: tuple[Shape, Shape]
     grey: tuple[bool, bool] = (False, False)
-    added: float = 0  # The share of the area where the second has extra detail. May be negative.
+    added: float = 0  # The second's extra edge energy, as a share of what both have.
     contrast: float = 1  # The second picture's over the first's.
     same_bytes: bool = False
 

@@ -10,7 +10,7 @@ import pandas as pd
 from cbir_spark.matching.copies.confirmation import Record, confirm
 from cbir_spark.matching.copies.evidence import Evidence
 
-_MARK_PENALTY = 20  # Per share of the area. A caption's edges are not detail of the picture.
+_MARK_PENALTY = 3  # A caption's sharp edges can triple the measure of detail.
 _LIKE_DETAIL = 0.03  # Saving again changes the measure by about this much, either way.
 
 
@@ -84,8 +84,8 @@ def _best_first(
         amount = (
             details[image] if details else float(records[image]["width"]) * records[image]["height"]
         )
-        added = float(np.median([evidence.added for evidence in from_others]))
-        worth[image] = amount / (1 + _MARK_PENALTY * max(added, 0))
+        marked = 2 * sum(evidence.marked for evidence in from_others) > len(from_others)
+        worth[image] = amount / (_MARK_PENALTY if marked else 1)
 
     most: dict[tuple[int, bool, bool], float] = defaultdict(float)
     for image in links:

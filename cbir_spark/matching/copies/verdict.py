@@ -37,7 +37,7 @@ class Agreement:
     conflict: float
     inner_overlay: float
     outer_overlay: float
-    added: float  # The share of patches with extra detail in the outer picture, less the inner's.
+    added: float  # Extra edge energy in the outer picture, as a share of what both have.
     gain: float  # The outer picture's contrast over the inner one's.
 
     def meets(self, standard: Standard) -> bool:
@@ -81,16 +81,13 @@ def agreement(inner: Floats, outer: Floats, alignment: Floats, standard: Standar
         differs & (in_outer > 2 * in_inner),
     )
     marked = inner_only if inner_only.sum() > outer_only.sum() else outer_only
-    unlike = detailed & (likeness < 0.85)  # Enough to notice a mark, though not to doubt a copy.
+    unlike = detailed & (likeness < 0.93)  # Enough to notice a mark, though not to doubt a copy.
     return Agreement(
         correlation=_correlation(own, seen, shared, ~marked),
         conflict=float((differs & ~inner_only & ~outer_only).sum() / max(detailed.sum(), 1)),
         inner_overlay=float(inner_only.mean()),
         outer_overlay=float(outer_only.mean()),
-        added=float(
-            np.mean(unlike & (in_outer > 1.3 * in_inner))
-            - np.mean(unlike & (in_inner > 1.3 * in_outer))
-        ),
+        added=float((in_outer - in_inner)[unlike].sum() / np.minimum(in_inner, in_outer).sum()),
         gain=gain,
     )
 
