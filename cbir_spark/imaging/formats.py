@@ -4,8 +4,9 @@ import io
 from functools import cache
 from importlib.util import find_spec
 from pathlib import PurePosixPath
+from typing import Any
 
-from PIL import Image, ImageFile
+from PIL import ExifTags, Image, ImageFile
 
 from cbir_spark.errors import BadImageError, NotAnImageError
 
@@ -26,6 +27,7 @@ MAX_MEGAPIXELS = {
 }
 # A progressive JPEG cannot be shrunk as it is read: every sample waits in memory, as two bytes.
 MAX_PROGRESSIVE_MEGASAMPLES = 310
+MAX_MEGAPIXELS_HELD_TWICE = 62
 _TOO_LARGE = f"the file is over the limit of {MAX_FILE_BYTES // 2**20} MiB"
 NEEDS_HEIC = "HEIC needs the heic extra: install cbir-spark[heic]"
 
@@ -154,9 +156,18 @@ def open_image(data: bytes, name: str) -> ImageFile.ImageFile:
         sampling = [across * down for _, across, down, _ in image.layer]  # type: ignore[attr-defined]
         limit = int(MAX_PROGRESSIVE_MEGASAMPLES * max(sampling) / sum(sampling))
         kind = "this kind of progressive JPEG"
+    elif decoder == "TIFF" and _is_held_twice(image):
+        limit, kind = MAX_MEGAPIXELS_HELD_TWICE, "a TIFF that is turned, or packed in one strip"
     if image.width * image.height > limit * 1e6:
         raise BadImageError(f"the image is over the limit of {limit} megapixels for {kind}")
     return image
+
+
+def _is_held_twice(tiff: Any) -> bool:
+    tags = tiff.tag_v2
+    rows = tags.get(ExifTags.Base.TileLength) or tags.get(ExifTags.Base.RowsPerStrip, tiff.height)
+    in_large_strips = tiff.info.get("compression") != "raw" and rows > tiff.height / 8
+    return bool(in_large_strips or tags.get(ExifTags.Base.Orientation, 1) != 1)
 
 
 def _without_packed_text(png: bytes) -> bytes:

@@ -15,8 +15,6 @@ def s3(tmp_path_factory):
 @pytest.fixture(scope="package")
 def spark(s3):
     """It needs a JVM of its own, with S3's JARs: run these tests apart from the others."""
-    session = start_local(
-        {"spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1"}, s3=True
-    )
+    session = start_local({}, s3=True)
     yield session
     session.stop()

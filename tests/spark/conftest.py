@@ -13,7 +13,6 @@ def spark(tmp_path_factory):
             "spark.sql.shuffle.partitions": "2",  # The tables are tiny.
             "spark.databricks.delta.snapshotPartitions": "1",
             "spark.sql.codegen.wholeStage": "false",  # Compiling takes longer than running.
-            "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1",
             "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         }
     )
