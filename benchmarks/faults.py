@@ -35,62 +35,51 @@ SCENARIOS = ("kills", "races", "outage", "latency")
 def churn(photos, pool, rng):
     for file in rng.sample(sorted(photos.iterdir()), 20):
         file.unlink()
-    for _ in range(120):
+    for _ in range(160):
         shutil.copy(rng.choice(pool), photos / f"{rng.randrange(600)}.jpg")
 
 
-def kills(pool, scratch, count):
-    """Each round changes the source, kills part of a cluster as it indexes, and runs again."""
-    photos, index, rng = scratch / "photos", scratch / "killed", Random(0)
-    photos.mkdir()
-    for number, file in enumerate(rng.sample(pool, 300)):
-        shutil.copy(file, photos / f"{number}.jpg")
-    submit = [
-        "spark-submit",
-        "--master",
-        "local-cluster[2,1,3072]",
-        "--properties-file",
-        "conf/spark.properties",
-    ]
-    submit += [
-        "--conf=spark.ui.enabled=false",
-        "--conf=spark.sql.shuffle.partitions=2",
-        "jobs/index.py",
-        photos,
-        "--index",
-        index,
-        "--chunk-size",
-        25,
-    ]
+def killed_run(photos, index, log, victim, rng):
+    """Kill part of a run, a random while after a random commit. Returns its exit code."""
+    master = "local-cluster[2,1,3072]" if victim == "executor" else "local[2]"
+    command = ["spark-submit", "--master", master, "--properties-file", "conf/spark.properties"]
+    command += ["--conf=spark.ui.enabled=false", "--conf=spark.sql.shuffle.partitions=2"]
+    command += ["jobs/index.py", photos, "--index", index, "--chunk-size", 40]
     cluster = {
         "SPARK_HOME": pyspark.__path__[0],
         "SPARK_SCALA_VERSION": "2.13",
         "PYSPARK_PYTHON": sys.executable,
     }
+    commits = rng.randint(victim == "executor", 2)
+    with servers.process(command, log, **cluster) as job:
+        servers.wait_until(lambda: "Listing" in log.read_text(), "the run to begin")
+        servers.wait_until(lambda: log.read_text().count("committed") >= commits, "a commit")
+        time.sleep(rng.uniform(0, 2 if commits else 8))
+        assert job.poll() is None, log.read_text()
+        if victim == "executor":
+            rng.choice(servers.descendants(job.pid, "CoarseGrainedExecutorBackend")).kill()
+        else:
+            job.send_signal(signal.SIGKILL)
+        return job.wait()
+
+
+def kills(pool, scratch, count):
+    """Each round changes the source, kills a run, and runs again."""
+    photos, index, rng = scratch / "photos", scratch / "killed", Random(0)
+    photos.mkdir()
+    for number, file in enumerate(rng.sample(pool, 300)):
+        shutil.copy(file, photos / f"{number}.jpg")
     rerun = ImageIndex(start_local({}), index, progress=lambda message: None)
-    landed = []
-    while len(landed) < count:
+
+    def play(number):
         churn(photos, pool, rng)
-        commits = len(list(index.glob("_delta_log/*.json")))
-        with servers.process(submit, scratch / "log", **cluster) as job:
-            servers.wait_until(
-                lambda: "Listing" in (scratch / "log").read_text(), "the run to begin"
-            )
-            time.sleep(rng.uniform(0, 22))
-            if job.poll() is not None:
-                continue
-            executors = servers.descendants(job.pid, "CoarseGrainedExecutorBackend")
-            if kind := rng.choice(["executor", ""]) if executors else "":
-                rng.choice(executors).kill()
-                job.wait()
-            else:
-                job.send_signal(signal.SIGKILL)
-        made = len(list(index.glob("_delta_log/*.json"))) - commits
+        victim = "executor" if number % 4 == 3 else "driver"
+        code = killed_run(photos, index, scratch / "log", victim, rng)
         left = rerun.update(photos)
-        assert stored(index) == expected(photos), f"round {len(landed)}"
-        landed.append([kind or "driver", job.returncode, made, left.added + left.updated])
-        print(*landed[-1], file=sys.stderr)
-    print_table(["Killed", "Exit", "Commits made", "Files left to the next run"], landed)
+        assert stored(index) == expected(photos), f"round {number}"
+        return victim, code, left.added + left.updated
+
+    print_table(["Killed", "Exit code", "Files left to the next run"], map(play, range(count)))
     yield f"{count} kills, each followed by a run"
 
 

@@ -70,6 +70,8 @@ def read_labels(view: IndexView, source: Any, progress: Progress) -> Labels:
             f"{len(labels.unmatched):,} labels match no indexed image: "
             f"{', '.join(labels.unmatched[:5])}"
         )
+    for alike in labels.lookalikes[:5]:
+        progress(f"The labels {' and '.join(map(repr, alike))} count as different")
     if left_out := len(indexed) - len(labels.by_path):
         progress(f"{left_out:,} indexed images have no label, and are left out")
     return labels

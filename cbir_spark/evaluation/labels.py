@@ -22,6 +22,14 @@ class Labels:
     by_path: pd.Series
     unmatched: tuple[str, ...] = ()  # Labelled names that match no indexed image.
 
+    @property
+    def lookalikes(self) -> list[list[str]]:
+        """Labels that differ only in case or punctuation: perhaps slips, perhaps "a" and "A"."""
+        spellings = defaultdict(list)
+        for label in sorted(self.by_path.unique()):
+            spellings[unicodedata.normalize("NFKC", label).casefold().strip(" .\0")].append(label)
+        return [alike for alike in spellings.values() if len(alike) > 1]
+
 
 def from_folders(indexed: Sequence[str]) -> Labels:
     """Each image's label is the name of the folder that holds it."""

@@ -129,5 +129,10 @@ def test_an_unclear_csv_says_why(tmp_path, content, message):
         labels.match(labels.read_csv(tmp_path / "labels.csv"), INDEXED)
 
 
+def test_labels_that_look_alike_are_kept_apart_and_named():
+    matched = labels.match(zip(INDEXED, ["cat", "Cat.", "dog", "dog"], strict=True), INDEXED)
+    assert matched.lookalikes == [["Cat.", "cat"]]
+
+
 def test_labels_that_match_no_image_are_kept_for_reporting():
     assert labels.match([("c.jpg", "dog"), ("ts/a.jpg", "cat")], INDEXED).unmatched == ("ts/a.jpg",)
