@@ -163,7 +163,7 @@ def on_s3(pool, scratch, wanted, stack):
     os.environ.update(s3.variables)
     uploads = [
         (f"photos/{lap}/{file.name}", file)
-        for lap in range(20 if "latency" in wanted else 1)
+        for lap in range(15 if "latency" in wanted else 1)
         for file in pool
     ]
     with ThreadPoolExecutor(8) as threads:

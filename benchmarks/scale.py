@@ -26,13 +26,14 @@ from PIL import Image
 
 from cbir_spark import ImageIndex, Searcher
 from cbir_spark.arrays import take
-from cbir_spark.imaging.decode import SIDE, decode
-from cbir_spark.imaging.describe import content_hash, describe
+from cbir_spark.imaging.decode import SIDE
 from cbir_spark.matching.regions import Regions
 from cbir_spark.spark.session import start_local
-from cbir_spark.storage import schema
+from cbir_spark.storage import reading, records, schema
+from cbir_spark.storage.filesystems import Storage
 
 PARTS = ("index", "photo", "cold", "query", "copies", "duplicates", "changes", "millions")
+_BATCH = 16
 PDQ_STRIDE = 10  # PDQ is timed on every tenth image, and its time multiplied.
 
 
@@ -131,18 +132,18 @@ class Benchmark:
     def photo(self):
         (file,) = (self.args.data / "photos").glob("*.jpg")
 
-        def ours():
-            data = file.read_bytes()
-            return content_hash(data), describe([decode(data)])
+        def ours():  # In a batch, as a worker does it.
+            files = [(str(file), 1, 0)] * _BATCH
+            return list(records.to_batches(reading.fetch_all(files, Storage())))
 
         def reduced_decode():
-            image = Image.open(file)
-            image.draft("RGB", (SIDE, SIDE))
-            image.load()
+            for _ in range(_BATCH):
+                image = Image.open(file)
+                image.draft("RGB", (SIDE, SIDE))
+                image.load()
 
-        ratio(
-            "An 8-megapixel JPEG, against its reduced decode", *in_turn([ours, reduced_decode], 100)
-        )
+        times = in_turn([ours, reduced_decode], 15) / _BATCH
+        ratio("An 8-megapixel JPEG, against its reduced decode", *times)
 
     def cold(self):
         def query(engine):

@@ -100,7 +100,7 @@ def _reduce(data: bytes, name: str, side: int) -> _Reduced:
                 size = image.size  # TIFF's decoder turns the picture upright itself.
             extent = drafted[1][2:] if drafted else size
             factor = (max(1, image.width // side), max(1, image.height // side))
-            if drafted and max(factor) < 4:
+            if drafted and max(factor) < 3:  # JPEG's own reduction has left little to gain.
                 factor = (1, 1)
             return _Reduced(
                 pixels=srgb.shrink(image, factor),

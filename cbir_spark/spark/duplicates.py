@@ -27,7 +27,7 @@ from cbir_spark.storage.filesystems import Storage
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-BLOCK = 32_000  # Images that one task screens against all, in about 300 MB.
+BLOCK = 32_000  # Images that one task screens against all, well within a worker's 1 GB.
 _PAIR = "first string, second string"
 _MEMBER_COLUMNS = ["keeper", "content_hash", "differences"]
 

@@ -15,7 +15,7 @@ CANDIDATES = {"by_colour": 16, "by_layout": 4}
 # within an image. They tell apart pictures of like colour, grey ones above all.
 _TEXTURE = {"spots": 1.0, "coherence": 1.2, "uprightness": 0.8, "contrast": 0.15, "grain": 0.4}
 TARGETS_AT_ONCE = 100_000  # `nearest` has a cost per call and query, so give it this many.
-_BLOCK = 4096  # Targets per matrix product: the result should stay in the processor's cache.
+_BLOCK, _QUERIES = 4096, 128  # Per matrix product, whose result should stay in the cache.
 
 
 def signatures(rows: Rows) -> Rows:
@@ -43,13 +43,13 @@ def nearest(queries: Floats, targets: Floats, wanted: int) -> tuple[Integers, In
     # With these extra columns one product gives the squared distance, less the query's length.
     left = np.hstack([-2 * queries, np.ones((len(queries), 1), np.float32)])
     right = np.hstack([targets, np.square(targets).sum(axis=1, keepdims=True)])
-    found = [
-        _nearest_of_few(left[start : start + 128], right, wanted, start)
-        for start in range(0, len(left), 128)
-    ]
-    query, target = (np.concatenate(part) for part in zip(*found, strict=True))
-    # Taken again pair by pair, because a product's rounding depends on the shape of its block.
-    distance = np.square(queries[query] - targets[target]).sum(axis=1)
+    found = []
+    for first in range(0, len(left), _QUERIES):
+        query, target = _nearest_of_few(left[first : first + _QUERIES], right, wanted)
+        # Taken again pair by pair, because a product's rounding depends on its block's shape.
+        distance = np.square(queries[first + query] - targets[target]).sum(axis=1)
+        found.append((first + query, target, distance))
+    query, target, distance = (np.concatenate(part) for part in zip(*found, strict=True))
     kept = leading(query, distance, wanted)
     return query[kept], target[kept], distance[kept]
 
@@ -61,9 +61,7 @@ def leading(query: Integers, distance: Floats, wanted: int) -> Integers:
     return order[rank < wanted]
 
 
-def _nearest_of_few(
-    left: Floats, right: Floats, wanted: int, first: int
-) -> tuple[Integers, Integers]:
+def _nearest_of_few(left: Floats, right: Floats, wanted: int) -> tuple[Integers, Integers]:
     """A few more than the nearest. Keeps the minimum of each run of targets, then reopens some."""
     run = 32
     minima = np.full((len(left), -(-len(right) // run)), np.inf, np.float32)
@@ -80,4 +78,4 @@ def _nearest_of_few(
     scores[targets >= len(right)] = np.inf
     kept = min(wanted + 2, len(right))
     best = np.take_along_axis(targets, np.argpartition(scores, kept - 1, axis=1)[:, :kept], axis=1)
-    return np.repeat(np.arange(first, first + len(left)), kept), best.ravel()
+    return np.repeat(np.arange(len(left)), kept), best.ravel()
