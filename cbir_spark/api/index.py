@@ -88,7 +88,10 @@ class ImageIndex:
         given: Any = [sources] if isinstance(sources, str | os.PathLike) else sources
         if not is_spark_frame(given):
             given = [edits.known_spelling(self._table, source) for source in given]
-        return indexing.update(self._writable, given, checked, self._progress)
+        summary = indexing.update(self._writable, given, checked, self._progress)
+        for problem in summary.problems:
+            self._progress(problem)
+        return summary
 
     def drop(self, source: Place) -> int:
         """Remove the rows under a source, and say how many. No image is touched."""

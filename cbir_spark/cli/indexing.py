@@ -89,8 +89,6 @@ def index(
         summary = ImageIndex(spark, location, progress=say).update(sources or (), **options)
     _report_changes(summary, dry_run)
     print_rows(pd.DataFrame([summary.counts()]), style)
-    for problem in summary.problems:
-        say(f"cbir: {problem}")
     if summary.problems:
         raise typer.Exit(1)
 

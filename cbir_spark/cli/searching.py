@@ -109,7 +109,10 @@ def query(
     asked: queries.Query = [queries.Indexed(image) for image in images] if indexed else images
     if not indexed and not any(paths.is_uri(paths.canonical(image)) for image in images):
         with working():  # Before Spark starts, so that a bad query is reported at once.
-            asked = queries.Loaded(queries.load(images, Storage(), features))
+            loaded = queries.load(images, Storage(), features)
+        asked = queries.Loaded(loaded)
+        for path in loaded["path"][loaded["little_content"]][:5]:
+            say(f"{path} has little content, so only an identical file counts as its copy")
 
     if searcher := _local_searcher(
         location, version, engine, needs_spark=where is not None or output is not None

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import pandas as pd
 import pytest
 from pictures import blobs, photo, save, window
+from PIL import Image
 from tables import rows_of, write_index
 
 from cbir_spark.cli import main
@@ -31,6 +32,13 @@ def test_the_three_formats_hold_the_same_results(cbir, collection, location):
         line["path"] for line in lines
     ]
     assert all(line["path"] in cbir(*command, "table") for line in lines)
+
+
+def test_a_blank_query_is_flagged(location, tmp_path, capsys):
+    blank = save(Image.new("RGB", (40, 40), "blue"), tmp_path / "blank.png")
+    main(["query", str(blank), "--index", str(location), "--copies"])
+    printed = capsys.readouterr()
+    assert (printed.out, "little content" in printed.err) == ("", True)
 
 
 def test_a_local_query_loads_no_spark(collection, location, tmp_path):

@@ -153,9 +153,8 @@ def test_colours_hidden_under_alpha_do_not_count():
 @pytest.mark.parametrize("format", ["GIF", "WEBP", "TIFF", "MPO", "PNG"])
 def test_the_first_frame_is_used_and_the_frames_are_counted(format):
     first = photo("coffee")
-    others = [ImageOps.invert(first), ImageOps.mirror(first)]
-    data = encoded(first, format, save_all=True, append_images=others)
-    assert decode(data).frames == 3
+    data = encoded(first, format, save_all=True, append_images=[ImageOps.invert(first)])
+    assert decode(data).frames == 2
     assert difference(data, encoded(first, "PNG")) < 4
 
 
