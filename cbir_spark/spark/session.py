@@ -40,9 +40,6 @@ SETTINGS = {
     "spark.databricks.delta.optimize.maxFileSize": "268435456",
     "spark.databricks.delta.optimize.minFileSize": "67108864",
     "spark.hadoop.parquet.enable.dictionary": "false",
-    "spark.sql.parquet.compression.codec": "uncompressed",
-    "spark.hadoop.parquet.column.statistics.enabled": "false",
-    "spark.hadoop.parquet.size.statistics.enabled": "false",
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "8",
     "spark.ui.showConsoleProgress": "false",
 }
