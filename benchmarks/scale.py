@@ -20,7 +20,7 @@ import numpy as np
 import peers
 from figures import print_table
 from PIL import Image
-from processes import KINDS, OURS, Usage, command, ratio, session, timed
+from processes import KINDS, OURS, Usage, command, python, ratio, session, timed
 
 from cbir_spark import ImageIndex, Searcher
 from cbir_spark.api import duplicate_groups
@@ -68,14 +68,14 @@ class Benchmark:
         return start_local({})
 
     def both(self, engine, steps, title):
-        """Prints each step's median, and gives the times. The first query stands alone."""
+        """Prints each step's median, and gives the times. The first call stands alone."""
         runs = [
             session(checkout, engine, location, steps)
             for checkout, location in ((OURS, self.location), (self.args.released, self.theirs))
         ]
         times = [seconds for seconds, _ in runs]
-        if "query" in steps:
-            ratio(f"{title}, the first query", *(one["query"].pop(0) for one in times))
+        first = next(iter(steps))
+        ratio(f"{title}, {first}, the first time", *(one[first].pop(0) for one in times))
         for name in steps:
             ratio(f"{title}, {name}", *(np.median(one[name]) for one in times))
         peaks = [[usage.worker, usage.total] for _, usage in runs]
@@ -127,7 +127,7 @@ class Benchmark:
 
     def spark(self):
         some = self.queries
-        steps = {"query": some[:7], "gallery": some[7:11], "copies": some[11:15], "batch": [some]}
+        steps = {"query": some[:6], "gallery": some[6:9], "copies": some[9:12], "batch": [some]}
         self.both("spark", steps, "Spark")
 
     def memory(self):
@@ -149,7 +149,7 @@ class Benchmark:
             ratio(f"{arguments[0]} on 15 images", *(job.seconds for job in jobs))
 
     def migration(self):
-        location, steps = fresh(self.scratch / "migrated", self.theirs), {"query": self.queries[:6]}
+        location, steps = fresh(self.scratch / "migrated", self.theirs), {"query": self.queries[:4]}
         rows = []
         for state in ("Format 1", "Migrated"):
             if state == "Migrated":
@@ -219,8 +219,8 @@ class Benchmark:
         fresh(self.scratch / "millions")
 
     def changes(self):
-        # The first run of each also takes in what the other has changed.
-        self.both("spark", {"unchanged": [self.sources] * 4, "changed": [self.sources]}, "Re-index")
+        steps = {"changed": [self.sources] * 2, "unchanged": [self.sources] * 3}
+        self.both("spark", steps, "Re-index")
 
 
 def main():
@@ -230,6 +230,13 @@ def main():
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     args = parser.parse_args()
     args.scratch.mkdir(exist_ok=True)
+    # Numba compiles once for each installation, which no figure should include.
+    python(
+        OURS,
+        "-c",
+        "import sys, cbir_spark; cbir_spark.explain(*sys.argv[1:] * 2)",
+        next(args.corpus.glob("*/*")),
+    )
     benchmark = Benchmark(args)
     for part in args.only:
         getattr(benchmark, part)()
