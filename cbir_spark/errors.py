@@ -20,6 +20,10 @@ class NotAnImageError(BadImageError):
     """A file of another kind, which indexing skips without counting a failure."""
 
 
+class RefusedReadError(OSError):
+    """A read that no further attempt in this run would help. The message is the reason."""
+
+
 class IndexBusyError(CbirError):
     """Another run is writing to the index."""
 

@@ -49,6 +49,21 @@ def list_files(sources: Sequence[str], storage: Storage, leave_out: str | None =
     return listing
 
 
+def describe(path: str, storage: Storage) -> File | None:
+    """None if no file has this path."""
+    if is_uri(path):
+        filesystem, inner = storage.open(path)
+        try:
+            entry = filesystem.get_file_info(inner)
+        except ValueError:  # A key that holds //.
+            return None
+        return (path, entry.size, (entry.mtime_ns or 0) // 10**6) if entry.is_file else None
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+        if stat.S_ISREG((status := os.stat(path)).st_mode):
+            return path, status.st_size, status.st_mtime_ns // 10**6
+    return None
+
+
 def wait_out_clock_tick(modified: int) -> None:
     """S3 keeps whole seconds. Reading within one could miss an overwrite that keeps the time."""
     remaining = modified / 1000 + 1 - time.time()

@@ -6,14 +6,14 @@ import re
 import sys
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
-from typing import BinaryIO
+from typing import IO, TypeVar
 
-from cbir_spark.errors import BadImageError, CbirError
+from cbir_spark.errors import BadImageError, CbirError, RefusedReadError
 from cbir_spark.files.filesystems import PARALLEL_READS, Storage
 from cbir_spark.files.listing import File
 from cbir_spark.files.paths import is_uri
@@ -43,12 +43,17 @@ _REFUSALS = {
 }
 
 
+Found = TypeVar("Found")
+
+
 @dataclass(frozen=True)
 class Fetched:
     path: str
     size: int
     modified: int | None
     content: bytes | BadImageError | OSError
+    archive: str | None = None  # That it lies in.
+    digest: str | None = None  # For a row with no content to hash.
 
 
 def content_hash(data: bytes) -> str:
@@ -64,29 +69,31 @@ def read(path: str, storage: Storage) -> bytes:
         filesystem, inner = storage.open(path)
         with filesystem.open_input_file(inner) as remote:
             try:
-                return _read_image(remote, remote.size(), path)
+                return read_image(remote, remote.size(), path)
             except OSError as error:
                 if "NETWORK_CONNECTION" not in str(error):
                     # S3's account of a refusal lands in our buffer, and is legible in a clean one.
                     remote.seek(0)
                     remote.readinto(bytearray(_ANSWER_BYTES))
                 raise
-    with open(path, "rb", buffering=0) as local:
-        size = local.seek(0, 2)
-        local.seek(0)
-        return _read_image(local, size, path)
+    with open(path, "rb") as local:
+        return read_image(local, os.fstat(local.fileno()).st_size, path)
 
 
-def _read_image(file: BinaryIO, size: int, path: str) -> bytes:
+def read_image(file: IO[bytes], size: int, path: str) -> bytes:
+    """The next `size` bytes, on the terms of `read`."""
     if size >= _PEEK_FROM:
-        formats.identify(file.read(formats.HEAD_BYTES), path)
+        head = file.read(formats.HEAD_BYTES)
+        formats.identify(head, path)
         formats.check_file_size(size)
-        file.seek(0)
-    return file.read()
+        return head + file.read(size - len(head))  # Compressed data cannot be rewound cheaply.
+    return file.read(size)
 
 
 def refusal(error: OSError) -> str | None:
     """The reason, if the storage has answered and said no."""
+    if isinstance(error, RefusedReadError):
+        return str(error)
     if isinstance(error, PermissionError | IsADirectoryError | NotADirectoryError):
         return "permission to read was denied"
     answer = str(error).rpartition("AWS Error")[2] if error.filename is None else ""  # Not the key.
@@ -158,16 +165,22 @@ def _announced(files: Iterator[File], waiting: deque[File]) -> Iterator[File]:
 
 
 def _fetch(file: File, storage: Storage) -> Fetched:
+    content = attempt(lambda: read(file[0], storage))
+    if isinstance(content, FileNotFoundError) and "\\udc" in file[0]:
+        content = BadImageError("the file's name is not UTF-8: rename it")
+    return Fetched(*file, content)
+
+
+def attempt(work: Callable[[], Found]) -> Found | BadImageError | OSError:
+    """Its result or its error, after further tries at one that may pass."""
     pauses = iter(_PAUSES)
     while True:
         try:
-            return Fetched(*file, read(file[0], storage))
+            return work()
         except BadImageError as error:
-            return Fetched(*file, error)
+            return error
         except OSError as error:
-            if isinstance(error, FileNotFoundError) and "\\udc" in file[0]:
-                return Fetched(*file, BadImageError("the file's name is not UTF-8: rename it"))
             pause = next(pauses, None)
             if pause is None or not may_pass(error):
-                return Fetched(*file, error)
+                return error
             time.sleep(pause)

@@ -1,0 +1,1 @@
+"""Images inside tar, zip and Parquet files, read where they lie."""

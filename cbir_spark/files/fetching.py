@@ -1,0 +1,36 @@
+"""Reading any indexed path, whether it names a file or a member of an archive."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import groupby
+from typing import Any
+
+from cbir_spark.files import reading
+from cbir_spark.files.archives import members
+from cbir_spark.files.archives.members import Member
+from cbir_spark.files.filesystems import Storage
+from cbir_spark.files.listing import File
+from cbir_spark.files.reading import Fetched
+
+Job = File | Member | Fetched  # The last is known with no reading.
+
+
+def fetch(jobs: Iterable[Job], storage: Storage) -> Iterator[Fetched]:
+    """In no order."""
+    find = cache(lambda *candidates: members.find_archive(candidates, storage))
+
+    def kind(job: Job) -> Any:
+        if isinstance(job, Member | Fetched):
+            return type(job)
+        return find(*members.archives_above(job[0]))
+
+    runs: Any = groupby(jobs, kind)
+    for found, run in runs:
+        if found is Fetched:
+            yield from run
+        elif found is Member:
+            yield from members.fetch(run, storage)
+        elif found:
+            yield from members.fetch_named(found, list(run), storage)
+        else:
+            yield from reading.fetch_all(run, storage)
