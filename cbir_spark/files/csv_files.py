@@ -1,0 +1,74 @@
+"""CSV files as people save them, in which the columns are found by their names."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from cbir_spark.errors import CbirError
+
+Wanted = Mapping[str, Sequence[str]]  # Each column, and the headers that it may have.
+
+PATH: Wanted = {"path": ("path", "file", "filename", "filepath", "image", "imagepath", "uri")}
+_LINES_ABOVE_HEADER = 100
+
+
+class Sheet(NamedTuple):
+    header: list[str]
+    columns: list[int]  # Of those that were wanted.
+    rows: list[list[str]]  # Each as long as the header.
+
+
+def read(file: Path, wanted: Wanted) -> Sheet:
+    """The header's row and its separator are found by the column names."""
+    try:
+        lines = file.read_text("utf-8-sig").splitlines(keepends=True)
+    except UnicodeDecodeError:
+        raise CbirError(f"{file} is not UTF-8 text: save it as CSV UTF-8.") from None
+    except OSError as error:
+        raise CbirError(f"Cannot read {file} ({error.strerror}): check the path.") from error
+    for number, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
+        for separator in ",;\t|":
+            header = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            if sum(map(bool, header)) > 1 and (columns := find_columns(header, wanted)):
+                sheet = Sheet([name.strip() for name in header], columns, [])
+                return sheet._replace(rows=_rows(file, lines, number + 1, separator, sheet))
+    names = " and ".join(f"`{name}`" for name in wanted) + " and others" * (len(wanted) == 1)
+    raise CbirError(f"{file} has no header row with the columns {names}: add one.")
+
+
+def find_columns(header: Sequence[str], wanted: Wanted) -> list[int] | None:
+    names = list(map(_bare, header))
+    found = [
+        [names.index(name) for name in map(_bare, known) if name in names]
+        for known in wanted.values()
+    ]
+    return [places[0] for places in found] if all(found) else None
+
+
+def _bare(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def _rows(
+    file: Path, lines: list[str], start: int, separator: str, sheet: Sheet
+) -> list[list[str]]:
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    rows, width, first = [], len(sheet.header), start
+    try:
+        for cells in reader:
+            row, text = [cell.strip() for cell in cells], lines[first : start + reader.line_num]
+            first += len(text)
+            if any(row[width:]):
+                raise csv.Error(
+                    f"more cells than the header: put quotes around text that holds {separator!r}"
+                )
+            row = (row + [""] * width)[:width]
+            runs_on = len(text) > 1 and "".join(text).count('"') % 2
+            if runs_on or any("\n" in row[column] for column in sheet.columns):
+                raise csv.Error("a quote is not closed")
+            if row != sheet.header and all(row[column] for column in sheet.columns):
+                rows.append(row)
+    except csv.Error as error:
+        raise CbirError(f"{file}, line {start + reader.line_num}: {error}.") from error
+    return rows
