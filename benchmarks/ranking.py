@@ -26,7 +26,9 @@ from cbir_spark.stats.null_distribution import USUAL_SHARES
 from cbir_spark.stats.significance import paired_test, unpaired_test
 
 CONFIGURATIONS = {"regions": {}, "regions, expanded": {"expand": True}} | {
-    name: {"method": name} for name in list(METHODS)[1:]
+    name: {"method": name}
+    for name in list(METHODS)[1:]
+    if name != "embedding"  # It has its own script.
 }
 ALPHAS = (0.001, 0.01, 0.05)
 BY_ALPHA = {"false_match_rate": 4, "results": 2}  # Each column's decimals.
@@ -66,7 +68,7 @@ def usual_distances(paths):
     rows = concatenate([datasets.described(some[::2], ["keypoints"]) for some in paths])
     labels = datasets.labels([path for some in paths for path in some[::2]])
     for name, kind in METHODS.items():
-        if name not in ("regions", "classic"):
+        if name not in ("regions", "classic", "embedding"):
             # As in an index too small to learn from.
             method = kind.fit(Sample(take(rows, slice(0, 500, 25)), complete=True))
             distances = method.all_pairs(method.prepare(rows))[labels[:, None] != labels]

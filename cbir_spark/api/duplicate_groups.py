@@ -17,11 +17,20 @@ from cbir_spark.table.snapshot import Snapshot
 
 
 def duplicate_groups(
-    own: IndexView, against: IndexView | None, since: Snapshot | None, prefer: Sequence[str]
+    own: IndexView,
+    chosen: Collection,
+    against: IndexView | None,
+    since: Snapshot | None,
+    prefer: Sequence[str],
 ) -> tuple[pd.DataFrame, int]:
-    """The rows, and the bytes that deleting those with `keep` false would free."""
+    """The rows, and the bytes that deleting those with `keep` false would free.
+
+    Of `own`, only the `chosen` images take part.
+    """
     workers, progress = workers_for(own, against), own.progress
     files = _files(own.snapshot).assign(wanted=True, counterpart=against is None)
+    if chosen is not own.collection:
+        files = files[files["path"].isin(chosen.rows(["path"])["path"])].reset_index(drop=True)
     if since:
         earlier = since.read(["path", "content_hash"]).to_pandas()
         files["wanted"] = ~pd.MultiIndex.from_frame(files[["path", "content_hash"]]).isin(
@@ -35,7 +44,7 @@ def duplicate_groups(
     files["preference"] = keepers.preference(files, prefer, progress)
 
     progress(f"Looking for copies of {len(hashes):,} distinct images")
-    asked = own.collection.distinct()
+    asked = chosen.distinct()
     targets = against.collection.distinct() if against else asked
     if against or since:
         promising = pairs.looked_up(asked, hashes, targets, progress)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from cbir_spark.api import spark_views
 from cbir_spark.api.explanation import COMPARED, Explanation, explain_rows
@@ -16,9 +18,11 @@ from cbir_spark.api.options import (
     Days,
     Globs,
     MethodName,
+    ModelName,
     Names,
     Natural,
     Place,
+    Switch,
     as_list,
     checked_version,
     public,
@@ -27,20 +31,22 @@ from cbir_spark.api.queries import Query, is_spark_frame
 from cbir_spark.api.searcher import Searcher
 from cbir_spark.api.surveyable import Surveyable
 from cbir_spark.arrays import count
-from cbir_spark.engines.spark import drop_move, stored_rows, views
+from cbir_spark.engines.spark import drop_move, stored_rows, transfer, views
 from cbir_spark.engines.spark.collection import SparkSnapshot
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.types import Column, DataFrame, SparkSession
 from cbir_spark.engines.spark.update import IndexRun
 from cbir_spark.errors import CbirError
 from cbir_spark.files import paths
-from cbir_spark.indexing.plan import Changes
+from cbir_spark.indexing.changes import Changes
 from cbir_spark.indexing.status import RECENT_COMMITS, Status, describe
 from cbir_spark.indexing.summary import Summary
 from cbir_spark.methods import registry
 from cbir_spark.methods.profile import Profile
 from cbir_spark.progress import Progress, to_standard_error
 from cbir_spark.table.location import Location
+
+_SOURCE_TYPES = {"content": pa.binary()}
 
 
 class ImageIndex(Surveyable):
@@ -83,12 +89,14 @@ class ImageIndex(Surveyable):
     @public
     def update(
         self,
-        sources: Place | Iterable[Place] | DataFrame = (),
+        sources: Place | Iterable[Place] | DataFrame | pd.DataFrame = (),
         *,
         exclude: Globs = (),
         unexclude: Globs = (),
         features: Names = (),
         drop_features: Names = (),
+        model: ModelName | None = None,
+        archives: Switch | None = None,
         retain_days: Days | None = None,
         dry_run: bool = False,
         allow_mass_removal: bool = False,
@@ -100,13 +108,16 @@ class ImageIndex(Surveyable):
         """Bring the index in line with its sources, reading only what has changed.
 
         Args:
-            sources: Folders, files or URIs, or a Spark DataFrame of `path` and `content`, which
-                adds and updates but never removes. With none, the other options are applied, and
-                the table and its rows are upgraded.
+            sources: Folders, files or URIs. Or a Spark or pandas DataFrame, which adds and updates
+                but never removes: of `path` and `content`, or with no `content` of files to read.
+                With none, the other options are applied, and the table and its rows are upgraded.
             exclude: From now on, keep out the files or folders that match.
             unexclude: Lift an exclusion, as the index's status lists it.
             features: From now on, also store this feature set: $features.
             drop_features: Stop storing this feature set, and clear it from every row.
+            model: From now on, store the embeddings of this model: a folder, or a name on Hugging
+                Face with @revision if wanted. At first it is $model.
+            archives: From now on, index the images inside tar, zip and Parquet files, or stop.
             retain_days: From now on, keep old versions this long. At first it is 7.
             dry_run: Show the plan, and change nothing.
             allow_mass_removal: Remove rows even if a source is missing or mostly gone.
@@ -125,9 +136,13 @@ class ImageIndex(Surveyable):
         """
         table = self._writable
         globs = as_list(exclude), as_list(unexclude)
-        changes = Changes(*globs, as_list(features), as_list(drop_features), retain_days)
+        sets = as_list(features), as_list(drop_features)
+        named = None if model is None else os.fspath(model)
+        changes = Changes(*globs, *sets, named, archives, retain_days)
         given: Any = sources
-        if not is_spark_frame(given):
+        if isinstance(given, pd.DataFrame):
+            given = transfer.to_spark(table.spark, given.filter(["path", "content"]), _SOURCE_TYPES)
+        elif not is_spark_frame(given):
             given = [
                 drop_move.stored_spelling(table, paths.spellings(one)[1:]) for one in as_list(given)
             ]
@@ -267,7 +282,8 @@ class ImageIndex(Surveyable):
         rows = view.load(query, chosen.feature_sets)
         if count(rows) != 1:
             raise CbirError("A score column measures from one image: name a single query.")
-        return views.score_column(view.scorer(chosen), rows)
+        by_model = [view.snapshot.as_stored(one) for one in chosen.feature_sets if one.by_model]
+        return views.score_column(view.scorer(chosen), rows, by_model)
 
     def _translating_errors(self) -> AbstractContextManager[None]:
         return self._table.translating_errors()

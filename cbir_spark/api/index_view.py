@@ -55,7 +55,14 @@ class IndexView:
     def load(self, query: queries.Query, needed: Sets, for_queries: Sets = ()) -> Rows:
         """The index must hold the `needed` sets. The others are computed where there is a file."""
         self.snapshot.check_holds(needed)
-        return queries.load(query, self.storage, [*needed, *for_queries], self.snapshot)
+        sets = [*map(self.snapshot.as_stored, needed), *for_queries]
+        return queries.load(query, self.storage, sets, self.snapshot)
+
+    def within(self, where: Any) -> "IndexView":
+        """As if the index held only these images."""
+        return IndexView(
+            self.snapshot, self.narrowed(where), self.storage, self.spark, self.progress
+        )
 
     def narrowed(self, where: Any) -> Collection:
         if where is None:

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias, TypedDict
 import numpy as np
 import pandas as pd
 
-from cbir_spark.advice import option, use_spark
+from cbir_spark.advice import option
+from cbir_spark.api import user_tables
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.options import Place
 from cbir_spark.api.queries import is_spark_frame
@@ -17,21 +18,19 @@ from cbir_spark.arrays import Integers, Rows, take
 from cbir_spark.engines.memory.pool import parallel_map
 from cbir_spark.engines.spark import frames
 from cbir_spark.engines.spark.collection import SparkCollection
-from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.types import DataFrame
 from cbir_spark.engines.spark.watching import watched
-from cbir_spark.errors import CbirError, NeedsSparkError
+from cbir_spark.errors import CbirError
 from cbir_spark.evaluation import aggregates, tuning
 from cbir_spark.evaluation import labels as labelling
 from cbir_spark.evaluation.aggregates import Evaluation
 from cbir_spark.evaluation.labels import Labels
 from cbir_spark.evaluation.scoring import QueryScorer, answerable
-from cbir_spark.files import paths
+from cbir_spark.files import csv_files
 from cbir_spark.methods import profile, registry
 from cbir_spark.methods.method import Method
 from cbir_spark.methods.profile import Profile
 from cbir_spark.progress import Meter, metered
-from cbir_spark.table.location import Location
 
 LabelSource: TypeAlias = Place | DataFrame | pd.DataFrame | Mapping[str, str | int]
 
@@ -71,7 +70,7 @@ def read_labels(view: IndexView, source: Any) -> Labels:
     progress, indexed = view.progress, view.collection.rows(["path"])["path"].tolist()
     if isinstance(source, str) and source == "folder":
         return labelling.from_folders(indexed)
-    if is_csv(source):
+    if user_tables.is_csv(source):
         labels = labelling.match(labelling.read_csv(Path(source)), indexed, Path(source).parent)
     else:
         pairs = source.items() if isinstance(source, Mapping) else _table_pairs(view, source)
@@ -91,31 +90,9 @@ def read_labels(view: IndexView, source: Any) -> Labels:
     return labels
 
 
-def is_csv(source: object) -> bool:
-    if not isinstance(source, str | os.PathLike):
-        return False
-    named_so = os.fspath(source).lower().endswith((".csv", ".tsv", ".txt"))
-    if named_so and paths.is_uri(paths.canonical(source)):
-        raise CbirError("A CSV of labels must be a local file: copy it, or load it into a table.")
-    return named_so or os.path.isfile(source)
-
-
 def _table_pairs(view: IndexView, source: Any) -> Iterable[tuple[Any, Any]]:
-    if isinstance(source, str | os.PathLike):
-        if view.spark is None:
-            raise NeedsSparkError(
-                f"The labels {source} are not `folder` or a CSV file. A table needs Spark: "
-                f"{use_spark()}."
-            )
-        table = Table(view.spark, Location.parse(source))
-        place = table.location
-        exists = view.spark.catalog.tableExists(place.sql) if place.in_catalog else table.detail()
-        if not exists:
-            raise CbirError(
-                f"There are no labels at {source}: give the word `folder`, a CSV file or a table."
-            )
-        source = table.read()
-    columns = labelling.find_columns(list(map(str, source.columns)))
+    source = user_tables.opened(source, view.spark, "the word `folder` or a CSV file")
+    columns = csv_files.find_columns(list(map(str, source.columns)), labelling.COLUMNS)
     if columns is None:
         raise CbirError("The table of labels needs the columns `path` and `label`.")
     pairs = source[[source.columns[column] for column in columns]].dropna()

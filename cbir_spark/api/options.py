@@ -15,12 +15,15 @@ from typing import Any, TypeAlias, TypeVar, cast
 from cbir_spark.advice import option
 from cbir_spark.errors import CbirError
 from cbir_spark.features import registry
+from cbir_spark.features.embedding import model
 from cbir_spark.methods.registry import METHODS
 
 Place: TypeAlias = str | os.PathLike[str]
 Globs: TypeAlias = Place | Iterable[Place]
 Names: TypeAlias = str | Iterable[str]
 MethodName: TypeAlias = str
+ModelName: TypeAlias = Place
+Switch: TypeAlias = bool  # Of a setting that None leaves as it is.
 Count: TypeAlias = int
 Natural: TypeAlias = int
 Probability: TypeAlias = float
@@ -45,7 +48,7 @@ def public(method: Public) -> Public:
             return method(self, *arguments, **checked(method, options))
 
     choices = {"methods": ", ".join(METHODS), "features": ", ".join(registry.optional())}
-    call.__doc__ = Template(method.__doc__ or "").safe_substitute(choices)
+    call.__doc__ = Template(method.__doc__ or "").safe_substitute(choices, model=model.DEFAULT)
     return cast(Public, call)
 
 

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby
@@ -23,7 +23,9 @@ from cbir_spark.engines.spark.types import DataFrame
 from cbir_spark.errors import CbirError
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.features.registry import ALWAYS_READ
-from cbir_spark.files import listing, paths, reading
+from cbir_spark.files import fetching, listing, paths, reading
+from cbir_spark.files.archives import members
+from cbir_spark.files.archives.reader import ArchiveError
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.indexing import row_builder
 from cbir_spark.table import schema
@@ -72,8 +74,9 @@ def load(
     sets = list(dict.fromkeys([*ALWAYS_READ, *feature_sets]))
     columns = ["path", "content_hash", *(name for one in sets for name in one.fields)]
     contents: dict[str, bytes] = {}
+    query = _named(query)
     if is_spark_frame(query):
-        frame = sources.contents(query)  # type: ignore[arg-type]
+        frame = sources.contents(query)
         _check_count(frame.limit(MOST_QUERIES + 1).count())
         described = transfer.to_arrow(sources.describe_contents(frame, sets))
         parts = [_usable(described.sort_by("path"), columns)]
@@ -104,10 +107,23 @@ def is_spark_frame(value: object) -> bool:
     return hasattr(type(value), "mapInPandas")
 
 
+def _named(query: Any) -> Any:
+    """The files of a DataFrame that has only their paths."""
+    if not (isinstance(query, pd.DataFrame) or is_spark_frame(query)) or sources.has_contents(
+        query
+    ):
+        return query
+    if is_spark_frame(query):
+        return sorted(sources.named_paths(query.limit(MOST_QUERIES + 1)))
+    return query["path"].tolist() if "path" in query and query["path"].notna().all() else query
+
+
 def _items(query: Any) -> Sequence[Any]:
     if isinstance(query, pd.DataFrame):
         if not {"path", "content"} <= set(query.columns):
-            raise CbirError("A DataFrame of images needs the columns `path` and `content`.")
+            raise CbirError(
+                "A DataFrame of images needs a `path` in each row, and may have `content`."
+            )
         contents = query["content"].map(lambda data: b"" if pd.isna(data) else _as_bytes(data))
         return [
             reading.Fetched(paths.respell(str(path)), len(data), None, data)
@@ -132,14 +148,10 @@ def _described(
     for number, item in items:
         if isinstance(item, str | os.PathLike):
             path = paths.canonical(item)
-            found = listing.list_files([path], storage)
-            for place in found.missing + found.unseen:
-                raise CbirError(
-                    f"The query {place} does not exist or cannot be opened: check the path."
-                )
-            total += len(found.files) - 1
+            files = _files_at(path, storage)
+            total += len(files) - 1
             named.add(path)
-            work.append(reading.fetch_all(sorted(found.files), storage))
+            work.append(fetching.fetch(files, storage))
         else:
             fetched = item
             if not isinstance(item, reading.Fetched):
@@ -149,9 +161,29 @@ def _described(
                 contents[fetched.path] = fetched.content
             work.append([fetched])
     _check_count(total)
-    files: Iterator[reading.Fetched] = (file for some in work for file in some)
-    table = pa.Table.from_batches(row_builder.to_batches(files, sets), schema.of(sets))
+    table = pa.Table.from_batches(row_builder.to_batches(chain(*work), sets), schema.of(sets))
     return _usable(table, columns, named)
+
+
+def _files_at(path: str, storage: Storage) -> list[listing.File]:
+    """A file or a folder's files. An archive that is named counts as a folder."""
+    candidates = [*members.archives_above(path), *filter(members.is_archive, [path])]
+    if archive := members.find_archive(candidates, storage):
+        try:
+            entries = members.entries_of(archive, storage)
+        except ArchiveError as error:
+            raise CbirError(f"The query {path} cannot be used ({error}): replace it.") from error
+        name = path.removeprefix(f"{archive[0]}/")
+        inside = (f"{archive[0]}/{one}" for one in ([name] if name in entries else entries))
+        files = [(member, 0, 0) for member in inside if paths.is_within(member, path)]
+        is_there = bool(files)
+    else:
+        found = listing.list_files([path], storage)
+        files, is_there = found.files, not (found.missing or found.unseen)
+        path = next(iter(found.unseen), path)
+    if not is_there:
+        raise CbirError(f"The query {path} does not exist or cannot be opened: check the path.")
+    return sorted(files)
 
 
 def _usable(table: pa.Table, columns: list[str], named: Collection[str] = ()) -> Rows:

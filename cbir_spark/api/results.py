@@ -1,15 +1,19 @@
 """Results: rows that convert to pandas and Spark, and show as galleries."""
 
+import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cbir_spark.api import user_tables
+from cbir_spark.api.index_view import IndexView
+from cbir_spark.api.user_tables import UserTable
 from cbir_spark.arrays import Rows, count, take
 from cbir_spark.engines.spark import output, transfer
 from cbir_spark.engines.spark.delta_table import Table
@@ -20,10 +24,10 @@ from cbir_spark.report.gallery import Card, Section, short
 from cbir_spark.report.shared_areas import in_shares
 from cbir_spark.table import schema
 from cbir_spark.table.location import Location
-from cbir_spark.table.snapshot import Snapshot
 
 Images = Mapping[str, Mapping[str, Any]]  # gallery.COLUMNS by path.
 _EXAMPLES_SHOWN = 50
+_LONGEST_CAPTION = 200  # Characters of a joined value.
 _RELATIONS = {
     "same": "the same picture",
     "contains": "contains the query",
@@ -35,23 +39,50 @@ _RELATIONS = {
 class Result(ABC):
     """Rows that came from one version of an index."""
 
-    _types: ClassVar[Mapping[str, pa.DataType]] = {}  # Of columns whose values may not show it.
+    _types: Mapping[str, pa.DataType] = {}  # Of columns whose values may not show it.
+    _joined: tuple[str, ...] = ()  # The user's columns.
     _cards_per_row = 1
 
-    def __init__(
-        self,
-        title: str,
-        rows: pd.DataFrame,
-        snapshots: Sequence[Snapshot],
-        spark: SparkSession | None,
-    ) -> None:
+    def __init__(self, title: str, rows: pd.DataFrame, views: Sequence[IndexView]) -> None:
         self._title, self._rows = title, rows.reset_index(drop=True)
-        self._snapshots, self._spark = snapshots, spark
+        self._snapshots = [view.snapshot for view in views]
+        self._spark, self._progress = views[0].spark, views[0].progress
 
     @property
     def version(self) -> int:
         """The table version that the rows came from."""
         return self._snapshots[0].version
+
+    def join(self, table: UserTable, *, on: str | None = None) -> Self:
+        """The same result with your own columns, such as a SKU, in its rows and its gallery.
+
+        Args:
+            table: A pandas or Spark DataFrame, a CSV file or a table, with a row for each image. A
+                column whose name the result has already gets `_joined` after it.
+            on: Its column of paths, if that is not `path`. A path is whole, relative to the CSV,
+                or the end of exactly one indexed path.
+
+        Example:
+            >>> products = pd.DataFrame({"path": ["cat/original.jpg"], "sku": ["A-17"]})
+            >>> index.search("query.jpg").join(products).to_pandas()
+        """
+        wanted = self._rows["path"].tolist()
+        found = user_tables.columns_for(
+            wanted, table, on, self._snapshots, self._spark, self._progress
+        )
+        joined = copy.copy(self)
+        joined._rows = self._rows.copy()
+        for name, column in zip(found.column_names, found.columns, strict=True):
+            while name.lower() in {*joined._rows.columns.str.lower(), "index_version"}:
+                name += "_joined"
+            # With gaps they stay objects, or else whole numbers would turn into floats.
+            joined._rows[name] = pd.Series(
+                column.to_pylist(), dtype=object if column.null_count else None
+            )
+            kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+            joined._types = {**joined._types, name: kind}
+            joined._joined += (name,)
+        return joined
 
     def to_pandas(self) -> pd.DataFrame:
         """A copy of the rows."""
@@ -103,8 +134,16 @@ class Result(ABC):
                 snapshot.read(["path", *gallery.COLUMNS], ("path", rows["path"].unique().tolist()))
             )
             images.append({path: take(found, row) for row, path in enumerate(found["path"])})
-        sections = self._sections(rows, images, cards - self._cards_per_row * len(rows))
+        own = rows.drop(columns=list(self._joined))
+        sections = self._sections(own, images, cards - self._cards_per_row * len(rows))
+        captions = {row["path"]: self._captions(row) for row in rows.to_dict("records")}
+        sections = [section.captioned(captions) for section in sections]
         return gallery.gallery(self._title, self._subtitle(len(rows)), sections, whole_page)
+
+    def _captions(self, row: Mapping[Any, Any]) -> list[str]:
+        shown = (name for name in self._joined if not isinstance(row[name], bytes | None))
+        lines = (f"{name}: {row[name]}" for name in shown)
+        return [line[:_LONGEST_CAPTION] + "…" * (len(line) > _LONGEST_CAPTION) for line in lines]
 
     def _subtitle(self, shown: int) -> str:
         amount = f"{len(self):,}" if shown == len(self) else f"The first {shown:,} of {len(self):,}"
@@ -124,19 +163,10 @@ class Result(ABC):
 class Hits(Result):
     """query, rank, path, distance and p_value. Copies also have their evidence."""
 
-    def __init__(
-        self,
-        title: str,
-        rows: pd.DataFrame,
-        snapshot: Snapshot,
-        spark: SparkSession | None,
-        queries: Rows,
-    ) -> None:
+    def __init__(self, title: str, rows: pd.DataFrame, view: IndexView, queries: Rows) -> None:
         """In `rows`, `query` is a position among the `queries`."""
         self._queries, self._positions = queries, rows["query"].to_numpy(int)
-        super().__init__(
-            title, rows.assign(query=self._names()[self._positions]), [snapshot], spark
-        )
+        super().__init__(title, rows.assign(query=self._names()[self._positions]), [view])
 
     def _names(self) -> np.ndarray:
         return self._queries["path"]
@@ -211,14 +241,8 @@ class PartHits(Hits):
 class Duplicates(Result):
     """group, path, keep, best, and how each relates to `copy_of`. With `against`, also `index`."""
 
-    def __init__(
-        self,
-        rows: pd.DataFrame,
-        freed: int,
-        snapshots: Sequence[Snapshot],
-        spark: SparkSession | None,
-    ) -> None:
-        super().__init__("Duplicate groups", rows, snapshots, spark)
+    def __init__(self, rows: pd.DataFrame, freed: int, views: Sequence[IndexView]) -> None:
+        super().__init__("Duplicate groups", rows, views)
         self.freed_bytes = freed
 
     @property

@@ -37,7 +37,8 @@ class Searchable(ABC):
         Args:
             query: A path, folder or URI; bytes; a PIL image; an array of 0..255 or 0..1;
                 `Indexed(path)` for an image in the index; a list of these; or a pandas or Spark
-                DataFrame of `path` and `content`. Up to 20,000 images share the scans.
+                DataFrame of `path`, and of `content` unless that names a file. Up to 20,000 images
+                share the scans.
             top: Results per query. The default is 10, or all with `alpha`, `copies` or `parts`.
             alpha: Keep the results whose p-value is at most this, which is the share of unrelated
                 images that pass. For the method classic, it is the level of the papers' tests. With
@@ -52,7 +53,7 @@ class Searchable(ABC):
             copies: Only confirmed copies, with how each differs. It does not go with `alpha`,
                 `method`, `expand` or `examples`.
             examples: Treat three or more images as one set of examples, by mvv unless
-                `method` is mahalanobis.
+                `method` is mahalanobis or embedding.
             parts: Find where the query, or any part of it, appears: crops, collages, screenshots
                 and their originals. It needs the feature set keypoints.
             box: With `parts`, only this area of each query: its left, top, right and bottom, in
@@ -66,7 +67,7 @@ class Searchable(ABC):
             own pixels, as `query_outline` and `outline`.
 
             The result iterates over named rows, shows as a gallery in a notebook, and has
-            `to_pandas()`, `to_spark()`, `to_html()` and `save(location)`.
+            `join(table)`, `to_pandas()`, `to_spark()`, `to_html()` and `save(location)`.
 
         Raises:
             CbirError: With one line that says what to put right.
@@ -82,7 +83,7 @@ class Searchable(ABC):
         queries = view.load(query, search.feature_sets, search.query_sets)
         hits = search.run(view, view.narrowed(where), queries).reset_index(drop=True)
         hits.insert(1, "rank", ranks(hits["query"].to_numpy(int)) + 1)
-        return search.result(search.title, hits, view.snapshot, view.spark, queries)
+        return search.result(search.title, hits, view, queries)
 
     @property
     @abstractmethod

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cbir_spark.advice import option
 from cbir_spark.api.duplicate_groups import duplicate_groups
-from cbir_spark.api.index_view import IndexView
+from cbir_spark.api.index_view import Filter, IndexView
 from cbir_spark.api.labelled import (
     Configuration,
     LabelledImages,
@@ -41,7 +41,12 @@ class Surveyable(Searchable):
 
     @public
     def duplicates(
-        self, *, against: OtherIndex | None = None, since: Natural | None = None, prefer: Globs = ()
+        self,
+        *,
+        against: OtherIndex | None = None,
+        since: Natural | None = None,
+        prefer: Globs = (),
+        where: Filter | None = None,
     ) -> Duplicates:
         """Group copies, name the best of each group, and prove which can go. Nothing is deleted.
 
@@ -49,6 +54,8 @@ class Surveyable(Searchable):
             against: Only the groups that are shared with this other index.
             since: Only the groups with an image added or changed after this table version.
             prefer: Of equal files, keep one that matches. The first glob counts most.
+            where: Only among this index's rows that meet a SQL condition on the table's columns.
+                In Python, any filter that `search` takes.
 
         Returns:
             Rows of `group`, `path`, `keep`, `differences`, `best`, `relation`, `copy_of` and
@@ -58,6 +65,7 @@ class Surveyable(Searchable):
             >>> spare = [row.path for row in index.duplicates(prefer="masters") if not row.keep]
         """
         own, other = self._view, None
+        chosen = own.narrowed(where)
         if against is not None:
             other = self._open(*_place_of(against))
             if other.snapshot.location == own.snapshot.location:
@@ -65,27 +73,31 @@ class Surveyable(Searchable):
                     f"An index cannot be checked against itself: leave out {option('against')}."
                 )
         earlier = None if since is None else self._earlier(since)
-        rows, freed = duplicate_groups(own, other, earlier, as_list(prefer))
-        snapshots = [view.snapshot for view in (own, other) if view]
-        return Duplicates(rows, freed, snapshots, own.spark)
+        rows, freed = duplicate_groups(own, chosen, other, earlier, as_list(prefer))
+        return Duplicates(rows, freed, [own, other] if other else [own])
 
     @public
-    def outliers(self, *, labels: LabelSource | None = None, top: Count = 20) -> Outliers:
+    def outliers(
+        self, *, labels: LabelSource | None = None, top: Count = 20, where: Filter | None = None
+    ) -> Outliers:
         """List the images least like the rest of the index, or of their label.
 
         Args:
             labels: Compare within labels: the word folder, or a CSV file or table with the columns
                 path and label. In Python, also a DataFrame or a dict.
             top: Images to list, for each label if there are labels.
+            where: Only among the rows that meet a SQL condition on the table's columns. In Python,
+                any filter that `search` takes.
 
         Example:
             >>> odd = index.outliers(labels="folder", top=5).to_pandas()
         """
         view = self._view
-        sample = view.sample(mahalanobis.MVV)
+        chosen = view if where is None else view.within(where)
+        sample = chosen.sample(mahalanobis.MVV)
         by_path = None if labels is None else read_labels(view, labels).by_path
-        rows = outliers(view.collection, sample, by_path, top)
-        return Outliers("Outliers", rows, [view.snapshot], view.spark)
+        rows = outliers(chosen.collection, sample, by_path, top)
+        return Outliers("Outliers", rows, [view])
 
     @public
     def evaluate(

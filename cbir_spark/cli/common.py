@@ -10,16 +10,19 @@ from typing import Annotated, TypeVar
 import pandas as pd
 from typer import Option
 
+from cbir_spark.api import user_tables
 from cbir_spark.api.image_index import ImageIndex
 from cbir_spark.api.results import Result
 from cbir_spark.api.searcher import Searcher
 from cbir_spark.api.surveyable import Surveyable
+from cbir_spark.api.user_tables import is_csv
 from cbir_spark.cli.printing import Format, say, write_page
 from cbir_spark.engines.spark import output
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.session import is_provided, spark_session
 from cbir_spark.engines.spark.types import SparkSession
 from cbir_spark.errors import CbirError, NeedsSparkError
+from cbir_spark.files import csv_files
 from cbir_spark.progress import working
 from cbir_spark.report import pages
 from cbir_spark.table.damage import check_present
@@ -62,6 +65,14 @@ Html = Annotated[
     Path | None, Option("--html", metavar="FILE", help="Also write a self-contained page.")
 ]
 Output = Annotated[str | None, Option("--output", metavar="LOC", help="Also write a Delta table.")]
+Join = Annotated[
+    str | None,
+    Option(
+        "--join",
+        metavar="FROM",
+        help="Add the columns of a CSV file or table that has a column path.",
+    ),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there already.")]
 
 
@@ -74,15 +85,24 @@ class Outputs:
     output: Output = None
     overwrite: Overwrite = False
     style: Formatting = Format.TABLE
+    join: Join = None
 
     def __post_init__(self) -> None:
         check_page(self.html, self.overwrite)
+        if self.join is not None and is_csv(self.join):
+            csv_files.read(Path(self.join), csv_files.PATH)
+
+    @property
+    def _joined_table(self) -> str | None:
+        return None if is_csv(self.join) else self.join
 
     @contextmanager
     def index(self, location: str, *others: str | None) -> Iterator[ImageIndex]:
         """Checks the place for the results before any work."""
         check_present(Location.parse(location))
-        with on_spark(location, self.output, *others) as spark:
+        with on_spark(location, self.output, self._joined_table, *others) as spark:
+            if self._joined_table is not None:
+                user_tables.opened(self._joined_table, spark, "a CSV file")
             if self.output is not None:
                 output.check_writable(Table(spark, Location.parse(self.output)), self.overwrite)
             yield ImageIndex(spark, location, version=self.version, progress=say)
@@ -99,6 +119,8 @@ class Outputs:
         def local() -> Found:
             if self.output is not None:
                 raise NeedsSparkError("--output needs Spark: use --engine spark.")
+            if self._joined_table is not None:
+                raise NeedsSparkError("--join needs Spark for a table: use --engine spark.")
             return work(Searcher(location, version=self.version, progress=say))
 
         def with_spark() -> Found:
@@ -108,6 +130,7 @@ class Outputs:
         return engine.run(local, with_spark)
 
     def deliver(self, result: Result) -> pd.DataFrame:
+        result = result if self.join is None else result.join(self.join)
         if self.output is not None:
             result.save(self.output, self.overwrite)
             say(f"Wrote {self.output}")

@@ -8,7 +8,8 @@ import pandas as pd
 from typer import Argument, Option
 
 from cbir_spark.api.image_index import ImageIndex
-from cbir_spark.api.labelled import Configuration, configured, is_csv
+from cbir_spark.api.labelled import Configuration, configured
+from cbir_spark.api.user_tables import is_csv
 from cbir_spark.cli.common import (
     Engine,
     Engines,

@@ -18,7 +18,8 @@ Command = Callable[..., None]
 
 # How each kind of option is typed, and what the help calls its value.
 _KINDS: dict[str, tuple[Any, str | None]] = {
-    "bool": (bool, None),
+    **dict.fromkeys(("bool", "Switch"), (bool, None)),
+    "ModelName": (str, "NAME_OR_FOLDER"),
     **dict.fromkeys(("Count", "Natural"), (int, "N")),
     "Probability": (float, "A"),
     "Days": (float, "D"),
@@ -68,6 +69,8 @@ def _as_option(parameter: Parameter, docstring: str) -> Parameter:
     words = re.sub(r"`(\w+)`", lambda keyword: flag(keyword[1]), words)
     is_list = kind == list[str]
     flags = [flag(name), *([f"-{name}"] if len(name) == 1 else [])]
+    if kind_of(parameter) == "Switch":
+        flags = [f"{flag(name)}/{flag(f'no_{name}')}"]
     option = Option(*flags, metavar=metavar, help=words + " Repeatable." * is_list)
     annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return parameter.replace(annotation=annotation, default=None if is_list else parameter.default)

@@ -16,7 +16,7 @@ from cbir_spark.cli.printing import Format, print_json, print_rows, say
 from cbir_spark.engines.memory import status as local_status
 from cbir_spark.engines.memory.snapshot import LocalSnapshot
 from cbir_spark.files import paths
-from cbir_spark.indexing.plan import Changes
+from cbir_spark.indexing.changes import Changes
 from cbir_spark.indexing.removals import missing_source
 from cbir_spark.indexing.status import Status
 from cbir_spark.indexing.summary import Summary
@@ -91,6 +91,7 @@ def status(
         return
     details = [pd.DataFrame(facts.pop(name)) for name in ("feature_sets", "reasons", "runs")]
     facts["features"] = " ".join(found.features)
+    facts["model"] = found.model or ""
     facts["excluded"] = shlex.join(found.excluded)
     if style == Format.CSV:
         print_rows(pd.DataFrame([facts]), style)

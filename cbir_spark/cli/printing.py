@@ -41,7 +41,7 @@ def print_rows(rows: pd.DataFrame, style: Format, heading: str | None = None) ->
             print_json(record)
     elif style == Format.CSV:
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(rows.columns)
+        writer.writerow(map(_for_spreadsheet, rows.columns))
         writer.writerows(
             [_for_spreadsheet(value) for value in record.values()] for record in records
         )
@@ -50,7 +50,11 @@ def print_rows(rows: pd.DataFrame, style: Format, heading: str | None = None) ->
 
 
 def print_json(record: Mapping[Any, Any]) -> None:
-    print(json.dumps({name: None if _is_nan(value) else value for name, value in record.items()}))
+    print(
+        json.dumps(
+            {name: None if _is_nan(value) else value for name, value in record.items()}, default=str
+        )
+    )
 
 
 def write_page(html: str, file: Path) -> None:
@@ -62,7 +66,7 @@ def _print_table(rows: pd.DataFrame, heading: str | None) -> None:
     """Never wrapped or cut to the terminal's width, so that a path can be copied whole."""
     columns = {}
     for name in rows.columns.drop([heading] if heading else []):
-        cells = [name, *map(_for_terminal, rows[name].tolist())]
+        cells = [printable(name), *map(_for_terminal, rows[name].tolist())]
         width = max(map(len, cells))
         pad = str.rjust if rows[name].dtype.kind in "iuf" else str.ljust
         columns[name] = [pad(cell, width) for cell in cells]
@@ -80,8 +84,9 @@ def _print_table(rows: pd.DataFrame, heading: str | None) -> None:
 def _for_terminal(value: object) -> str:
     if value is None or _is_nan(value):
         return ""
-    if isinstance(value, list):  # An outline.
-        return " ".join(f"{x},{y}" for x, y in value)
+    if isinstance(value, list):  # Such as an outline's points.
+        items = (",".join(map(str, one)) if isinstance(one, list) else str(one) for one in value)
+        return printable(" ".join(items))
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):

@@ -59,9 +59,11 @@ def query(
     check_present(Location.parse(location))
     asked: queries.Query = [queries.Indexed(image) for image in images] if indexed else images
     if not indexed and not any(paths.is_uri(paths.canonical(image)) for image in images):
+        sets = search.feature_sets + search.query_sets
+        known = [one for one in sets if not one.by_model]  # The index has yet to name its model.
         with working():  # Before Spark starts, so that a bad query is reported at once.
-            loaded = queries.load(images, Storage(), search.feature_sets + search.query_sets)
-        asked = queries.Loaded(loaded)
+            loaded = queries.load(images, Storage(), known)
+        asked = queries.Loaded(loaded) if len(known) == len(sets) else asked
         blanks = loaded["path"][loaded["little_content"] & (not options["parts"])]
         for path in blanks[:_BLANKS_NAMED]:
             say(f"{path} has little content, so only an identical file counts as its copy")

@@ -1,15 +1,15 @@
 """Reading indexed files again, to see that they are still what the index says."""
 
 import os
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
 from cbir_spark.copies.keepers import State
 from cbir_spark.errors import BadImageError, CbirError, UnreadableError
-from cbir_spark.files import paths, reading
+from cbir_spark.files import fetching, paths, reading
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.imaging.image_file import ImageFile
 
@@ -28,7 +28,7 @@ class IndexedFile(NamedTuple):
 class FileCheck(NamedTuple):
     state: str
     identity: str = ""  # The same for all names of one file.
-    is_link: bool = False
+    is_indirect: bool = False  # Reached by a link, or inside an archive.
     freed: int = 0  # Bytes, by deleting it.
 
 
@@ -42,34 +42,37 @@ def _store(path: str) -> list[str]:
     return path.split("/")[:3] if paths.is_uri(path) else []
 
 
-def _inspect_store(files: list[IndexedFile], storage: Storage) -> Iterator[FileCheck]:
-    done = 0
+def _inspect_store(files: list[IndexedFile], storage: Storage) -> list[FileCheck]:
+    by_path = defaultdict(list)
+    checks: dict[IndexedFile, FileCheck] = {}
+    for indexed in files:
+        by_path[indexed.path].append(indexed)
     with suppress(CbirError):  # The store is down, or cannot be opened.
-        fetched = reading.fetch_all(((indexed.path, indexed.size, 0) for indexed in files), storage)
-        for indexed, file in zip(files, fetched, strict=True):
-            yield _check(indexed, file.content)
-            done += 1
-    yield from (_check(indexed, OSError()) for indexed in files[done:])
+        jobs = ((path, same[0].size, 0) for path, same in by_path.items())
+        for file in fetching.fetch(jobs, storage):
+            checks |= {one: _check(one, file.content, file.archive) for one in by_path[file.path]}
+    return [checks.get(indexed) or _check(indexed, OSError()) for indexed in files]
 
 
-def _check(indexed: IndexedFile, content: bytes | Exception) -> FileCheck:
-    state = _state(content, indexed.content_hash)
-    if state == State.INTACT and not paths.is_uri(indexed.path):
+def _check(
+    indexed: IndexedFile, content: bytes | Exception, archive: str | None = None
+) -> FileCheck:
+    state, file = _state(content, indexed.content_hash), archive or indexed.path
+    if state == State.INTACT and not paths.is_uri(file):
         try:
-            status, is_symlink = os.stat(indexed.path), os.path.islink(indexed.path)
+            status, is_symlink = os.stat(file), os.path.islink(file)
         except OSError as error:
             return _check(indexed, error)
         # Times stand in for the device, whose number differs between two mounts of one share.
-        identity = (
-            f"{status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns} {indexed.content_hash}"
-        )
-        is_link = os.path.realpath(indexed.path) != indexed.path
+        stamp = f"{status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns} {indexed.content_hash}"
+        identity = stamp + indexed.path.removeprefix(file)
+        is_indirect = bool(archive) or os.path.realpath(file) != file
         return FileCheck(
-            state, identity, is_link, indexed.size * (status.st_nlink < 2 and not is_symlink)
+            state, identity, is_indirect, indexed.size * (status.st_nlink < 2 and not is_symlink)
         )
     if indexed.is_row and state in (State.GONE, State.UNREADABLE):
         state = State.ROW
-    return FileCheck(state, indexed.path, freed=indexed.size)
+    return FileCheck(state, indexed.path, bool(archive), indexed.size)
 
 
 def _state(content: bytes | Exception, digest: str) -> State:
@@ -109,7 +112,7 @@ class Originals:
         if not paths.names_a_file(path):
             raise UnreadableError(State.ROW)
         try:
-            (file,) = reading.fetch_all([(path, 0, 0)], self._storage)
+            (file,) = fetching.fetch([(path, 0, 0)], self._storage)
         except CbirError as error:
             raise UnreadableError(State.UNREADABLE) from error
         if (state := _state(file.content, digest)) != State.INTACT:

@@ -1,7 +1,7 @@
 """Every choice of which file to keep: by preference, by picture, and among identical files.
 
 `files` has a row for each: path, content_hash, size, preference and what inspection found, which
-is its state, identity, is_link and freed.
+is its state, identity, is_indirect and freed.
 """
 
 from collections.abc import Sequence
@@ -112,7 +112,7 @@ def in_order(files: pd.DataFrame) -> pd.DataFrame:
             "preference": files["preference"],
             "is_row": files["state"] == State.ROW,
             "has_one_name": ~_has_other_names(files),  # One with several stays anyway.
-            "is_link": files["is_link"],
+            "is_indirect": files["is_indirect"],
             "length": files["path"].map(len),  # "a.jpg" rather than "a copy.jpg".
             "path": files["path"],
         }

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from cbir_spark.arrays import Rows, concatenate
+from cbir_spark.features.embedding.model import Model
 from cbir_spark.imaging.decode import Picture, View
 from cbir_spark.imaging.filters import one_thread
 
 Pictures = tuple[Picture, ...]
 Shape = tuple[int, ...]
 Layout = Shape | np.dtype[np.void]  # Of an array: floats, or a NumPy type that holds its shape.
-
-_BATCH = 8  # Pictures whose working arrays fit the processor's cache together.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,9 @@ class FeatureSet:
         view: What it needs of each picture's `views`, if the working image will not do.
         is_default: Whether every index holds it. The others are added on request.
         work: Its time for a picture, over that of the default sets. It decides a chunk's size.
+        batch: The most pictures that `compute` gets. Their working arrays should fit the cache.
+        by_model: For a set whose values depend on a model: the set as one model computes it.
+        model: That model's digest. Two models' values are never compared.
     """
 
     name: str
@@ -40,6 +43,9 @@ class FeatureSet:
     view: View | None = None
     is_default: bool = False
     work: float = 0
+    batch: int = 8
+    by_model: "Callable[[Model], FeatureSet] | None" = None
+    model: str | None = None
 
     @property
     def version_column(self) -> str:
@@ -47,8 +53,25 @@ class FeatureSet:
         return "recipe" if self.name == "regions" else f"{self.name}_version"
 
     @property
+    def model_column(self) -> str | None:
+        return f"{self.name}_model" if self.by_model else None
+
+    @property
+    def stamp(self) -> dict[str, object]:
+        """The values that mark a row as holding this very set."""
+        model = {self.model_column: self.model} if self.model_column else {}
+        return {self.version_column: self.version, **model}
+
+    def marks(self, rows: pd.DataFrame) -> pd.Series:
+        """Which rows have the `stamp`."""
+        return pd.concat([rows[name] == value for name, value in self.stamp.items()], axis=1).all(
+            axis=1
+        )
+
+    @property
     def arrow_fields(self) -> list[pa.Field]:
-        kinds = {self.version_column: pa.int32(), **self.fields}
+        stamps = dict.fromkeys(self.stamp, pa.string()) | {self.version_column: pa.int32()}
+        kinds = {**stamps, **self.fields}
         return [pa.field(name, _arrow_type(kind)) for name, kind in kinds.items()]
 
 
@@ -60,15 +83,19 @@ def _arrow_type(kind: pa.DataType | Layout) -> pa.DataType:
 
 @one_thread()
 def compute(feature_sets: Sequence[FeatureSet], pictures: Sequence[Picture]) -> Rows:
-    """The columns of all of the sets, with their versions."""
-    parts = []
-    for start in range(0, len(pictures), _BATCH):
-        batch, columns = tuple(pictures[start : start + _BATCH]), {}
-        for feature_set in feature_sets:
-            columns[feature_set.version_column] = np.full(len(batch), feature_set.version)
-            columns |= feature_set.compute(batch)
-        parts.append({name: _as_array(column) for name, column in columns.items()})
-    return concatenate(parts)
+    """The columns of all of the sets, with their stamps."""
+    rows: Rows = {}
+    for size in {one.batch for one in feature_sets}:
+        parts = []
+        for start in range(0, len(pictures), size):
+            # Sets take one batch in turn, since they share what they measure of it.
+            batch, columns = tuple(pictures[start : start + size]), dict[str, Any]()
+            for one in (one for one in feature_sets if one.batch == size):
+                columns |= {name: np.full(len(batch), value) for name, value in one.stamp.items()}
+                columns |= one.compute(batch)
+            parts.append({name: _as_array(column) for name, column in columns.items()})
+        rows |= concatenate(parts)
+    return rows
 
 
 def _as_array(column: Any) -> Any:

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Floats
-from cbir_spark.files.listing import File
+from cbir_spark.files.archives.members import Member
+from cbir_spark.files.fetching import Job
+from cbir_spark.files.reading import Fetched
 from cbir_spark.imaging import formats
 from cbir_spark.progress import Meter
 
@@ -30,15 +32,10 @@ class Chunks:
 
     def of(self, files: pd.DataFrame) -> Iterator[pd.DataFrame]:
         """A chunk is reported as committed when the next is asked for."""
-        units, start = np.append(0, _cumulative_units(files)), 0
+        units, start = np.append(0, _cumulative_units(files, self.work)), 0
         while start < len(files):
             self.cores = self.count_cores()  # A cluster may have grown.
-            budget = (
-                _UNITS_PER_CORE
-                * self.cores
-                * (1 if self.meter.done else _FIRST_CHUNK)
-                / (1 + self.work)
-            )
+            budget = _UNITS_PER_CORE * self.cores * (1 if self.meter.done else _FIRST_CHUNK)
             fitting = int(np.searchsorted(units, units[start] + budget)) - start
             size = min(self.size or max(fitting, self.cores), self.largest or len(files))
             yield (chunk := files.iloc[start : start + size])
@@ -46,15 +43,20 @@ class Chunks:
             self.meter.add(len(chunk), always_say=True)
 
 
-def tasks(files: pd.DataFrame, cores: int) -> list[list[File]]:
-    units = _cumulative_units(files)
+def tasks(files: pd.DataFrame, cores: int, work: float) -> list[list[Job]]:
+    units = _cumulative_units(files, work)
     count = min(len(files), cores * int(np.ceil(units[-1] / cores / _LARGEST_TASK)))
     edges = np.searchsorted(units, units[-1] * np.arange(1, count) / count)
     facts = (files[name].astype(int).tolist() for name in ("size", "modified"))
-    work = list(zip(files.index, *facts, strict=True))
-    return [work[start:end] for start, end in pairwise(np.unique([0, *edges, len(files)]))]
+    jobs: list[Job] = list(zip(files.index, *facts, strict=True))
+    for position, job in enumerate(files.get("job", ())):
+        jobs[position] = job if isinstance(job, Member | Fetched) else jobs[position]
+    return [jobs[start:end] for start, end in pairwise(np.unique([0, *edges, len(files)]))]
 
 
-def _cumulative_units(files: pd.DataFrame) -> Floats:
+def _cumulative_units(files: pd.DataFrame, work: float) -> Floats:
     size = files["size"].to_numpy(float).clip(max=formats.MAX_FILE_BYTES)
-    return np.cumsum(1 + size / _BYTES_PER_UNIT)
+    units = 1 + work + size / _BYTES_PER_UNIT
+    if "job" in files:
+        units[[isinstance(job, Fetched) for job in files["job"]]] = 1
+    return np.cumsum(units)

@@ -5,15 +5,17 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from cbir_spark.advice import command, option
+from cbir_spark.files.archives.members import is_archive
+from cbir_spark.files.archives.reader import ArchiveError
 from cbir_spark.indexing.inventory import under
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.indexing.row_builder import VANISHED
 from cbir_spark.progress import Progress
-from cbir_spark.table import schema
+from cbir_spark.table import properties, schema
 
 FAILURES_ALWAYS_ALLOWED, _FAILURE_SHARE = 5, 0.1
 _SOURCES_CHECKED, _PLACES_NAMED = 20, 5
-_ARCHIVE_ENDINGS = (".tar", ".gz", ".tgz", ".zip", ".7z", ".rar", ".parquet", ".arrow", ".tfrecord")
+_UNOPENED_ENDINGS = (".7z", ".rar", ".zst", ".arrow", ".tfrecord")
 
 
 def unseen_places(plan: Plan) -> list[str]:
@@ -44,6 +46,21 @@ def failed_reads(changes: pd.DataFrame, repeats: pd.Index, allowed: int | None) 
     return problems
 
 
+def failed_archives(plan: Plan, after: pd.DataFrame, allowed: int | None) -> list[str]:
+    """One may hold thousands of images, so it is a problem on every run until it is seen to."""
+    failed = after[after["retry"] | (after["status"] == schema.FAILED)]
+    failed = failed[
+        failed.index.isin(plan.files.index) & failed.index.map(is_archive).to_numpy(bool)
+    ]
+    if not properties.opens_archives(plan.properties) or len(failed) <= (allowed or 0):
+        return []
+    return [
+        f"{len(failed):,} of the archives failed, such as {failed.index[0]} "
+        f"({failed['reason'].iloc[0]}). Any rows that they had are kept: replace them, or keep "
+        f"them out with {option('exclude')}."
+    ]
+
+
 def no_images(plan: Plan, after: pd.DataFrame, progress: Progress) -> list[str]:
     """Names each source whose files were all skipped. That is a problem only in an empty index.
 
@@ -70,8 +87,11 @@ def no_images(plan: Plan, after: pd.DataFrame, progress: Progress) -> list[str]:
 def _cause(skipped: pd.DataFrame) -> str:
     endings = skipped.index.map(lambda path: PurePosixPath(path).suffix.lower())
     ending, cause = endings.value_counts().index[0], skipped["reason"].mode()[0]
-    if ending in _ARCHIVE_ENDINGS:
-        cause = "archives and tables are not opened, so unpack them or pass a DataFrame"
+    is_unopened = ~skipped["reason"].str.startswith(ArchiveError.REASON)
+    if any(map(is_archive, skipped.index[is_unopened & (endings == ending)])):
+        cause = f"to index the images inside them, add {option('archives', True)}"
+    elif ending in _UNOPENED_ENDINGS:
+        cause = "only tar, zip and Parquet files can be opened, so unpack them or pass a DataFrame"
     return f"Most end in {ending}: {cause}." if ending else f"Most have no ending: {cause}."
 
 

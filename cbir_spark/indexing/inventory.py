@@ -3,15 +3,21 @@
 import os
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Flags
 from cbir_spark.files import paths
+from cbir_spark.files.archives.members import archives_above
 from cbir_spark.files.exclusions import Exclusions
 
 
 class Inventory:
-    files: pd.DataFrame  # By path: size and modified, or size and content_hash.
+    # By path: size and modified, or size and content_hash. Where the path is not enough to fetch a
+    # file, also a `job`.
+    files: pd.DataFrame
+    stale: Sequence[str] = ()  # To be read, whatever their size and time.
+    opened: Sequence[str] = ()  # Archives whose members were listed.
     roots: Sequence[str] = ()  # What was listed. Nothing is removed elsewhere.
     missing: Sequence[str] = ()
     unseen: Sequence[str] = ()  # Places that could not be listed.
@@ -20,7 +26,12 @@ class Inventory:
 
     def covers(self, stored: pd.DataFrame) -> pd.Series:
         """Which rows' files would be in `files` if they still existed."""
-        return under(stored, self.roots) & ~under(stored, self.unseen)
+        covered = under(stored, self.roots) & ~under(stored, self.unseen)
+        if opened := set(self.opened):
+            covered |= np.array(
+                [not opened.isdisjoint(archives_above(path)) for path in stored.index], bool
+            )
+        return covered
 
     def excluded(self, exclusions: Exclusions) -> Flags:
         """Which of `files` are. One that was reached through a link goes by its real path too."""

@@ -8,6 +8,7 @@ from cbir_spark.advice import command
 from cbir_spark.copies.inspection import FileCheck, IndexedFile
 from cbir_spark.copies.keepers import State
 from cbir_spark.errors import CbirError
+from cbir_spark.files.archives.members import archives_above, is_archive
 from cbir_spark.files.listing import Listing
 
 
@@ -33,6 +34,12 @@ def plan_move(
         )
     times = {(path, size): modified for path, size, modified in found.files}
     now = [times.get(file) for file in zip(moved, rows["size"], strict=True)]
+    # A member has its archive's time.
+    archives = {path: time for path, time in zip(moved, now, strict=True) if is_archive(path)}
+    for position, path in enumerate(moved):
+        now[position] = next(
+            (archives[one] for one in archives_above(path) if one in archives), now[position]
+        )
     if 2 * now.count(None) > len(now):
         lost = moved[now.index(None)]
         raise CbirError(f"Most of the files, such as {lost}, are not at {new}: check the path.")

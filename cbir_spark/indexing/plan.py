@@ -2,57 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import pandas as pd
 
 from cbir_spark.advice import option
 from cbir_spark.arrays import Flags
 from cbir_spark.errors import CbirError
-from cbir_spark.features import registry
 from cbir_spark.features.feature_set import FeatureSet
-from cbir_spark.files import globs
+from cbir_spark.files.archives.members import is_archive
+from cbir_spark.files.archives.reader import ArchiveError
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.imaging import formats
 from cbir_spark.indexing.inventory import Inventory
+from cbir_spark.indexing.named_files import NO_FILE
 from cbir_spark.progress import Progress
 from cbir_spark.table import properties, schema
 from cbir_spark.table.properties import Properties
-from cbir_spark.table.snapshot import stored_versions
-
-
-class Changes(NamedTuple):
-    """To what is kept with the index."""
-
-    exclude: Sequence[str]
-    unexclude: Sequence[str]
-    features: Sequence[str]
-    drop_features: Sequence[str]
-    retain_days: float | None
-
-    def check(self) -> None:
-        """As far as that can be done without the index."""
-        globs.matching([], [], self.exclude)
-        registry.with_defaults([*self.features, *self.drop_features])
-        dropping = option("drop_features")
-        if both := set(self.drop_features) & set(self.features):
-            raise CbirError(f"{min(both)} is in both {option('features')} and {dropping}: choose.")
-        if needed := set(self.drop_features) - set(registry.optional()):
-            raise CbirError(f"The {min(needed)} features are needed: leave them out of {dropping}.")
-
-    def applied_to(self, stored: Properties) -> dict[str, str]:
-        """All of the properties."""
-        self.check()
-        properties.check_features_known(stored)
-        changed, optional = dict(stored), set(registry.optional())
-        features = {*properties.features(stored), *self.features} - {*self.drop_features}
-        if features & optional or properties.FEATURES in stored:
-            changed[properties.FEATURES] = " ".join(sorted(features & optional))
-        if self.retain_days is not None:
-            changed |= properties.for_retention(self.retain_days)
-        if self.exclude or self.unexclude:
-            changed |= Exclusions.stored(stored).changed(self.exclude, self.unexclude).properties()
-        return changed
+from cbir_spark.table.snapshot import holds
 
 
 @dataclass(frozen=True)
@@ -94,7 +60,7 @@ def make_plan(
     progress: Progress,
 ) -> Plan:
     """`wanted` are the properties with this run's changes, which add the exclusions `new_globs`."""
-    feature_sets = registry.with_defaults(properties.features(wanted))
+    feature_sets = properties.feature_sets(wanted)
     lacking = lacking_sets(stored, feature_sets)
     outdated = lacking.any(axis=1)
     exclusions = Exclusions.stored(wanted)
@@ -107,11 +73,13 @@ def make_plan(
     mark = "modified" if "modified" in files else "content_hash"
     is_same = (files[has_row][["size", mark]] == rows[["size", mark]]).all(axis=1)
     has_failed = rows["status"] == schema.FAILED
-    again = rows["retry"] | ~is_same | (has_failed & retry_failed)
+    again = rows["retry"] | ~is_same | (has_failed & retry_failed) | rows.index.isin(source.stale)
+    if not properties.opens_archives(wanted):
+        again |= rows["reason"].str.startswith(ArchiveError.REASON, na=False) & ~rows["retry"]
     if formats.heic_installed():
         again |= rows["reason"] == formats.NEEDS_HEIC
     # A read that was denied or timed out leaves no hash, and is news each time.
-    is_settled = ~rows["retry"] | rows["content_hash"].notna()
+    is_settled = ~rows["retry"] | rows["content_hash"].notna() | (rows["reason"] == NO_FILE)
 
     is_listed = stored.index.isin(files.index)
     unlisted = stored[~is_listed]
@@ -128,7 +96,8 @@ def make_plan(
         feature_sets=feature_sets,
         files=files,
         new=files[~has_row].sort_index(),
-        changed=files[has_row][again | is_behind].sort_index(),
+        # An archive's row vouches for its members', so it is committed after them.
+        changed=files[has_row][again | is_behind].sort_index(key=_archives_last),
         upgrades=upgrades,
         lacking=lacking.loc[only_behind],
         gone=unlisted[gone],
@@ -136,11 +105,14 @@ def make_plan(
     )
 
 
+def _archives_last(listed: pd.Index) -> pd.Index:
+    return listed.map(lambda path: f"{path}0" if is_archive(path) else path)  # 0 follows the slash.
+
+
 def lacking_sets(rows: pd.DataFrame, feature_sets: Sequence[FeatureSet]) -> pd.DataFrame:
-    """For each set, which images lack its current version."""
+    """For each set, which images lack it, or have another version or model."""
     is_image = rows["status"] == schema.INDEXED
-    behind = [stored_versions(rows, one, "The index") < one.version for one in feature_sets]
-    return pd.concat([flags & is_image for flags in behind], axis=1)
+    return pd.concat([is_image & ~holds(rows, one, "The index") for one in feature_sets], axis=1)
 
 
 def _excluded_rows(

@@ -68,7 +68,7 @@ def _batches(
 def _examine(file: Fetched, decode: Decode) -> tuple[Facts, Picture | None]:
     modified = None if file.modified is None else file.modified * 1000
     facts: Facts = {"path": file.path, "size": file.size, "modified": modified}
-    facts |= {"content_hash": None, "status": schema.INDEXED, "reason": None, "retry": False}
+    facts |= {"content_hash": file.digest, "status": schema.INDEXED, "reason": None, "retry": False}
     problem = file.content
     if isinstance(problem, bytes):
         facts["content_hash"] = content_hash(problem)

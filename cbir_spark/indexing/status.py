@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from cbir_spark.features.registry import FEATURE_SETS
+from cbir_spark.features import registry
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.table import migrations, properties, schema
 from cbir_spark.table.history import Commit, Run, runs
@@ -30,6 +30,8 @@ class Status:
     skipped: int
     outdated: int  # Images that lack a stored feature set, or hold an older version of it.
     features: list[str]  # The optional sets.
+    model: str | None  # Of the embeddings, with its revision.
+    archives: bool  # Whether they are opened.
     excluded: list[str]  # Globs.
     table_files: int
     table_bytes: int
@@ -40,7 +42,7 @@ class Status:
 
 
 def kind_columns() -> list[str]:
-    return ["status", "reason", *(one.version_column for one in FEATURE_SETS.values())]
+    return ["status", "reason", *registry.stamp_columns()]
 
 
 def describe(
@@ -49,9 +51,9 @@ def describe(
     """`kinds` has the `count` of rows for each combination of the `kind_columns`."""
     stored, by_status = detail["properties"], kinds.groupby("status")["count"].sum()
     images, features = kinds[kinds["status"] == schema.INDEXED], properties.features(stored)
-    sets = [one for one in FEATURE_SETS.values() if one.is_default or one.name in features]
-    current = pd.concat([images[one.version_column] == one.version for one in sets], axis=1)
-    held = [(one, int(images["count"][current[one.version_column]].sum())) for one in sets]
+    sets, models = properties.feature_sets(stored), properties.models(stored)
+    current = pd.concat([one.marks(images) for one in sets], axis=1)
+    held = [(one, int(images["count"][one.marks(images)].sum())) for one in sets]
     reasons = kinds.groupby(["status", "reason"], as_index=False).agg(files=("count", "sum"))
     reasons = reasons.sort_values(["status", "files"], ascending=[True, False])
     return Status(
@@ -63,6 +65,8 @@ def describe(
         skipped=int(by_status.get(schema.SKIPPED, 0)),
         outdated=int(images["count"][~current.all(axis=1)].sum()),
         features=features,
+        model=str(models[0]) if any(one.model for one in sets) else None,
+        archives=properties.opens_archives(stored),
         excluded=sorted(Exclusions.stored(stored).anchors),
         table_files=detail["numFiles"],
         table_bytes=detail["sizeInBytes"],

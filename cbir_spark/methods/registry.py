@@ -1,7 +1,15 @@
 """The methods by name."""
 
 from cbir_spark.errors import CbirError
-from cbir_spark.methods import classic, correlogram, instances, mahalanobis, profile, regions
+from cbir_spark.methods import (
+    classic,
+    correlogram,
+    embedding,
+    instances,
+    mahalanobis,
+    profile,
+    regions,
+)
 from cbir_spark.methods.method import Method
 
 DEFAULT, DEFAULT_FOR_EXAMPLES = regions.method(), mahalanobis.MVV
@@ -14,6 +22,7 @@ METHODS = {
         mahalanobis.MVV,
         correlogram.METHOD,
         instances.METHOD,
+        embedding.METHOD,
     )
 }
 

@@ -1,7 +1,7 @@
 """Galleries of stored thumbnails."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cbir_spark.report import pages
@@ -49,6 +49,11 @@ class Section:
     heading: str
     cards: Sequence[Card]
     in_pairs: bool = False
+
+    def captioned(self, lines: Mapping[str, Sequence[str]]) -> "Section":
+        """With more lines under the cards of some paths."""
+        cards = [replace(one, lines=[*one.lines, *lines.get(one.path, ())]) for one in self.cards]
+        return replace(self, cards=cards)
 
 
 def short(path: str) -> str:

@@ -49,6 +49,17 @@ class NullDistribution:
         return cls(null.distances, raised, null.tail_power)
 
     @classmethod
+    def from_few(cls, distances: Floats, at_most: float) -> "NullDistribution":
+        """From too few to fit a tail. As in a permutation test, the pair in question counts too.
+
+        With none at all, every pair is taken to lie within `at_most`.
+        """
+        ordered = np.sort(distances if len(distances) else [at_most]).astype(np.float64).clip(1e-9)
+        knots = np.unique(ordered)
+        shares = (np.searchsorted(ordered, knots, side="right") + 1) / (len(ordered) + 1)
+        return cls(knots, shares, 1)
+
+    @classmethod
     def from_quantiles(cls, distances: Sequence[float]) -> "NullDistribution":
         power = np.log(USUAL_SHARES[1] / USUAL_SHARES[0]) / np.log(distances[1] / distances[0])
         return cls(np.array([*distances, 1.5 * distances[-1]]), np.array([*USUAL_SHARES, 1]), power)

@@ -1,15 +1,18 @@
 """The settings that are kept with an index, as Delta's table properties."""
 
+import json
 import re
 from collections.abc import Mapping
 
 from cbir_spark.errors import CbirError
-from cbir_spark.features.registry import FEATURE_SETS
+from cbir_spark.features import registry
+from cbir_spark.features.embedding.model import Model
+from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.table.migrations import FORMAT, FORMAT_PROPERTY
 
 Properties = Mapping[str, str]
 
-FEATURES, NOTE = "cbir.features", "cbir.upkeep"
+FEATURES, MODELS, ARCHIVES, NOTE = "cbir.features", "cbir.models", "cbir.archives", "cbir.upkeep"
 _RETENTION = "delta.deletedFileRetentionDuration"
 INITIAL = {
     FORMAT_PROPERTY: str(FORMAT),
@@ -28,9 +31,29 @@ def features(properties: Properties) -> list[str]:
     return properties.get(FEATURES, "").split()
 
 
+def feature_sets(properties: Properties) -> list[FeatureSet]:
+    """All that a run computes, of those that this release knows."""
+    known = set(features(properties)) & registry.FEATURE_SETS.keys()
+    return registry.with_defaults(known, next(iter(models(properties)), None))
+
+
+def models(properties: Properties) -> list[Model]:
+    """That of every run, and then those of earlier versions."""
+    return [Model(**one) for one in json.loads(properties.get(MODELS, "[]"))]
+
+
+def for_model(properties: Properties, model: Model) -> dict[str, str]:
+    earlier = [one for one in models(properties) if one.digest != model.digest]
+    return {MODELS: json.dumps([one._asdict() for one in (model, *earlier)])}
+
+
+def opens_archives(properties: Properties) -> bool:
+    return properties.get(ARCHIVES) == "true"
+
+
 def check_features_known(properties: Properties) -> None:
     """A run that cannot compute a set would leave new rows without it."""
-    if unknown := set(features(properties)) - FEATURE_SETS.keys():
+    if unknown := set(features(properties)) - registry.FEATURE_SETS.keys():
         raise CbirError(f"The index stores the features {min(unknown)!r}: upgrade cbir-spark.")
 
 

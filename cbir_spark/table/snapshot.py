@@ -13,14 +13,16 @@ from cbir_spark.advice import command
 from cbir_spark.errors import CbirError
 from cbir_spark.features import registry
 from cbir_spark.features.feature_set import FeatureSet
+from cbir_spark.table import properties
 from cbir_spark.table.location import Location
 
 Only = tuple[str, Sequence[str]]  # A column, and the values of it that are wanted.
 
 
 class Snapshot(ABC):
-    def __init__(self, location: Location, version: int) -> None:
-        self.location, self.version = location, version
+    def __init__(self, location: Location, version: int, stored: properties.Properties) -> None:
+        """`stored` are the properties of this version, or of a later one."""
+        self.location, self.version, self._models = location, version, properties.models(stored)
         self._commit_time = self._local_commit_time(version)
         self._behind: dict[FeatureSet, int] = {}
 
@@ -43,17 +45,26 @@ class Snapshot(ABC):
 
     @cached_property
     def _row_counts(self) -> pd.DataFrame:
-        return self._count_by([one.version_column for one in registry.FEATURE_SETS.values()])
+        return self._count_by(registry.stamp_columns())
 
     @property
     def size(self) -> int:
         """In images."""
         return int(self._row_counts["count"].sum())
 
+    def as_stored(self, feature_set: FeatureSet) -> FeatureSet:
+        """With the model, if it needs one, that this version's rows have. Of two, the later."""
+        if not (feature_set.by_model and feature_set.model_column):
+            return feature_set
+        held = set(self._row_counts[feature_set.model_column].dropna())
+        model = next((one for one in self._models if one.digest in held or not held), None)
+        return feature_set.by_model(model) if model else feature_set
+
     def check_holds(self, feature_sets: Iterable[FeatureSet] = ()) -> None:
         """Refuses to search part of an index. Sets that are not read may be unfinished."""
         for one in (*registry.ALWAYS_READ, *feature_sets):
-            if not (behind := self._lacking(one)):
+            behind = self._lacking(one)
+            if not behind and (self._models or not one.by_model):
                 continue
             some = f"{behind:,} of {self.size:,} images"
             if not self.is_latest():
@@ -71,10 +82,8 @@ class Snapshot(ABC):
 
     def _lacking(self, feature_set: FeatureSet) -> int:
         if feature_set not in self._behind:
-            versions = stored_versions(self._row_counts, feature_set, self.location)
-            self._behind[feature_set] = self._row_counts["count"][
-                versions < feature_set.version
-            ].sum()
+            lacks = ~holds(self._row_counts, self.as_stored(feature_set), self.location)
+            self._behind[feature_set] = self._row_counts["count"][lacks].sum()
         return self._behind[feature_set]
 
     def is_latest(self) -> bool:
@@ -89,9 +98,8 @@ class Snapshot(ABC):
         return None
 
 
-def stored_versions(rows: pd.DataFrame, feature_set: FeatureSet, location: object) -> pd.Series:
-    """Zero where a row lacks the set. Refuses a version that this release does not know."""
-    versions = rows[feature_set.version_column].astype(float).fillna(0)
-    if (versions > feature_set.version).any():
+def holds(rows: pd.DataFrame, feature_set: FeatureSet, location: object) -> pd.Series:
+    """Which rows have the set's stamp. Refuses a version that this release does not know."""
+    if (rows[feature_set.version_column].astype(float) > feature_set.version).any():
         raise CbirError(f"{location} holds statistics from a newer release: upgrade cbir-spark.")
-    return versions
+    return feature_set.marks(rows)

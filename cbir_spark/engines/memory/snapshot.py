@@ -30,7 +30,7 @@ class LocalSnapshot(Snapshot):
             raise NeedsSparkError(f"{location} is not a local folder: {use_spark()}.")
         damage.check_present(location)
         self.log = found = delta_log.replay(location, version)
-        super().__init__(location, found.number)
+        super().__init__(location, found.number, found.properties)
         self._dataset = ds.FileSystemDataset.from_paths(
             list(found.files), schema.whole(), ds.ParquetFileFormat(), fs.LocalFileSystem()
         )

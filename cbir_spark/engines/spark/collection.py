@@ -26,7 +26,8 @@ class SparkSnapshot(Snapshot):
         with table.translating_errors():
             properties = table.index_detail()["properties"]
             (latest,) = table.history(1)
-            super().__init__(table.location, latest["version"] if version is None else version)
+            number = latest["version"] if version is None else version
+            super().__init__(table.location, number, properties)
             self._table, self._latest = table, latest
             self.readable_version = self.version if version is None else table.readable(version)
             self.stored = table.rows(self.readable_version).where(f"status = '{schema.INDEXED}'")

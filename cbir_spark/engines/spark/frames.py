@@ -45,6 +45,16 @@ def keep(frame: DataFrame, column: str, values: Iterable[str]) -> DataFrame:
     return frame.where(" OR ".join(f"{column} IN ({some})" for some in lists) or "false")
 
 
+def ending_in(frame: DataFrame, column: str, file_names: Iterable[str]) -> DataFrame:
+    """The rows of a user's frame whose path has one of these names. That column becomes text."""
+    quoted, name = "`" + column.replace("`", "``") + "`", f"cbir_{uuid.uuid4().hex}"
+    rows = frame.withColumn(column, frame[quoted].cast("string"))
+    named = rows.selectExpr(
+        "*", f"substring_index(replace({quoted}, '\\\\', '/'), '/', -1) AS {name}"
+    )
+    return keep(named, name, file_names).drop(name)
+
+
 def with_null_columns(frame: DataFrame, wanted: StructType) -> DataFrame:
     """For those of `wanted` that it lacks."""
     from pyspark.sql.functions import lit

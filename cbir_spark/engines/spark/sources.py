@@ -1,26 +1,31 @@
-"""Where images come from: listed files, files that Spark reads, or a DataFrame of bytes."""
+"""Where images come from: listed files, files that Spark reads, or a DataFrame."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial, reduce
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cbir_spark.advice import option
 from cbir_spark.engines.spark import frames, transfer
 from cbir_spark.engines.spark.types import DataFrame, SparkSession
 from cbir_spark.errors import CbirError
 from cbir_spark.features.feature_set import FeatureSet
-from cbir_spark.files import listing, paths, reading
+from cbir_spark.files import fetching, listing, paths, reading
+from cbir_spark.files.archives.members import is_archive
+from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.imaging import formats
-from cbir_spark.indexing import chunks, row_builder
+from cbir_spark.indexing import archive_members, chunks, named_files, row_builder
 from cbir_spark.indexing.inventory import Inventory, under
 from cbir_spark.table import schema
 
 Sets = Sequence[FeatureSet]
+Found = TypeVar("Found")
 
 _LITERALS_AT_ONCE = 5000
 
@@ -32,11 +37,48 @@ class Source(Inventory, ABC):
     def rows(self, files: pd.DataFrame, sets: Sets, cores: int, isolated: bool) -> DataFrame:
         """Table rows for some of the files. Each action on the result decodes them again."""
 
+    def add_members(self, stored: pd.DataFrame, exclusions: Exclusions, retry_failed: bool) -> None:
+        """For an index that opens archives."""
+        for path in filter(is_archive, self.files.index[~self.excluded(exclusions)]):
+            raise CbirError(
+                f"The archive {path} can be opened only where it lies: name it by its path, with "
+                f"no `content` and no {option('read_with_spark')}."
+            )
 
-class ListedFiles(Source):
-    """The driver lists, and the workers read only what has changed."""
+
+class _ReadByWorkers(Source):
+    """They read only what has changed."""
 
     reads_any_path = True
+    _spark: SparkSession
+    _storage: Storage
+
+    def rows(self, files: pd.DataFrame, sets: Sets, cores: int, isolated: bool) -> DataFrame:
+        listing.wait_out_clock_tick(int(files["modified"].max()))
+        storage = self._storage
+
+        def index_files(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for task in frames.items(batches):
+                yield from row_builder.to_batches(fetching.fetch(task, storage), sets, isolated)
+
+        tasks = frames.tasks(self._spark, chunks.tasks(files, cores, sum(one.work for one in sets)))
+        return tasks.mapInArrow(index_files, transfer.spark_schema(schema.of(sets)))
+
+    def add_members(self, stored: pd.DataFrame, exclusions: Exclusions, retry_failed: bool) -> None:
+        list_all = partial(self._on_workers, archive_members.list_contents)
+        archive_members.add_members(self, stored, exclusions, retry_failed, list_all)
+
+    def _on_workers(self, function: Callable[..., list[Found]], names: list[str]) -> list[Found]:
+        if not names:
+            return []
+        size = -(-len(names) // frames.task_count(self._spark, len(names)))
+        parts = [names[start : start + size] for start in range(0, len(names), size)]
+        done = frames.parallel_map(self._spark, partial(function, storage=self._storage), parts)
+        return [found for part in done for found in part]
+
+
+class ListedFiles(_ReadByWorkers):
+    """The driver lists."""
 
     def __init__(
         self, spark: SparkSession, roots: Sequence[str], storage: Storage, index_folder: str | None
@@ -48,16 +90,17 @@ class ListedFiles(Source):
         files = pd.DataFrame(found.files, columns=["path", "size", "modified"])
         self.files = files.set_index("path")
 
-    def rows(self, files: pd.DataFrame, sets: Sets, cores: int, isolated: bool) -> DataFrame:
-        listing.wait_out_clock_tick(int(files["modified"].max()))
-        storage = self._storage
 
-        def index_files(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for task in frames.items(batches):
-                yield from row_builder.to_batches(reading.fetch_all(task, storage), sets, isolated)
+class PathFrame(_ReadByWorkers):
+    """Rows of `path`, whose sizes and times the workers look up. It never removes a file's row."""
 
-        tasks = frames.tasks(self._spark, chunks.tasks(files, cores))
-        return tasks.mapInArrow(index_files, transfer.spark_schema(schema.of(sets)))
+    def __init__(self, frame: DataFrame, storage: Storage) -> None:
+        self._spark, self._storage = frame.sparkSession, storage
+        names = sorted(set(map(named_files.spelt, named_paths(frame))))
+        rows = self._on_workers(named_files.look_up, names)
+        self.files = pd.DataFrame(rows, columns=["path", "size", "modified", "job"]).set_index(
+            "path"
+        )
 
 
 class BinaryFiles(Source):
@@ -121,17 +164,30 @@ class ContentFrame(Source):
         return rows.dropDuplicates(["path"]) if self._has_repeats else rows
 
 
-def contents(frame: DataFrame) -> DataFrame:
-    """A user's DataFrame of images as `describe_contents` takes it."""
-    types = dict(frame.dtypes)
-    if (types.get("path"), types.get("content")) != ("string", "binary"):
+def has_contents(frame: DataFrame | pd.DataFrame) -> bool:
+    return "content" in frame.columns
+
+
+def named_paths(frame: DataFrame) -> list[str]:
+    _check(frame, {"path": "string"})
+    return list(transfer.to_arrow(frame.select("path"))["path"].to_pylist())
+
+
+def _check(frame: DataFrame, types: dict[str, str]) -> None:
+    if not types.items() <= dict(frame.dtypes).items():
         raise CbirError(
-            "A DataFrame of images needs a string column `path` and a binary column `content`."
+            "A DataFrame of images needs a string column `path`, and unless that names their "
+            "files, a binary column `content`."
         )
     if frame.isStreaming:
         raise CbirError("The DataFrame is a stream: pass each of its batches, with foreachBatch.")
     if not frame.where("path IS NULL").isEmpty():
         raise CbirError("The DataFrame has rows whose `path` is null: give each image a name.")
+
+
+def contents(frame: DataFrame) -> DataFrame:
+    """A user's DataFrame of images as `describe_contents` takes it."""
+    _check(frame, {"path": "string", "content": "binary"})
     size = "CAST(coalesce(length(content), 0) AS bigint) AS size"
     return frame.selectExpr("path", size, "CAST(NULL AS bigint) AS modified", "content")
 

@@ -4,18 +4,18 @@ import pandas as pd
 
 from cbir_spark.engines.spark import frames, transfer
 from cbir_spark.engines.spark.types import DataFrame
-from cbir_spark.features.registry import FEATURE_SETS
+from cbir_spark.features import registry
 from cbir_spark.indexing.status import kind_columns
 from cbir_spark.table import schema
 from cbir_spark.table.migrations import TO_READ_AGAIN
 
 
 def read(rows: DataFrame | None) -> pd.DataFrame:
-    """By path: the file's columns, with `modified` in milliseconds, and the feature sets' versions.
+    """By path: the file's columns, with `modified` in milliseconds, and the feature sets' stamps.
 
     None stands for no rows.
     """
-    names = [*schema.FILE_SCHEMA.names, *(one.version_column for one in FEATURE_SETS.values())]
+    names = [*schema.FILE_SCHEMA.names, *registry.stamp_columns()]
     if rows is None:
         return pd.DataFrame(columns=names).astype({"retry": bool}).set_index("path")
     timed = ("unix_millis(modified) AS modified" if name == "modified" else name for name in names)

@@ -57,9 +57,11 @@ def to_spark(
     spark: SparkSession, rows: pd.DataFrame, types: Mapping[str, pa.DataType] = {}
 ) -> DataFrame:
     """A column of objects with no value to show its type is text, unless `types` says otherwise."""
-    seen = pa.Schema.from_pandas(rows, preserve_index=False)
-    fields = [one.with_type(pa.string()) if one.type == pa.null() else one for one in seen]
-    fields = [one.with_type(types.get(one.name, one.type)) for one in fields]
+    seen = pa.Schema.from_pandas(
+        rows.drop(columns=list(types), errors="ignore"), preserve_index=False
+    )
+    kinds = {name: types[name] if name in types else seen.field(name).type for name in rows.columns}
+    fields = {name: pa.string() if kind == pa.null() else kind for name, kind in kinds.items()}
     values = rows.astype(object).where(rows.notna(), None).to_numpy().tolist()
     return spark.createDataFrame(values, spark_schema(pa.schema(fields)))
 

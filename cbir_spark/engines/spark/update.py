@@ -13,9 +13,11 @@ from cbir_spark.engines.spark.writer import Writer, writing
 from cbir_spark.errors import CbirError
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.files import paths
+from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.indexing import health_checks, removals, retries
+from cbir_spark.indexing.changes import Changes
 from cbir_spark.indexing.chunks import Chunks
-from cbir_spark.indexing.plan import Changes, Plan, make_plan
+from cbir_spark.indexing.plan import Plan, make_plan
 from cbir_spark.indexing.summary import Summary, summarise
 from cbir_spark.progress import Meter, Progress, metered
 from cbir_spark.table import migrations, properties
@@ -55,7 +57,8 @@ class IndexRun:
         table, source = self.table, None
         if (detail := self._check_place()) is None:
             # A mistake in the sources or the changes must leave no empty index behind.
-            source, wanted = self._list(None), self.changes.applied_to(properties.INITIAL)
+            source = self._list(None)
+            wanted = self.changes.applied_to(properties.INITIAL, self.progress)
             with writing(table, None, "index") as writer:
                 writer.create(wanted)
         with writing(table, detail or table.index_detail(), "index") as writer:
@@ -92,7 +95,9 @@ class IndexRun:
         self.progress("Listing the files")
         table = self.table
         if not isinstance(self.given, Sequence):
-            return sources.ContentFrame(self.given)
+            if sources.has_contents(self.given):
+                return sources.ContentFrame(self.given)
+            return sources.PathFrame(self.given, table.storage)
         if self.read_with_spark:
             self.progress(
                 "Spark's reader passes over empty files, and names that start with _ or a dot"
@@ -104,8 +109,10 @@ class IndexRun:
         return source
 
     def _plan(self, source: sources.Source, stored: properties.Properties, has_rows: bool) -> Plan:
-        wanted = self.changes.applied_to(stored)
+        wanted = self.changes.applied_to(stored, self.progress)
         rows = stored_rows.read(self.table.migrated_rows(stored) if has_rows else None)
+        if properties.opens_archives(wanted):
+            source.add_members(rows, Exclusions.stored(wanted), self.retry_failed)
         choices = self.changes.exclude, self.retry_failed, self.allow_mass_removal
         return make_plan(source, rows, wanted, *choices, self.progress)
 
@@ -169,6 +176,7 @@ class IndexRun:
         problems = health_checks.unseen_places(plan) + removed.problems
         failed = health_checks.failed_reads(summary.changes, plan.failed_before, allowed)
         problems += failed or retries.recent_failures(plan, after, allowed, table.history, rows_at)
+        problems += health_checks.failed_archives(plan, after, allowed)
         problems += health_checks.stuck_upgrades(plan, after)
         problems += health_checks.no_images(plan, after, self.progress)
         problems += upkeep.compact_and_vacuum(writer, wrote, self.progress)

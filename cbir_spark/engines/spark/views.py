@@ -1,5 +1,7 @@
 """The index as others' DataFrame code sees it: one row per region, and distance as a column."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,7 @@ from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.types import Column, DataFrame
 from cbir_spark.features import registry
 from cbir_spark.features.channels import CHANNELS
+from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.features.region_statistics import PACKING, REGION_SET
 from cbir_spark.features.segmentation import REGIONS
 from cbir_spark.methods.method import Scorer
@@ -38,8 +41,9 @@ def _regions_sql(table: str) -> str:
     )
 
 
-def score_column(scorer: Scorer, query: Rows) -> Column:
-    """A struct of distance and p_value. Both are null where a row has no current statistics."""
+def score_column(scorer: Scorer, query: Rows, by_model: Sequence[FeatureSet]) -> Column:
+    """A struct of distance and p_value. Both are null where a row has no current statistics, or
+    has the sets `by_model` from another model."""
     from pyspark.sql.functions import struct
     from pyspark.sql.pandas.functions import pandas_udf
 
@@ -49,8 +53,11 @@ def score_column(scorer: Scorer, query: Rows) -> Column:
     if packs:
         columns = [name for name in dict.fromkeys([*columns, *PACKING.parts]) if name != "packed"]
 
+    stamp = {name: value for one in (REGION_SET, *by_model) for name, value in one.stamp.items()}
+
     def score(rows: pd.DataFrame) -> pd.DataFrame:
-        usable = ((rows["recipe"] == REGION_SET.version) & rows.notna().all(axis=1)).to_numpy()
+        is_current = (rows[list(stamp)] == pd.Series(stamp)).all(axis=1)
+        usable = (is_current & rows.notna().all(axis=1)).to_numpy()
         scores = np.full((len(rows), 2), np.nan)
         if usable.any():
             targets = schema.from_pandas(rows[usable], layouts)
@@ -60,5 +67,5 @@ def score_column(scorer: Scorer, query: Rows) -> Column:
 
     # Marked so that Spark runs it once, even when its result is both selected and filtered.
     function = pandas_udf(score, "distance double, p_value double").asNondeterministic()  # type: ignore[call-overload]
-    column: Column = function(struct("recipe", *columns))
+    column: Column = function(struct(*stamp, *columns))
     return column

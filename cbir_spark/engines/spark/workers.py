@@ -48,11 +48,12 @@ class SparkWorkers(duplicates.Workers):
                 found = screening.screen(screening.Block.of(list(parts)))
                 yield pa.RecordBatch.from_pydict({"item": [pickle.dumps(found)]})
 
-        assert isinstance(distinct, SparkCollection)
+        if isinstance(distinct, SparkCollection):
+            images = distinct.images
+        else:  # A filter has left so few that the driver holds them.
+            images = frames.keep(self.images, "path", distinct.rows(["path"])["path"])
         spark = self.images.sparkSession
-        parts = distinct.images.select(*screening.COLUMNS).mapInArrow(
-            divide, f"block long, {transfer.ITEM}"
-        )
+        parts = images.select(*screening.COLUMNS).mapInArrow(divide, f"block long, {transfer.ITEM}")
         # Ranges would spread them more evenly, but run `divide` twice to sample it.
         tasks = max(len(cells) // _BLOCKS_IN_A_TASK, min(len(cells), 2 * frames.parallelism(spark)))
         spread = parts.repartition(tasks, "block").sortWithinPartitions("block")

@@ -1,0 +1,107 @@
+"""Which model an index uses, and finding its files. Nothing here imports PyTorch."""
+
+import hashlib
+import os
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from cbir_spark.advice import option
+from cbir_spark.errors import CbirError
+
+DEFAULT = "facebook/dinov2-small"
+
+_WEIGHTS = "model*.safetensors"
+# All that decides a vector. No code or pickle is ever fetched.
+_FILES = ("config.json", "*processor_config.json", "model.safetensors.index.json", _WEIGHTS)
+_DIGEST_LENGTH = 16
+
+
+class Model(NamedTuple):
+    name: str  # On Hugging Face, or a folder's absolute path.
+    revision: str | None  # The commit there.
+    digest: str  # Of its files, which makes it the same model wherever they lie.
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.revision}" if self.revision else self.name
+
+
+def check_installed() -> None:
+    if not all(map(find_spec, ("torch", "transformers"))):
+        raise CbirError(
+            "Embeddings need PyTorch and transformers: install cbir-spark[embedding], on the "
+            "executors too."
+        )
+
+
+def resolve(given: str) -> Model:
+    """From a folder, or from a name on Hugging Face with `@revision` if wanted."""
+    check_installed()
+    folder = os.path.abspath(os.path.expanduser(given))
+    if given and os.path.isdir(folder):
+        return Model(folder, None, _digest(Path(folder), given))
+    if given.startswith(("/", ".", "~")) or "://" in given or os.path.exists(folder):
+        raise CbirError(
+            f"{option('model')} names no folder: give one that holds the model's files, or a name "
+            f"such as {DEFAULT}."
+        )
+    name, _, revision = given.partition("@")
+    snapshot = _download(name, revision or None)
+    return Model(name, snapshot.name, _digest(snapshot, given))
+
+
+def folder_of(model: Model) -> Path:
+    """Where this machine has its very files. The network is asked only if the cache lacks them."""
+    check_installed()
+    if model.revision is None:
+        folder = Path(model.name)
+        if not folder.is_dir():
+            raise CbirError(
+                f"The model's folder {folder} is not on this machine: put it there, or index again "
+                f"with {option('model')} naming a copy."
+            )
+    else:
+        with suppress(CbirError):
+            cached = _download(model.name, model.revision, offline=True)
+            if _digest(cached, model) == model.digest:
+                return cached
+        folder = _download(model.name, model.revision)
+    if _digest(folder, model) != model.digest:
+        raise CbirError(
+            f"The model in {folder} is not the one that the index was built with: restore it, or "
+            f"index again with {option('model')} to compute every embedding anew."
+        )
+    return folder
+
+
+def _download(name: str, revision: str | None, offline: bool = False) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    disable_progress_bars()
+    try:
+        return Path(
+            snapshot_download(
+                name, revision=revision, allow_patterns=list(_FILES), local_files_only=offline
+            )
+        )
+    except Exception as error:  # Its HTTP client's errors have no common root with its own.
+        raise CbirError(
+            f"The model {name} is no folder, and Hugging Face did not serve it "
+            f"({type(error).__name__}): check the name, or with no network give {option('model')} "
+            "a folder that holds it."
+        ) from error
+
+
+def _digest(folder: Path, model: object) -> str:
+    if not any(folder.glob(_WEIGHTS)):
+        raise CbirError(
+            f"The model {model} has no model.safetensors: save it with save_pretrained, or choose "
+            "another."
+        )
+    whole = hashlib.sha256()
+    for file in sorted({file for pattern in _FILES for file in folder.glob(pattern)}):
+        with file.open("rb") as content:
+            whole.update(hashlib.file_digest(content, "sha256").digest())
+    return whole.hexdigest()[:_DIGEST_LENGTH]

@@ -1,0 +1,137 @@
+"""Adding the members of archives to what a run has listed, opening only those that it must.
+
+An archive has a row of its own, whose `content_hash` is a digest of the rows that its members
+should have. While those rows give that digest, the archive is not opened. So a killed run, a
+dropped member or a removal that was held back all mend themselves.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from cbir_spark.errors import BadImageError, NotAnImageError
+from cbir_spark.files import listing, reading
+from cbir_spark.files.archives import members
+from cbir_spark.files.archives.members import Member
+from cbir_spark.files.archives.reader import ArchiveError, Entry
+from cbir_spark.files.exclusions import Exclusions
+from cbir_spark.files.filesystems import Storage
+from cbir_spark.files.listing import File
+from cbir_spark.files.reading import Fetched
+from cbir_spark.indexing.inventory import Inventory
+from cbir_spark.table import schema
+
+OPENED = "the archive has a row for each of its members"
+_EMPTY = "the archive holds no file, or no column of images"
+
+
+class Contents(NamedTuple):
+    archive: File  # As it was then.
+    entries: list[Entry]
+
+
+Listed = Contents | BadImageError | OSError
+Row = tuple[str, int, int, Member | Fetched | None]  # Of Inventory.files.
+
+
+def list_contents(paths: Sequence[str], storage: Storage) -> list[Listed]:
+    """On a worker."""
+
+    def contents(path: str) -> Contents:
+        if (archive := listing.describe(path, storage)) is None:
+            raise FileNotFoundError(path)
+        return Contents(archive, list(members.list_entries(archive, storage).values()))
+
+    return [reading.attempt(lambda path=path: contents(path)) for path in paths]  # type: ignore[misc]
+
+
+def add_members(
+    source: Inventory,
+    stored: pd.DataFrame,
+    exclusions: Exclusions,
+    retry_failed: bool,
+    list_all: Callable[[list[str]], list[Listed]],
+) -> None:
+    """`list_all` is `list_contents`, spread over the workers."""
+    is_archive = source.files.index.map(members.is_archive).to_numpy(bool)
+    archives = source.files[is_archive & ~source.excluded(exclusions)]
+    if "job" in archives:  # Not those that are missing, or lie in another archive.
+        archives = archives[archives["job"].isna()]
+    if not len(archives):
+        return
+    held = _stored_members(stored, set(archives.index))
+    own = stored.reindex(archives.index).to_dict("index")
+    rows: list[Row] = []
+    waiting: list[File] = []
+    for archive in zip(archives.index, archives["size"], archives["modified"], strict=True):
+        path, row = archive[0], own[archive[0]]
+        is_same = (row["size"], row["modified"]) == archive[1:] and not row["retry"]
+        if row["status"] == schema.FAILED:
+            is_settled = not retry_failed and row["reason"].startswith(ArchiveError.REASON)
+        else:
+            digests = (_digest(path, held[path], some) for some in (None, exclusions))
+            is_settled = row["content_hash"] in digests
+        if is_same and is_settled:
+            rows += [(*file, None) for file in (archive, *held[path])]
+        else:
+            waiting.append(archive)
+
+    stale = []
+    if waiting:
+        listing.wait_out_clock_tick(max(archive[2] for archive in waiting))
+    for archive, listed in zip(waiting, list_all([one[0] for one in waiting]), strict=True):
+        path, row = archive[0], own[archive[0]]
+        if not isinstance(listed, Contents):
+            rows += [(*archive, Fetched(*archive, listed)), *((*file, None) for file in held[path])]
+            stale.append(path)
+            continue
+        found = list(_member_rows(archive, listed, held[path]))
+        excluded = exclusions.names([member[0] for member in found], source.roots or None)
+        wanted = [member[:3] for member, is_out in zip(found, excluded, strict=True) if not is_out]
+        digest = _digest(path, wanted, exclusions if excluded.any() else None)
+        reason = NotAnImageError(OPENED if found else _EMPTY)
+        rows += [(*archive, Fetched(*archive, reason, digest=digest)), *found]
+        stale += [path] * (digest != row["content_hash"])
+        if row["modified"] == archive[2] and row["size"] != archive[1]:
+            stale += [member[0] for member in found]  # They have its time, which hides the change.
+        source.opened = [*source.opened, path]
+
+    added = pd.DataFrame(rows, columns=["path", "size", "modified", "job"]).set_index("path")
+    others = source.files[~source.files.index.isin(added.index)]
+    source.files = pd.concat([others, added]) if len(others) else added
+    source.files = source.files[~source.files.index.duplicated()]
+    source.stale = stale
+
+
+def _stored_members(stored: pd.DataFrame, archives: set[str]) -> dict[str, list[File]]:
+    held = defaultdict(list)
+    listed = stored[stored["modified"].notna()]
+    for path, size, modified in zip(listed.index, listed["size"], listed["modified"], strict=True):
+        if archive := next((one for one in members.archives_above(path) if one in archives), None):
+            held[archive].append((path, int(size), int(modified)))
+    return held
+
+
+def _member_rows(archive: File, listed: Contents, held: list[File]) -> Iterable[Row]:
+    """They have their archive's time, so all are read again when it changes."""
+    modified, sizes = archive[2], {}
+    if not members.knows_sizes(archive[0]):
+        sizes = {path: size for path, size, time in held if time == modified}
+    for entry in listed.entries:
+        path = f"{archive[0]}/{entry.name}"
+        yield (
+            path,
+            sizes.get(path, entry.size),
+            modified,
+            Member(path, modified, listed.archive, entry),
+        )
+
+
+def _digest(archive: str, files: Iterable[File], exclusions: Exclusions | None) -> str:
+    """With the `exclusions` if they keep members out, so that lifting one opens the archive."""
+    lines = sorted(f"{path[len(archive) :]}\0{modified}" for path, _, modified in files)
+    lines += sorted(exclusions.anchors) if exclusions else []
+    return hashlib.sha256("\0".join(lines).encode()).hexdigest()

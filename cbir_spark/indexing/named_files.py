@@ -1,0 +1,49 @@
+"""Files that a DataFrame names, one by one."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from cbir_spark.errors import BadImageError, RefusedReadError
+from cbir_spark.files import listing, paths, reading
+from cbir_spark.files.archives import members
+from cbir_spark.files.archives.members import Member
+from cbir_spark.files.filesystems import PARALLEL_READS, Storage
+from cbir_spark.files.reading import Fetched
+
+NO_FILE = "no file has this path"
+
+Row = tuple[str, int, int, Member | Fetched | None]  # Of Inventory.files.
+
+
+def spelt(name: str) -> str:
+    """As it is stored. Links are left as they are, so that the user's rows can be joined to it."""
+    if not name or (name.startswith("file:") and "%" in name):
+        return paths.canonical(name)
+    path = paths.respell(name)
+    return path if paths.is_uri(path) else os.path.abspath(os.path.expanduser(path))
+
+
+def look_up(names: Sequence[str], storage: Storage) -> list[Row]:
+    """On a worker. A file that cannot be seen gets its failure at once."""
+    with ThreadPoolExecutor(PARALLEL_READS) as pool:
+        run = pool.map if any(map(paths.is_uri, names)) else map
+        return list(run(partial(_row, storage=storage), names))
+
+
+def _row(path: str, storage: Storage) -> Row:
+    found = reading.attempt(partial(_find, path, storage))
+    if isinstance(found, BadImageError):  # Of its archive. The member's own row is kept.
+        found = RefusedReadError(str(found))
+    return (path, 0, 0, Fetched(path, 0, 0, found)) if isinstance(found, OSError) else found
+
+
+def _find(path: str, storage: Storage) -> Row:
+    if archive := members.find_archive(members.archives_above(path), storage):
+        entries = members.entries_of(archive, storage)
+        if entry := entries.get(path.removeprefix(f"{archive[0]}/")):
+            return path, entry.size, archive[2], Member(path, archive[2], archive, entry)
+    elif file := listing.describe(path, storage):
+        return *file, None
+    raise RefusedReadError(NO_FILE)

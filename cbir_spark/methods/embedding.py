@@ -1,0 +1,54 @@
+"""The same kind of thing: the cosine distance between a neural network's embeddings."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from cbir_spark.arrays import Floats, Rows, count
+from cbir_spark.features.embedding import vectors
+from cbir_spark.features.embedding.vectors import EMBEDDING_SET
+from cbir_spark.methods.method import Method, Sample, Scorer
+from cbir_spark.stats.null_distribution import SMALLEST_SAMPLE, NullDistribution
+
+_ORTHOGONAL = 1
+
+
+class Embedding(Scorer):
+    columns = ("embedding",)
+
+    def prepare(self, rows: Rows) -> Rows:
+        found = vectors.decode(rows["embedding"].tolist())
+        return {"vector": found, "square": np.einsum("td,td->t", found, found)}
+
+    def distances(self, query: Rows, targets: Rows) -> Floats:
+        return np.asarray(self.distance_matrix(query, targets)[0])
+
+    def distance_matrix(self, queries: Rows, targets: Rows) -> Floats:
+        """Half of the squared distance, which rounding leaves at zero for equal vectors."""
+        products = queries["vector"] @ targets["vector"].T
+        apart = (queries["square"][:, None] - products) + (targets["square"] - products)
+        return np.asarray(apart / np.float32(2 * vectors.LENGTH**2))
+
+    def calibrated(self, sample: Sample) -> Self:
+        """No distance is usual for every model, so a small index goes by its own few pairs."""
+        if count(sample.rows) >= SMALLEST_SAMPLE:
+            return super().calibrated(sample)
+        pairs = self.all_pairs(self.prepare(sample.rows))[np.triu_indices(count(sample.rows), 1)]
+        return replace(self, null=NullDistribution.from_few(pairs, _ORTHOGONAL))
+
+
+def _fit_examples(examples: Rows, sample: Sample) -> tuple[Scorer, Rows]:
+    """From their mean direction."""
+    scorer = Embedding()
+    mean = scorer.prepare(examples)["vector"].mean(axis=0, keepdims=True)
+    centre: Rows = {"embedding": np.fromiter(vectors.encode(mean), object)}
+    distances: Floats = np.empty(0)
+    if count(sample.rows):
+        distances = scorer.distances(scorer.prepare(centre), scorer.prepare(sample.rows))
+    if len(distances) < SMALLEST_SAMPLE:
+        return replace(scorer, null=NullDistribution.from_few(distances, _ORTHOGONAL)), centre
+    return replace(scorer, null=NullDistribution.from_distances(distances)), centre
+
+
+METHOD = Method("embedding", (EMBEDDING_SET,), Embedding().calibrated, _fit_examples)

@@ -1,0 +1,118 @@
+"""Data sets as they are shipped: archives, and tables of paths."""
+
+import os
+import shutil
+
+import pandas as pd
+import pytest
+from archives import images, member, write
+from pictures import blobs, save
+from tables import stored
+
+from cbir_spark import CbirError, ImageIndex, Searcher
+
+
+def indexed(location):
+    return {path: row for path, row in stored(location).items() if row["status"] == "indexed"}
+
+
+def spoil_unseen(file):
+    """Opening it would show the damage, but a listing does not."""
+    before, content = file.stat(), file.read_bytes()
+    file.write_bytes(bytes(len(content)))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    return content, (before.st_atime_ns, before.st_mtime_ns)
+
+
+def test_archives_follow_their_changes(index, location, tmp_path):
+    source = tmp_path / "shards"
+    tar = write(source / "a.tar", images(range(4)) | {"set/0.json": b"{}"})
+    zipped = write(source / "b.zip", images(range(4, 8)))
+    parquet = write(source / "c.parquet/part-0.parquet", images(range(8, 15)))
+    assert "`archives=True`" in index.update(source).problems[0]
+    summary = index.update(source, archives=True).check()
+    assert (summary.added, summary.skipped) == (15, 4)
+    path = member(parquet, "set/12.jpg")
+    assert indexed(location)[path]["size"] == len(images([12])["set/12.jpg"])
+    assert [hit.path for hit in index.search(blobs(12), top=1)] == [path]
+
+    version, originals = (
+        index.version,
+        {file: spoil_unseen(file) for file in (tar, zipped, parquet)},
+    )
+    assert (index.update(source).check().unchanged, index.version) == (15, version)
+    for file, (content, times) in originals.items():
+        file.write_bytes(content)
+        os.utime(file, ns=times)
+
+    before = indexed(location)
+    write(tar, images([0, 1, 20]) | {"set/2.jpg": images([21])["set/21.jpg"]})
+    zipped.unlink()
+    os.truncate(parquet, 1000)
+    summary = index.update(source)
+    assert (summary.added, summary.updated, summary.failed, summary.removed) == (1, 3, 1, 7)
+    assert index.failures().to_numpy().tolist() == [
+        [str(parquet), "the archive is damaged or cut short"]
+    ]
+    assert indexed(location)[path] == before[path]
+    assert [hit.path for hit in index.search(blobs(21), top=1)] == [member(tar, "set/2.jpg")]
+    for problems in (summary.problems, index.update(source).problems):
+        assert str(parquet) in problems[0]
+
+
+def test_an_archive_is_opened_again_until_its_rows_are_whole(spark, index, location, tmp_path):
+    archive = write(tmp_path / "shards/a.parquet", images(range(6)))
+
+    def stop(message):
+        if "committed 3" in message:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ImageIndex(spark, location, progress=stop).update(
+            archive.parent, archives=True, chunk_size=3
+        )
+    summary = index.update(archive.parent, exclude="5.jpg")
+    assert (summary.unchanged, summary.added) == (2, 3)
+    assert index.update(archive.parent, unexclude="5.jpg").added == 1
+
+    shutil.copytree(archive.parent, tmp_path / "moved", copy_function=shutil.copy)
+    assert index.move(archive.parent, tmp_path / "moved") == 7
+    assert index.update(tmp_path / "moved").unchanged == 6
+    index.update(features="correlogram").check()
+
+    write(tmp_path / "moved/a.parquet", images(range(2)))
+    assert "4 of the 6" in index.update(tmp_path / "moved").problems[0]
+    assert index.update(tmp_path / "moved", allow_mass_removal=True).removed == 4
+
+
+def test_a_table_of_paths_is_a_source_and_its_columns_join_a_result(spark, index, location, photos):
+    shard = write(photos.parent / "a.tar", images([30, 31]))
+    shutil.copy(photos / "0.jpg", photos / "copy.jpg")
+    names = [f"file:{photos}/0.jpg", *(f"{photos}/{name}.jpg" for name in (1, 1, "copy", "later"))]
+    rows = [(name, len(name) % 2) for name in [*names, member(shard, "set/30.jpg")]]
+    products = spark.createDataFrame(rows, "path string, `the sku` int")
+    summary = index.update(products.select("path"))
+    assert (summary.added, summary.failed) == (4, 1)
+    assert index.failures()["reason"].tolist() == ["no file has this path"]
+
+    save(blobs(40), photos / "later.jpg")
+    (photos / "1.jpg").unlink()
+    summary = index.update(pd.DataFrame({"path": names}))
+    assert (summary.added, summary.unchanged, summary.failed) == (1, 2, 1)
+    assert len(indexed(location)) == 5
+
+    hits = index.search(products.where("path LIKE 'file:%'"), top=2).join(products)
+    assert [row["the sku"] for row in hits.to_spark().collect()] == [rows[0][1], rows[3][1]]
+    with pytest.raises(CbirError, match="string column `path`"):
+        index.update(spark.range(1))
+
+
+def test_filters_narrow_duplicates_and_outliers_alike_on_both_engines(built, collection):
+    index, folder = built
+    cats, searcher = list(collection.glob("photos/cat/*")), Searcher(folder)
+    for work in ("duplicates", "outliers"):
+        local = getattr(searcher, work)(where=cats).to_pandas()
+        assert len(local)
+        assert local["path"].str.contains("/cat/").all()
+        for where in ("path LIKE '%/cat/%'", cats):
+            pd.testing.assert_frame_equal(getattr(index, work)(where=where).to_pandas(), local)

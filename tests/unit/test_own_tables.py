@@ -1,0 +1,73 @@
+"""Users' own columns on a result, and filters on work over a whole index."""
+
+import json
+
+import pandas as pd
+import pytest
+
+from cbir_spark import CbirError, Indexed
+from cbir_spark.cli import main
+
+
+@pytest.fixture
+def hits(searcher, collection):
+    return searcher.search(Indexed(collection / "photos/cat/original.jpg"), top=3)
+
+
+def test_joined_columns_are_in_the_rows_and_stay_text_in_the_gallery(hits):
+    first, second, _ = (hit.path for hit in hits)
+    own = {"sku": ["<b>A</b>", None, "x"], "stock": [2**60 + 1, 2, 3], "rank": ["a", 7, "c"]}
+    joined = hits.join(pd.DataFrame({"uri": [f"file:{first}", second, "other.jpg"], **own}))
+    assert [(row.rank, row.sku, row.stock, row.rank_joined) for row in joined] == [
+        (1, "<b>A</b>", 2**60 + 1, "a"),
+        (2, None, 2, "7"),
+        (3, None, None, None),
+    ]
+    assert "sku: &lt;b&gt;A&lt;/b&gt;" in joined.to_html()
+    assert "sku" not in hits.to_pandas()
+
+
+def test_a_name_that_fits_two_images_or_two_rows_is_refused(hits):
+    with pytest.raises(CbirError, match="fits both"):
+        hits.join(pd.DataFrame({"path": ["original.jpg"], "sku": [1]}))
+    twice = pd.DataFrame({"key": ["cat/original.jpg"] * 2, "sku": [1, 2]})
+    with pytest.raises(CbirError, match="two different rows"):
+        hits.join(twice, on="key")
+    assert len(hits.join(twice.assign(sku=1), on="key")) == 3
+    with pytest.raises(CbirError, match="column `path`"):
+        hits.join(twice)
+
+
+def test_a_csv_is_joined_as_text_to_any_command(location, collection, tmp_path, capsys):
+    file = tmp_path / "products.csv"
+    file.write_text('\ufeffPath;SKU;index\r\ncat\\original.jpg;007;"two\r\nlines"\r\n')
+    for command in (
+        ["duplicates"],
+        ["outliers", "--top", 99],
+        ["query", collection / "photos/cat/original.jpg"],
+    ):
+        options = [
+            "--index",
+            location,
+            "--join",
+            file,
+            "--format",
+            "json",
+            "--html",
+            tmp_path / "a.html",
+        ]
+        main(list(map(str, command + options)))
+        rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+        assert [(row["SKU"], row["index"]) for row in rows if row["SKU"]] == [("007", "two\nlines")]
+        assert "SKU: 007" in (tmp_path / "a.html").read_text()
+
+
+def test_duplicates_and_outliers_keep_within_a_filter(searcher, collection):
+    photos = collection / "photos"
+    chosen = [
+        str(photos / name) for name in ("cat/grey.jpg", "cat/bordered.jpg", "coffee/grey.jpg")
+    ]
+    assert {row.path for row in searcher.duplicates(where=chosen)} == set(chosen[:2])
+    assert len(searcher.duplicates(where=[])) == len(searcher.outliers(where=[])) == 0
+    among = [*photos.glob("brick/*"), photos / "cat/original.jpg"]
+    assert [row.path for row in searcher.outliers(where=among, top=1)] == [str(among[-1])]
