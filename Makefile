@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/seaweedfs/bin:$(PATH)
 
-.PHONY: setup demo dist test test-quick test-deployment test-s3 test-browser test-floor lint
+.PHONY: setup demo dist test test-quick test-deployment test-model test-s3 test-browser test-floor lint
 
 setup: .venv/installed
 
@@ -32,6 +32,14 @@ test: .venv/jars
 # spark-submit, a small cluster, installed wheels, and the notebooks on a Spark Connect server.
 test-deployment: .venv/jars
 	$(BIN)/pytest -n 2 --dist loadfile tests/deployment
+
+.venv/embedding: .venv/installed
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[embedding]'
+	touch $@
+
+# Downloads facebook/dinov2-small, unless Hugging Face's cache has it.
+test-model: .venv/jars .venv/embedding
+	$(BIN)/pytest tests/model
 
 # No Spark.
 test-quick: setup
