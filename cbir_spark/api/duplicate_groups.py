@@ -29,17 +29,22 @@ def duplicate_groups(
     """
     workers, progress = workers_for(own, against), own.progress
     files = _files(own.snapshot).assign(wanted=True, counterpart=against is None)
-    if chosen is not own.collection:
-        files = files[files["path"].isin(chosen.rows(["path"])["path"])].reset_index(drop=True)
     if since:
         earlier = since.read(["path", "content_hash"]).to_pandas()
         files["wanted"] = ~pd.MultiIndex.from_frame(files[["path", "content_hash"]]).isin(
             pd.MultiIndex.from_frame(earlier)
         )
+    files["is_chosen"] = chosen is own.collection or files["path"].isin(
+        chosen.rows(["path"])["path"]
+    )
     files["is_new"] = files["wanted"]
+    files["wanted"] &= files["is_chosen"]
+    files["counterpart"] &= files["is_chosen"]
     hashes = sorted(files["content_hash"][files["wanted"]].unique())
     if against:
-        others = _files(against.snapshot).assign(wanted=False, counterpart=True, is_new=False)
+        others = _files(against.snapshot).assign(
+            wanted=False, counterpart=True, is_new=False, is_chosen=True
+        )
         files = _each_once(pd.concat([others, files], ignore_index=True))
     files["preference"] = keepers.preference(files, prefer, progress)
 
@@ -96,6 +101,6 @@ def _each_once(files: pd.DataFrame) -> pd.DataFrame:
     """
     is_file = files["path"].map(names_a_file).astype(bool)
     same = files.groupby([files["path"], files["content_hash"].where(~is_file, "")])
-    flags = {name: same[name].transform("any") for name in ("wanted", "counterpart")}
+    flags = {name: same[name].transform("any") for name in ("wanted", "counterpart", "is_chosen")}
     files = files.assign(key=same.ngroup(), **flags)
     return files.sort_values("second", ascending=False, kind="stable").drop_duplicates("key")

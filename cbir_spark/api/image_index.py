@@ -46,7 +46,7 @@ from cbir_spark.methods.profile import Profile
 from cbir_spark.progress import Progress, to_standard_error
 from cbir_spark.table.location import Location
 
-_SOURCE_TYPES = {"content": pa.binary()}
+_SOURCE_TYPES = {"path": pa.string(), "content": pa.binary()}
 
 
 class ImageIndex(Surveyable):
@@ -141,7 +141,11 @@ class ImageIndex(Surveyable):
         changes = Changes(*globs, *sets, named, archives, retain_days)
         given: Any = sources
         if isinstance(given, pd.DataFrame):
-            given = transfer.to_spark(table.spark, given.filter(["path", "content"]), _SOURCE_TYPES)
+            given = given.filter(["path", "content"])
+            given = (
+                given.assign(path=given["path"].map(str, "ignore")) if "path" in given else given
+            )
+            given = transfer.to_spark(table.spark, given, _SOURCE_TYPES)
         elif not is_spark_frame(given):
             given = [
                 drop_move.stored_spelling(table, paths.spellings(one)[1:]) for one in as_list(given)

@@ -93,4 +93,4 @@ def _listed_paths(where: Any) -> list[tuple[str, ...]]:
         raise CbirError("A DataFrame filter needs a column `path`.")
     column = where[["path"]].dropna()
     rows = column if isinstance(column, pd.DataFrame) else transfer.to_pandas(column)
-    return [(paths.respell(str(path)),) for path in rows["path"]]
+    return [tuple(paths.readings(str(path))) for path in rows["path"]]

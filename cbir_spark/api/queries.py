@@ -167,7 +167,7 @@ def _described(
 
 def _files_at(path: str, storage: Storage) -> list[listing.File]:
     """A file or a folder's files. An archive that is named counts as a folder."""
-    candidates = [*members.archives_above(path), *filter(members.is_archive, [path])]
+    candidates = [*paths.archives_above(path), *filter(paths.is_archive, [path])]
     if archive := members.find_archive(candidates, storage):
         try:
             entries = members.entries_of(archive, storage)

@@ -75,12 +75,8 @@ class Result(ABC):
         for name, column in zip(found.column_names, found.columns, strict=True):
             while name.lower() in {*joined._rows.columns.str.lower(), "index_version"}:
                 name += "_joined"
-            # With gaps they stay objects, or else whole numbers would turn into floats.
-            joined._rows[name] = pd.Series(
-                column.to_pylist(), dtype=object if column.null_count else None
-            )
-            kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-            joined._types = {**joined._types, name: kind}
+            joined._rows[name] = _as_series(column)
+            joined._types = {**joined._types, name: column.type}
             joined._joined += (name,)
         return joined
 
@@ -158,6 +154,15 @@ class Result(ABC):
                 "This result has no SparkSession: use to_pandas(), or go through ImageIndex."
             )
         return self._spark
+
+
+def _as_series(column: pa.ChunkedArray) -> pd.Series:
+    """Of objects, but for numbers with no gap. With gaps, pandas would make floats of them."""
+    values = column.to_pylist()
+    if pa.types.is_map(column.type):
+        values = [None if pairs is None else dict(pairs) for pairs in values]
+    is_plain = all(isinstance(value, int | float) for value in values)
+    return pd.Series(values, dtype=None if is_plain and values else object)
 
 
 class Hits(Result):
@@ -240,6 +245,8 @@ class PartHits(Hits):
 
 class Duplicates(Result):
     """group, path, keep, best, and how each relates to `copy_of`. With `against`, also `index`."""
+
+    _types = dict.fromkeys(("relation", "copy_of", "differences"), pa.string())
 
     def __init__(self, rows: pd.DataFrame, freed: int, views: Sequence[IndexView]) -> None:
         super().__init__("Duplicate groups", rows, views)

@@ -97,6 +97,8 @@ class Surveyable(Searchable):
         sample = chosen.sample(mahalanobis.MVV)
         by_path = None if labels is None else read_labels(view, labels).by_path
         rows = outliers(chosen.collection, sample, by_path, top)
+        if not len(rows):
+            view.progress(f"Outliers need {mahalanobis.FEWEST_EXAMPLES} images to compare")
         return Outliers("Outliers", rows, [view])
 
     @public

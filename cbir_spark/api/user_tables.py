@@ -1,10 +1,13 @@
 """Users' own tables about their images: labels, and columns to join to a result."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import quote
 
 import pandas as pd
 import pyarrow as pa
@@ -31,6 +34,8 @@ def is_csv(source: object) -> bool:
     named_so = os.fspath(source).lower().endswith((".csv", ".tsv", ".txt"))
     if named_so and paths.is_uri(paths.canonical(source)):
         raise CbirError("A CSV must be a local file: copy it, or load it into a table.")
+    if os.fspath(source).lower().endswith(".parquet") and os.path.isfile(source):
+        raise CbirError(f"{source} is no CSV file or Delta table: convert it, or pass a DataFrame.")
     return named_so or os.path.isfile(source)
 
 
@@ -73,7 +78,9 @@ def columns_for(
             continue
         if len(found) > 1:
             raise CbirError(f"{key} fits both {found[0]} and {found[1]}: give more of the path.")
-        if not columns[rows.setdefault(found[0], row) :][:1].equals(columns[row:][:1]):
+        first = rows.setdefault(found[0], row)
+        # As text, since NaN equals nothing.
+        if first != row and len({repr(columns[at:][:1].to_pylist()) for at in (first, row)}) > 1:
             raise CbirError(f"The table to join has two different rows for {key}: keep one.")
     if absent := shown - rows.keys():
         progress(
@@ -98,24 +105,42 @@ def _read(
         raise CbirError(
             f"The table to join needs a column `{min(key_names)}` and others, no two named alike."
         )
+    forms = {unicodedata.normalize(form, one) for one in file_names for form in ("NFC", "NFD")}
+    forms |= set(map(quote, forms))
     if is_spark_frame(frame):
-        forms = {unicodedata.normalize(form, one) for one in file_names for form in ("NFC", "NFD")}
-        rows = transfer.to_arrow(frames.ending_in(frame, header[found[0]], forms))
+        numbered = frame.toDF(
+            *(f"c{position}" for position in range(len(header)))
+        )  # Names may hold dots.
+        rows = transfer.to_arrow(frames.ending_in(numbered, f"c{found[0]}", forms)).rename_columns(
+            header
+        )
     else:
         keys = frame.iloc[:, found[0]]
-        rows = _to_arrow(
-            frame[keys.notna() & keys.map(str).map(file_name).isin(file_names)], found[0]
+        chosen = frame[keys.notna() & keys.map(str).map(file_name).isin(forms)]
+        columns = (
+            values.map(str) if at == found[0] else values
+            for at, (_, values) in enumerate(chosen.items())
         )
+        rows = pa.table(list(map(_to_arrow, columns)), header)
     return rows.column(found[0]).to_pylist(), rows.remove_column(found[0]), base
 
 
-def _to_arrow(frame: pd.DataFrame, key: int) -> pa.Table:
-    """A column that mixes numbers and text, as a spreadsheet's may, becomes text."""
-    columns = {}
-    for position, (name, values) in enumerate(frame.items()):
-        as_text = values.astype(object).map(str).where(values.notna(), None)
-        try:
-            columns[str(name)] = pa.array(as_text if position == key else values, from_pandas=True)
-        except (pa.ArrowException, OverflowError):
-            columns[str(name)] = pa.array(as_text, pa.string())
-    return pa.table(columns)
+def _to_arrow(values: pd.Series) -> pa.Array:
+    """In a type that Spark has. What it lacks, and a mix of numbers and text, become text."""
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        column = pa.array(values, from_pandas=True)
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        kind = column.type
+        if pa.types.is_unsigned_integer(kind):
+            return column.cast(pa.int64())
+        if pa.types.is_float16(kind):
+            return pa.array(values.astype(float), from_pandas=True)
+        if pa.types.is_timestamp(kind):
+            return column.cast(pa.timestamp("us", kind.tz), safe=False)
+        if pa.types.is_duration(kind):
+            return column.cast(pa.duration("us"), safe=False)
+        if not re.search(r"extension|\btime\d|uint|halffloat|\[ns", str(kind)):
+            return column
+    text = values.astype(object).map(str)
+    return pa.array(text, pa.string(), mask=values.isna().to_numpy())

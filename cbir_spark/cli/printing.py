@@ -15,6 +15,7 @@ import pandas as pd
 from cbir_spark.engines.spark.session import standard_error
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_NEGATIVE = re.compile(r"-\d+(\.\d+)?")  # From a joined CSV, whose numbers are text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -95,7 +96,11 @@ def _for_terminal(value: object) -> str:
 
 
 def _for_spreadsheet(value: object) -> object:
-    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+    if (
+        isinstance(value, str)
+        and value.startswith(_FORMULA_STARTS)
+        and not _NEGATIVE.fullmatch(value)
+    ):
         return "'" + value
     return "" if _is_nan(value) else value
 

@@ -51,14 +51,19 @@ def report(
     """The grouped files, each group's best first, with the columns of `keepers.decide`.
 
     `files` has path, content_hash, size, second, is_row and preference. A group is reported only
-    if it has a file that is `wanted`, and one that is a `counterpart`.
+    if it has a file that is `wanted`, and one that is a `counterpart`. A file that is not
+    `is_chosen` takes no part, but may be another name for one that does.
     """
     component = components(pairs)
     files = files.assign(paired=files["content_hash"].isin(component.index))
+    files, left_out = files[files["is_chosen"]], files[~files["is_chosen"]]
     sets = files["content_hash"].map(component).where(files["paired"], files["content_hash"])
-    files = files[_is_reported(files, sets)].sort_values("path", kind="stable", ignore_index=True)
+    files = files[_is_reported(files, sets)]
+    files = pd.concat([files, left_out[left_out["content_hash"].isin(files["content_hash"])]])
+    files = files.sort_values("path", kind="stable", ignore_index=True)
     progress(f"Reading the {len(files):,} files that have copies")
     files = keepers.in_order(_inspected(files, workers, progress))
+    files = files[files["is_chosen"]]
     for message in _warnings(files):
         progress(message)
 

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import groupby
 from typing import Any
 
-from cbir_spark.files import reading
+from cbir_spark.files import paths, reading
 from cbir_spark.files.archives import members
 from cbir_spark.files.archives.members import Member
 from cbir_spark.files.filesystems import Storage
@@ -22,7 +22,7 @@ def fetch(jobs: Iterable[Job], storage: Storage) -> Iterator[Fetched]:
     def kind(job: Job) -> Any:
         if isinstance(job, Member | Fetched):
             return type(job)
-        return find(*members.archives_above(job[0]))
+        return find(*paths.archives_above(job[0]))
 
     runs: Any = groupby(jobs, kind)
     for found, run in runs:

@@ -20,8 +20,9 @@ class Names:
 
     def paths_for(self, name: str) -> list[str]:
         """All that it may mean."""
-        if (spelt := paths.respell(name)) in self._whole:
-            return [spelt]
+        for spelt in paths.readings(name):
+            if spelt in self._whole:
+                return [spelt]
         slashed = spelt.replace("\\", "/")
         beside = os.path.join(self._base or "", slashed)
         for path in (os.path.abspath(beside), os.path.realpath(beside)):

@@ -15,6 +15,9 @@ _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
 _PASSWORD = re.compile(r"[^/@:]*:(?!\d+(/|$))[^@]*@")
 _SIGNATURE = re.compile(r"\?(.*&)?(sig|(x-amz-|x-goog-)?signature)=", re.IGNORECASE)
 _SAME_SCHEME = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
+_ARCHIVE_ENDING = r"\.(zip|parquet|tar|tgz|tar\.gz|tar\.bz2|tar\.xz)"
+_ARCHIVE = re.compile(rf"{_ARCHIVE_ENDING}\Z", re.IGNORECASE)
+_ARCHIVE_ABOVE = re.compile(rf"{_ARCHIVE_ENDING}(?=/)", re.IGNORECASE)
 
 
 def is_uri(path: str) -> bool:
@@ -49,7 +52,27 @@ def canonical(location: str | os.PathLike[str]) -> str:
         return path.rstrip("/")
     if given.startswith("file:") and not os.path.exists(path):
         path = unquote(path)  # Spark writes file: URIs raw, and other tools encode them.
-    return os.path.realpath(os.path.expanduser(path))
+    path = os.path.expanduser(path)
+    # An archive is known by its name, which in Hugging Face's cache only the link to it has.
+    for archive in filter(os.path.isfile, archives_above(f"{path}/")):
+        folder, name = os.path.split(archive)
+        return os.path.normpath(os.path.join(os.path.realpath(folder), name) + path[len(archive) :])
+    return os.path.realpath(path)
+
+
+def readings(name: str) -> list[str]:
+    """As `respell`. Spark writes a file: URI raw, and other tools encode it."""
+    return [respell(name), *([unquote(respell(name))] if name.startswith("file:") else [])]
+
+
+def is_archive(path: str) -> bool:
+    """By its name, so that a run need not open a file to tell. macOS's ._ files are none."""
+    return bool(_ARCHIVE.search(path)) and not os.path.basename(path).startswith("._")
+
+
+def archives_above(path: str) -> list[str]:
+    """Those of its folders that are named like archives."""
+    return [path[: found.end()] for found in _ARCHIVE_ABOVE.finditer(path)]
 
 
 class Spellings(NamedTuple):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from cbir_spark.errors import BadImageError, NotAnImageError
-from cbir_spark.files import listing, reading
+from cbir_spark.files import listing, paths, reading
 from cbir_spark.files.archives import members
 from cbir_spark.files.archives.members import Member
 from cbir_spark.files.archives.reader import ArchiveError, Entry
@@ -37,7 +37,7 @@ Listed = Contents | BadImageError | OSError
 Row = tuple[str, int, int, Member | Fetched | None]  # Of Inventory.files.
 
 
-def list_contents(paths: Sequence[str], storage: Storage) -> list[Listed]:
+def list_contents(archives: Sequence[str], storage: Storage) -> list[Listed]:
     """On a worker."""
 
     def contents(path: str) -> Contents:
@@ -45,7 +45,7 @@ def list_contents(paths: Sequence[str], storage: Storage) -> list[Listed]:
             raise FileNotFoundError(path)
         return Contents(archive, list(members.list_entries(archive, storage).values()))
 
-    return [reading.attempt(lambda path=path: contents(path)) for path in paths]  # type: ignore[misc]
+    return [reading.attempt(lambda path=path: contents(path)) for path in archives]  # type: ignore[misc]
 
 
 def add_members(
@@ -56,7 +56,7 @@ def add_members(
     list_all: Callable[[list[str]], list[Listed]],
 ) -> None:
     """`list_all` is `list_contents`, spread over the workers."""
-    is_archive = source.files.index.map(members.is_archive).to_numpy(bool)
+    is_archive = source.files.index.map(paths.is_archive).to_numpy(bool)
     archives = source.files[is_archive & ~source.excluded(exclusions)]
     if "job" in archives:  # Not those that are missing, or lie in another archive.
         archives = archives[archives["job"].isna()]
@@ -88,7 +88,7 @@ def add_members(
             rows += [(*archive, Fetched(*archive, listed)), *((*file, None) for file in held[path])]
             stale.append(path)
             continue
-        found = list(_member_rows(archive, listed, held[path]))
+        found = list(_member_rows(archive, listed))
         excluded = exclusions.names([member[0] for member in found], source.roots or None)
         wanted = [member[:3] for member, is_out in zip(found, excluded, strict=True) if not is_out]
         digest = _digest(path, wanted, exclusions if excluded.any() else None)
@@ -110,24 +110,17 @@ def _stored_members(stored: pd.DataFrame, archives: set[str]) -> dict[str, list[
     held = defaultdict(list)
     listed = stored[stored["modified"].notna()]
     for path, size, modified in zip(listed.index, listed["size"], listed["modified"], strict=True):
-        if archive := next((one for one in members.archives_above(path) if one in archives), None):
+        if archive := next((one for one in paths.archives_above(path) if one in archives), None):
             held[archive].append((path, int(size), int(modified)))
     return held
 
 
-def _member_rows(archive: File, listed: Contents, held: list[File]) -> Iterable[Row]:
+def _member_rows(archive: File, listed: Contents) -> Iterable[Row]:
     """They have their archive's time, so all are read again when it changes."""
-    modified, sizes = archive[2], {}
-    if not members.knows_sizes(archive[0]):
-        sizes = {path: size for path, size, time in held if time == modified}
+    modified = archive[2]
     for entry in listed.entries:
         path = f"{archive[0]}/{entry.name}"
-        yield (
-            path,
-            sizes.get(path, entry.size),
-            modified,
-            Member(path, modified, listed.archive, entry),
-        )
+        yield path, entry.size, modified, Member(path, modified, listed.archive, entry)
 
 
 def _digest(archive: str, files: Iterable[File], exclusions: Exclusions | None) -> str:

@@ -64,8 +64,7 @@ class Changes(NamedTuple):
 
     def _model(self, stored: Properties, progress: Progress) -> models.Model:
         """A name that the index has keeps its revision, so a nightly command can repeat it."""
-        is_stored = EMBEDDING_SET.name in properties.features(stored)
-        held = properties.models(stored)[0] if is_stored else None
+        held = next(iter(properties.models(stored)), None)
         if held and (
             self.model is None or (held.revision and self.model in (held.name, str(held)))
         ):
@@ -74,6 +73,6 @@ class Changes(NamedTuple):
         if held is None or held.digest != model.digest:
             progress(f"Loading the model {model}")
             network.loaded(model)  # One that cannot be used must not be recorded.
-            if held:
+            if held and EMBEDDING_SET.name in properties.features(stored):
                 progress(f"It is not the index's {held}, so every embedding is computed anew")
         return model

@@ -5,8 +5,8 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from cbir_spark.advice import command, option
-from cbir_spark.files.archives.members import is_archive
 from cbir_spark.files.archives.reader import ArchiveError
+from cbir_spark.files.paths import is_archive
 from cbir_spark.indexing.inventory import under
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.indexing.row_builder import VANISHED
@@ -74,9 +74,8 @@ def no_images(plan: Plan, after: pd.DataFrame, progress: Progress) -> list[str]:
                 f"{root} holds no files that are not excluded: check the path and its mount."
             )
         elif (rows["status"] == schema.SKIPPED).all():
-            messages.append(
-                f"None of the {len(rows):,} files under {root} is an image. {_cause(rows)}"
-            )
+            cause = _cause(rows, properties.opens_archives(plan.properties))
+            messages.append(f"None of the {len(rows):,} files under {root} is an image. {cause}")
     if len(listed) and not (after["status"] == schema.INDEXED).any():
         return messages
     for message in messages:
@@ -84,12 +83,13 @@ def no_images(plan: Plan, after: pd.DataFrame, progress: Progress) -> list[str]:
     return []
 
 
-def _cause(skipped: pd.DataFrame) -> str:
+def _cause(skipped: pd.DataFrame, opens_archives: bool) -> str:
     endings = skipped.index.map(lambda path: PurePosixPath(path).suffix.lower())
     ending, cause = endings.value_counts().index[0], skipped["reason"].mode()[0]
     is_unopened = ~skipped["reason"].str.startswith(ArchiveError.REASON)
     if any(map(is_archive, skipped.index[is_unopened & (endings == ending)])):
         cause = f"to index the images inside them, add {option('archives', True)}"
+        cause = "an archive inside another is not opened" if opens_archives else cause
     elif ending in _UNOPENED_ENDINGS:
         cause = "only tar, zip and Parquet files can be opened, so unpack them or pass a DataFrame"
     return f"Most end in {ending}: {cause}." if ending else f"Most have no ending: {cause}."

@@ -1,15 +1,16 @@
 """What a run has found in its sources."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Flags
 from cbir_spark.files import paths
-from cbir_spark.files.archives.members import archives_above
+from cbir_spark.files.archives.members import has_guessed_size
 from cbir_spark.files.exclusions import Exclusions
+from cbir_spark.files.paths import archives_above
 
 
 class Inventory:
@@ -27,11 +28,13 @@ class Inventory:
     def covers(self, stored: pd.DataFrame) -> pd.Series:
         """Which rows' files would be in `files` if they still existed."""
         covered = under(stored, self.roots) & ~under(stored, self.unseen)
-        if opened := set(self.opened):
-            covered |= np.array(
-                [not opened.isdisjoint(archives_above(path)) for path in stored.index], bool
-            )
+        covered |= inside(stored, self.opened)
         return covered
+
+    def guessed_sizes(self) -> pd.Index:
+        """The files whose size only reading them will tell."""
+        jobs = self.files.get("job", ())
+        return self.files.index[[row for row, job in enumerate(jobs) if has_guessed_size(job)]]
 
     def excluded(self, exclusions: Exclusions) -> Flags:
         """Which of `files` are. One that was reached through a link goes by its real path too."""
@@ -42,6 +45,13 @@ class Inventory:
             real = [os.path.realpath(path) for path in self.files.index[linked]]
             named[linked] |= exclusions.names(real, roots)
         return named
+
+
+def inside(rows: pd.DataFrame, archives: Iterable[str]) -> Flags:
+    """As `under`, but quick for thousands of archives."""
+    if not (named := set(archives)):
+        return np.zeros(len(rows), bool)
+    return np.array([not named.isdisjoint(archives_above(path)) for path in rows.index], bool)
 
 
 def under(rows: pd.DataFrame, folders: Sequence[str]) -> pd.Series:

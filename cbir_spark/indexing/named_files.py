@@ -40,7 +40,7 @@ def _row(path: str, storage: Storage) -> Row:
 
 
 def _find(path: str, storage: Storage) -> Row:
-    if archive := members.find_archive(members.archives_above(path), storage):
+    if archive := members.find_archive(paths.archives_above(path), storage):
         entries = members.entries_of(archive, storage)
         if entry := entries.get(path.removeprefix(f"{archive[0]}/")):
             return path, entry.size, archive[2], Member(path, archive[2], archive, entry)

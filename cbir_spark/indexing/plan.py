@@ -9,11 +9,11 @@ from cbir_spark.advice import option
 from cbir_spark.arrays import Flags
 from cbir_spark.errors import CbirError
 from cbir_spark.features.feature_set import FeatureSet
-from cbir_spark.files.archives.members import is_archive
 from cbir_spark.files.archives.reader import ArchiveError
 from cbir_spark.files.exclusions import Exclusions
+from cbir_spark.files.paths import is_archive
 from cbir_spark.imaging import formats
-from cbir_spark.indexing.inventory import Inventory
+from cbir_spark.indexing.inventory import Inventory, inside
 from cbir_spark.indexing.named_files import NO_FILE
 from cbir_spark.progress import Progress
 from cbir_spark.table import properties, schema
@@ -37,6 +37,7 @@ class Plan:
     upgrades: pd.DataFrame
     lacking: pd.DataFrame  # Of the last two, those that need nothing but sets: a flag for each.
     gone: pd.DataFrame  # Rows.
+    closed: pd.Index  # Archives and their members, in an index that no longer opens them.
     failed_before: pd.Index  # And unchanged since.
 
     def by_lacking_sets(self) -> Iterator[tuple[list[FeatureSet], pd.DataFrame]]:
@@ -71,11 +72,12 @@ def make_plan(
     has_row = files.index.isin(stored.index)
     rows = stored.loc[files.index[has_row]]
     mark = "modified" if "modified" in files else "content_hash"
-    is_same = (files[has_row][["size", mark]] == rows[["size", mark]]).all(axis=1)
+    alike = files[has_row][["size", mark]] == rows[["size", mark]]
+    is_same = alike[mark] & (alike["size"] | rows.index.isin(source.guessed_sizes()))
     has_failed = rows["status"] == schema.FAILED
     again = rows["retry"] | ~is_same | (has_failed & retry_failed) | rows.index.isin(source.stale)
-    if not properties.opens_archives(wanted):
-        again |= rows["reason"].str.startswith(ArchiveError.REASON, na=False) & ~rows["retry"]
+    closed = _closed_archives(stored, wanted)
+    again |= rows.index.isin(closed)
     if formats.heic_installed():
         again |= rows["reason"] == formats.NEEDS_HEIC
     # A read that was denied or timed out leaves no hash, and is news each time.
@@ -84,6 +86,7 @@ def make_plan(
     is_listed = stored.index.isin(files.index)
     unlisted = stored[~is_listed]
     gone = source.covers(unlisted) | unlisted.index.isin(source.files.index) | excluded[~is_listed]
+    gone |= unlisted.index.isin(closed)
     # A row from a DataFrame has no time, and its path need not name a file.
     readable = unlisted["modified"].notna() & source.reads_any_path
     upgrades = unlisted[outdated[~is_listed] & ~gone & readable].sort_index()
@@ -101,8 +104,16 @@ def make_plan(
         upgrades=upgrades,
         lacking=lacking.loc[only_behind],
         gone=unlisted[gone],
+        closed=closed,
         failed_before=rows.index[has_failed & is_settled & is_same],
     )
+
+
+def _closed_archives(stored: pd.DataFrame, wanted: Properties) -> pd.Index:
+    if properties.ARCHIVES not in wanted or properties.opens_archives(wanted):
+        return stored.index[:0]
+    is_opened = stored["reason"].str.startswith(ArchiveError.REASON, na=False) & ~stored["retry"]
+    return stored.index[is_opened | inside(stored, stored.index[is_opened])]
 
 
 def _archives_last(listed: pd.Index) -> pd.Index:

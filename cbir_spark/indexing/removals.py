@@ -8,6 +8,7 @@ import pandas as pd
 
 from cbir_spark.advice import command, option
 from cbir_spark.errors import CbirError
+from cbir_spark.files.names import file_name
 from cbir_spark.indexing.inventory import under
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.table import schema
@@ -22,7 +23,10 @@ class Removals(NamedTuple):
 
 def guarded(plan: Plan, allow_mass_removal: bool, renamed: Callable[[], pd.Series]) -> Removals:
     """`renamed` says which of the gone rows were, and is asked only if a source seems emptied."""
-    held, gone = (rows[rows["status"] == schema.INDEXED] for rows in (plan.stored, plan.gone))
+    held, gone = (
+        rows[(rows["status"] == schema.INDEXED) & ~rows.index.isin(plan.closed)]
+        for rows in (plan.stored, plan.gone)
+    )
     renamed, emptied, markers, problems = cache(renamed), [], set(), []
     for root in () if allow_mass_removal else dict.fromkeys(plan.source.roots):
         lost = gone[under(gone, [root])]
@@ -38,6 +42,12 @@ def guarded(plan: Plan, allow_mass_removal: bool, renamed: Callable[[], pd.Serie
                 f"{option('allow_mass_removal', True)}."
             )
     return Removals(plan.gone.index[~under(plan.gone, emptied)], sorted(markers), problems)
+
+
+def seem_renamed(plan: Plan) -> pd.Series:
+    """For a dry run, which reads nothing: by their sizes, or failing those their names."""
+    names = set(map(file_name, plan.source.guessed_sizes().intersection(plan.new.index)))
+    return plan.gone["size"].isin(plan.new["size"]) | plan.gone.index.map(file_name).isin(names)
 
 
 def _is_most(lost: pd.DataFrame, total: int) -> bool:

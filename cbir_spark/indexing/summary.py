@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbir_spark.errors import CbirError
+from cbir_spark.errors import CbirError, NotAnImageError
+from cbir_spark.files.reading import Fetched
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.indexing.row_builder import VANISHED
 from cbir_spark.table import schema
@@ -45,7 +46,14 @@ def summarise(plan: Plan, after: pd.DataFrame | None, removed: pd.Index) -> Summ
     was = plan.stored["status"].reindex(listed)
     read = listed.isin(plan.new.index.append(plan.changed.index))
     if after is None:
-        status, reason = was.where(~read, schema.INDEXED), pd.Series(None, listed, object)
+        status, reason = (
+            was.astype(object).where(~read, schema.INDEXED),
+            pd.Series(None, listed, object),
+        )
+        for job in plan.files.get("job", ()):
+            if isinstance(job, Fetched):  # Its outcome is known with no reading.
+                is_skipped = isinstance(job.content, NotAnImageError)
+                status[job.path] = schema.SKIPPED if is_skipped else schema.FAILED
     else:
         rows = after.reindex(listed)
         reason = rows["reason"].where(rows["status"].notna(), VANISHED)

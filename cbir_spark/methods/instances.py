@@ -37,7 +37,7 @@ class _Query(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Instances(Scorer):
     columns = (*Regions.columns, "keypoints")
-    usual_distances = (0.56, 0.72, 0.92, 1.14, 1.35)
+    usual_distances = (0.59, 0.74, 0.93, 1.15, 1.35)
     is_quick = False
     regions: Regions
     background: tuple[bytes, ...]  # Some indexed images' keypoints.

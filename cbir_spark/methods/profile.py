@@ -24,7 +24,6 @@ def load(profile: Profile) -> dict[str, float]:
     for term, weight in weights.items():
         if term not in TERMS:
             raise _unusable(f"The profile has an unknown term, {term!r}")
-        # A negative weight would also break the bound that pruning relies on.
         is_number = isinstance(weight, int | float) and not isinstance(weight, bool)
         if not (is_number and 0 <= weight < math.inf):
             raise CbirError(

@@ -2,7 +2,10 @@
 
 import os
 import shutil
+from datetime import datetime
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from archives import images, member, write
@@ -49,6 +52,7 @@ def test_archives_follow_their_changes(index, location, tmp_path):
     write(tar, images([0, 1, 20]) | {"set/2.jpg": images([21])["set/21.jpg"]})
     zipped.unlink()
     os.truncate(parquet, 1000)
+    assert index.update(source, dry_run=True).failed == 1
     summary = index.update(source)
     assert (summary.added, summary.updated, summary.failed, summary.removed) == (1, 3, 1, 7)
     assert index.failures().to_numpy().tolist() == [
@@ -83,10 +87,11 @@ def test_an_archive_is_opened_again_until_its_rows_are_whole(spark, index, locat
     write(tmp_path / "moved/a.parquet", images(range(2)))
     assert "4 of the 6" in index.update(tmp_path / "moved").problems[0]
     assert index.update(tmp_path / "moved", allow_mass_removal=True).removed == 4
+    assert index.update(archives=False).check().removed == 3
 
 
 def test_a_table_of_paths_is_a_source_and_its_columns_join_a_result(spark, index, location, photos):
-    shard = write(photos.parent / "a.tar", images([30, 31]))
+    shard = write(photos.parent / "a.parquet", images([30, 31]))
     shutil.copy(photos / "0.jpg", photos / "copy.jpg")
     names = [f"file:{photos}/0.jpg", *(f"{photos}/{name}.jpg" for name in (1, 1, "copy", "later"))]
     rows = [(name, len(name) % 2) for name in [*names, member(shard, "set/30.jpg")]]
@@ -97,8 +102,8 @@ def test_a_table_of_paths_is_a_source_and_its_columns_join_a_result(spark, index
 
     save(blobs(40), photos / "later.jpg")
     (photos / "1.jpg").unlink()
-    summary = index.update(pd.DataFrame({"path": names}))
-    assert (summary.added, summary.unchanged, summary.failed) == (1, 2, 1)
+    summary = index.update(pd.DataFrame({"path": [Path(name) for name, _ in rows]}))
+    assert (summary.added, summary.unchanged, summary.failed) == (1, 3, 1)
     assert len(indexed(location)) == 5
 
     hits = index.search(products.where("path LIKE 'file:%'"), top=2).join(products)
@@ -116,3 +121,24 @@ def test_filters_narrow_duplicates_and_outliers_alike_on_both_engines(built, col
         assert local["path"].str.contains("/cat/").all()
         for where in ("path LIKE '%/cat/%'", cats):
             pd.testing.assert_frame_equal(getattr(index, work)(where=where).to_pandas(), local)
+
+
+def test_joined_columns_of_any_type_and_name_can_be_saved(spark, built, collection, tmp_path):
+    path = str(collection / "photos/cat/original.jpg")
+    theirs = spark.createDataFrame(
+        [(path, float("nan"), datetime(2020, 1, 2), {"a": "b"})],
+        "path string, price double, `added.at` timestamp, tags map<string,string>",
+    )
+    local = {
+        "path": [path],
+        "Day Sold": pd.to_datetime(["2021-03-04"]),
+        "month": pd.PeriodIndex(["2020-01"], freq="M"),
+        "count": np.uint8([7]),
+        "band": pd.cut([1], [0, 2]),
+    }
+    built[0].search(path, top=1).join(theirs).join(pd.DataFrame(local)).save(tmp_path / "out")
+    row = spark.read.format("delta").load(str(tmp_path / "out")).first().asDict()
+    assert list(row.values())[5:-1] == [
+        *(None, datetime(2020, 1, 2), {"a": "b"}),
+        *(datetime(2021, 3, 4), "2020-01", 7, "(0, 2]"),
+    ]

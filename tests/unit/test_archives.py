@@ -182,3 +182,10 @@ def test_a_member_or_a_whole_archive_is_a_query(shipped, tmp_path):
     assert "query is saved again from it" in {hit.differences for hit in copies}
     with pytest.raises(CbirError, match="does not exist"):
         shipped.search(tmp_path / "a.tar/none.jpg")
+
+
+def test_a_link_gives_its_name_to_an_archive(shipped, tmp_path):
+    (tmp_path / "a.tar").rename(tmp_path / "blob")
+    (tmp_path / "a.tar").symlink_to("blob")
+    assert len(shipped.search(tmp_path / "a.tar", top=1)) == 4
+    assert len(shipped.search(tmp_path / "a.tar/set/1.jpg", top=1)) == 1

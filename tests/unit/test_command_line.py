@@ -75,7 +75,7 @@ def test_work_on_a_local_index_loads_no_spark(collection, location, tmp_path):
         ("query good.jpg --index INDEX --version 99", "does not exist"),
         ("query good.jpg --index INDEX --engine local --where width>1", "needs Spark"),
         ("query good.jpg --index INDEX --profile bad.jpg", "not a profile"),
-        ("evaluate --index INDEX --labels missing.csv", "Cannot read the labels"),
+        ("evaluate --index INDEX --labels missing.csv", "Cannot read missing.csv"),
         ("evaluate --index INDEX --labels main.photos.labels --engine local", "needs Spark"),
         ("duplicates --index INDEX --engine local --output out", "needs Spark"),
         ("duplicates --index INDEX --since 99", "does not exist"),

@@ -62,6 +62,7 @@ class Index:
             preference=[int(Path(path).name not in preferred) for path in self.stored["path"]],
             wanted=True,
             counterpart=True,
+            is_chosen=True,
         )
         pairs = pd.DataFrame(ends, columns=["first", "second", "match"], dtype=object)
         found = duplicates.report(files.reset_index(drop=True), pairs, self, self.messages.append)

@@ -4,9 +4,13 @@ import json
 
 import pandas as pd
 import pytest
+from pictures import blobs, save
+from tables import rows_of_files, write_index
 
-from cbir_spark import CbirError, Indexed
+from cbir_spark import CbirError, Indexed, Searcher
 from cbir_spark.cli import main
+from cbir_spark.files import reading
+from cbir_spark.files.filesystems import Storage
 
 
 @pytest.fixture
@@ -71,3 +75,13 @@ def test_duplicates_and_outliers_keep_within_a_filter(searcher, collection):
     assert len(searcher.duplicates(where=[])) == len(searcher.outliers(where=[])) == 0
     among = [*photos.glob("brick/*"), photos / "cat/original.jpg"]
     assert [row.path for row in searcher.outliers(where=among, top=1)] == [str(among[-1])]
+
+
+def test_a_file_stays_for_a_link_that_the_filter_leaves_out(tmp_path):
+    files = [save(blobs(1), tmp_path / name) for name in ("a.jpg", "a b.jpg", "a b c.jpg")]
+    (link := tmp_path / "link.jpg").symlink_to(files[1])
+    rows = rows_of_files(reading.fetch_all([(str(one), 1, 1) for one in (*files, link)], Storage()))
+    groups = Searcher(write_index(tmp_path / "index", rows)).duplicates(where=files)
+    assert [row.path for row in groups if row.keep] == [str(files[1])]
+    joined = groups.join(pd.DataFrame({"path": [files[1].as_uri()], "sku": [1]}))
+    assert [row.sku for row in joined] == [1, None, None]

@@ -11,7 +11,8 @@ from cbir_spark.engines.spark import frames, stored_rows, transfer, workers
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.writer import writing
 from cbir_spark.errors import CbirError
-from cbir_spark.files import listing
+from cbir_spark.files import listing, paths
+from cbir_spark.files.archives import members
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.indexing.moves import plan_move
 from cbir_spark.progress import Progress
@@ -61,6 +62,8 @@ def move(table: Table, old: str, new: str) -> int:
 def _has_files(table: Table, source: str) -> bool:
     """True where that cannot be seen."""
     with suppress(CbirError):
+        if members.find_archive(paths.archives_above(source), table.storage):
+            return True
         return bool(listing.list_files([source], table.storage).files)
     return True
 

@@ -46,13 +46,10 @@ def keep(frame: DataFrame, column: str, values: Iterable[str]) -> DataFrame:
 
 
 def ending_in(frame: DataFrame, column: str, file_names: Iterable[str]) -> DataFrame:
-    """The rows of a user's frame whose path has one of these names. That column becomes text."""
-    quoted, name = "`" + column.replace("`", "``") + "`", f"cbir_{uuid.uuid4().hex}"
-    rows = frame.withColumn(column, frame[quoted].cast("string"))
-    named = rows.selectExpr(
-        "*", f"substring_index(replace({quoted}, '\\\\', '/'), '/', -1) AS {name}"
-    )
-    return keep(named, name, file_names).drop(name)
+    """The rows whose path has one of these names. That column becomes text."""
+    rows = frame.withColumn(column, frame[column].cast("string"))
+    last = f"substring_index(replace({column}, {literal(chr(92))}, '/'), '/', -1) AS file_name"
+    return keep(rows.selectExpr("*", last), "file_name", file_names).select(*rows.columns)
 
 
 def with_null_columns(frame: DataFrame, wanted: StructType) -> DataFrame:

@@ -1,5 +1,7 @@
 """Results as Delta tables."""
 
+import re
+
 from cbir_spark.advice import either, option
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.types import DataFrame
@@ -24,6 +26,8 @@ def check_writable(table: Table, overwrite: bool) -> None:
 
 def save(table: Table, rows: DataFrame, overwrite: bool) -> None:
     check_writable(table, overwrite)
+    # Delta takes these in a column's name only by a feature that few readers have.
+    rows = rows.toDF(*(re.sub(r"[\s,;{}()=]", "_", name) for name in rows.columns))
     writer = rows.write.format("delta")
     if overwrite:
         writer = writer.mode("overwrite").option("overwriteSchema", True)

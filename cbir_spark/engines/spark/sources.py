@@ -16,9 +16,9 @@ from cbir_spark.engines.spark.types import DataFrame, SparkSession
 from cbir_spark.errors import CbirError
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.files import fetching, listing, paths, reading
-from cbir_spark.files.archives.members import is_archive
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.filesystems import Storage
+from cbir_spark.files.paths import is_archive
 from cbir_spark.imaging import formats
 from cbir_spark.indexing import archive_members, chunks, named_files, row_builder
 from cbir_spark.indexing.inventory import Inventory, under

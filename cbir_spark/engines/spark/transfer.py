@@ -62,11 +62,15 @@ def to_spark(
     )
     kinds = {name: types[name] if name in types else seen.field(name).type for name in rows.columns}
     fields = {name: pa.string() if kind == pa.null() else kind for name, kind in kinds.items()}
-    values = rows.astype(object).where(rows.notna(), None).to_numpy().tolist()
+    # Column by column, since pandas would turn datetimes into a type of its own.
+    cells = (zip(column.tolist(), column.isna(), strict=True) for _, column in rows.items())
+    values = list(
+        zip(*([None if gap else cell for cell, gap in some] for some in cells), strict=True)
+    )
     return spark.createDataFrame(values, spark_schema(pa.schema(fields)))
 
 
 def spark_schema(schema: pa.Schema) -> StructType:
     from pyspark.sql.pandas.types import from_arrow_schema
 
-    return from_arrow_schema(schema)
+    return from_arrow_schema(schema, prefer_timestamp_ntz=True)

@@ -47,9 +47,9 @@ class IndexRun:
             self.progress(f"Would upgrade the table to format {reached}")
         for name in self.changes.drop_features:
             self.progress(f"Would clear the {name} features from every row")
-        # Nothing is read, so equal sizes stand in for equal contents in recognising renames.
-        renamed = partial(plan.gone["size"].isin, plan.new["size"])
-        removed = removals.guarded(plan, self.allow_mass_removal, renamed)
+        removed = removals.guarded(
+            plan, self.allow_mass_removal, partial(removals.seem_renamed, plan)
+        )
         problems = health_checks.unseen_places(plan) + removed.problems
         return replace(summarise(plan, None, removed.paths), problems=tuple(problems))
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
@@ -25,9 +24,6 @@ from cbir_spark.files.reading import Fetched
 DAMAGED = "the archive is damaged or cut short"
 _CHANGED = "the archive changed while it was being read"
 
-_ENDING = r"\.(zip|parquet|tar|tgz|tar\.gz|tar\.bz2|tar\.xz)"
-_NAME = re.compile(rf"(?:^|/)(?!\._)[^/]*{_ENDING}\Z", re.IGNORECASE)
-_FOLDER = re.compile(rf"{_ENDING}(?=/)", re.IGNORECASE)
 _READERS: dict[str, type[Reader]] = {"zip": ZipReader, "parquet": ParquetReader}
 _REQUEST_BYTES = 4 * 2**20  # From a store. Smaller requests would leave a core waiting.
 _ENTRIES_KEPT = 500_000  # Some 100 MB.
@@ -42,18 +38,8 @@ class Member(NamedTuple):
     entry: Entry
 
 
-def is_archive(path: str) -> bool:
-    """By its name, so that a run need not open a file to tell."""
-    return _NAME.search(path) is not None
-
-
-def knows_sizes(archive: str) -> bool:
-    return _reader_for(archive).knows_sizes
-
-
-def archives_above(path: str) -> list[str]:
-    """Those of its folders that are named like archives."""
-    return [path[: found.end()] for found in _FOLDER.finditer(path)]
+def has_guessed_size(job: object) -> bool:
+    return isinstance(job, Member) and not _reader_for(job.archive[0]).knows_sizes
 
 
 def find_archive(candidates: Iterable[str], storage: Storage) -> File | None:
