@@ -1,6 +1,8 @@
 import gzip
 import io
 import os
+import subprocess
+import sys
 import tarfile
 import zipfile
 from random import Random
@@ -189,3 +191,20 @@ def test_a_link_gives_its_name_to_an_archive(shipped, tmp_path):
     (tmp_path / "a.tar").symlink_to("blob")
     assert len(shipped.search(tmp_path / "a.tar", top=1)) == 4
     assert len(shipped.search(tmp_path / "a.tar/set/1.jpg", top=1)) == 1
+
+
+@pytest.mark.parametrize("format", ["gnu", "pax", "ustar", "v7"])
+def test_a_tar_from_the_tar_command_is_read_as_tarfile_reads_it(format, tmp_path):
+    folder = tmp_path / "set"
+    names = ["é.jpg", "empty", *["deep" * 22 + "/" + "long" * 20] * (format != "v7")]
+    for number, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(b"x" * 700 * (number - 1) ** 2)
+    (folder / "link").symlink_to("far/" * (40 if format in ("gnu", "pax") else 1))
+    os.link(folder / "empty", folder / "same")
+    flags = [f"--format={format.replace('gnu', 'gnutar') if sys.platform == 'darwin' else format}"]
+    subprocess.run(["tar", *flags, "-cf", "a.tar", "set"], cwd=tmp_path, check=True)
+    with tarfile.open(tmp_path / "a.tar") as archive:
+        theirs = {one.name: archive.extractfile(one).read() for one in archive if one.isreg()}
+    assert len(theirs) >= len(names)
+    assert contents(tmp_path / "a.tar") == theirs
