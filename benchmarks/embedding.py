@@ -53,7 +53,9 @@ def main():
 def only(folder, location):
     """An index of one set, so that its p-values are its own."""
     whole, own = DeltaTable(location), location / f"_{folder.name}"
-    rows = whole.to_pyarrow_table().filter(pc.starts_with(pc.field("path"), f"{folder}/"))
+    rows = whole.to_pyarrow_dataset().to_table(
+        filter=pc.starts_with(pc.field("path"), f"{folder}/")
+    )
     kept = {name: value for name, value in whole.metadata().configuration.items() if "cbir" in name}
     DeltaTable.create(own, rows.schema, configuration=kept, raise_if_key_not_exists=False)
     write_deltalake(own, rows, mode="append")

@@ -52,7 +52,7 @@ from cbir_spark.files import filesystems, reading
 from cbir_spark.indexing import row_builder
 files = [(sys.argv[1], int(sys.argv[2]), 0)] * 2
 fetched = reading.fetch_all(files, filesystems.Storage())
-for batch in row_builder.to_batches(fetched, registry.with_defaults(registry.optional())):
+for batch in row_builder.to_batches(fetched, registry.with_defaults(["correlogram", "keypoints"])):
     assert batch["status"][0].as_py() == "indexed", batch["reason"]
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """

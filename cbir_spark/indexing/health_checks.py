@@ -6,7 +6,7 @@ import pandas as pd
 
 from cbir_spark.advice import command, option
 from cbir_spark.files.archives.reader import ArchiveError
-from cbir_spark.files.paths import is_archive
+from cbir_spark.files.paths import as_prefix, is_archive
 from cbir_spark.indexing.inventory import under
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.indexing.row_builder import VANISHED
@@ -48,11 +48,13 @@ def failed_reads(changes: pd.DataFrame, repeats: pd.Index, allowed: int | None) 
 
 def failed_archives(plan: Plan, after: pd.DataFrame, allowed: int | None) -> list[str]:
     """One may hold thousands of images, so it is a problem on every run until it is seen to."""
+    if not properties.opens_archives(plan.properties):
+        return []
     failed = after[after["retry"] | (after["status"] == schema.FAILED)]
     failed = failed[
         failed.index.isin(plan.files.index) & failed.index.map(is_archive).to_numpy(bool)
     ]
-    if not properties.opens_archives(plan.properties) or len(failed) <= (allowed or 0):
+    if len(failed) <= (allowed or 0):
         return []
     return [
         f"{len(failed):,} of the archives failed, such as {failed.index[0]} "
@@ -66,17 +68,21 @@ def no_images(plan: Plan, after: pd.DataFrame, progress: Progress) -> list[str]:
 
     Beside sources that do hold images, an empty one may just have had a quiet day.
     """
-    listed, messages = after[after.index.isin(plan.files.index)], []
+    listed, messages = after[["status", "reason"]][after.index.isin(plan.files.index)], []
+    images = listed.index[listed["status"].to_numpy() != schema.SKIPPED].tolist()
     for root in plan.source.roots[:_SOURCES_CHECKED]:
+        prefix = as_prefix(root)
+        if any(path.startswith(prefix) or path == root for path in images):
+            continue
         rows = listed[under(listed, [root])]
         if not len(rows):
             messages.append(
                 f"{root} holds no files that are not excluded: check the path and its mount."
             )
-        elif (rows["status"] == schema.SKIPPED).all():
+        else:
             cause = _cause(rows, properties.opens_archives(plan.properties))
             messages.append(f"None of the {len(rows):,} files under {root} is an image. {cause}")
-    if len(listed) and not (after["status"] == schema.INDEXED).any():
+    if messages and len(listed) and not (after["status"] == schema.INDEXED).any():
         return messages
     for message in messages:
         progress(message)

@@ -56,5 +56,5 @@ def inside(rows: pd.DataFrame, archives: Iterable[str]) -> Flags:
 
 def under(rows: pd.DataFrame, folders: Sequence[str]) -> pd.Series:
     exact, prefixes = set(folders), tuple(map(paths.as_prefix, folders))
-    within = [path in exact or path.startswith(prefixes) for path in rows.index]
+    within = [path in exact or path.startswith(prefixes) for path in rows.index.tolist()]
     return pd.Series(within, rows.index, bool)

@@ -23,6 +23,8 @@ class Removals(NamedTuple):
 
 def guarded(plan: Plan, allow_mass_removal: bool, renamed: Callable[[], pd.Series]) -> Removals:
     """`renamed` says which of the gone rows were, and is asked only if a source seems emptied."""
+    if not len(plan.gone):
+        return Removals(plan.gone.index, [], [])
     held, gone = (
         rows[(rows["status"] == schema.INDEXED) & ~rows.index.isin(plan.closed)]
         for rows in (plan.stored, plan.gone)
