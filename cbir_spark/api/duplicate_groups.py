@@ -17,9 +17,16 @@ from cbir_spark.table.snapshot import Snapshot
 
 
 def duplicate_groups(
-    own: IndexView, against: IndexView | None, since: Snapshot | None, prefer: Sequence[str]
+    own: IndexView,
+    chosen: Collection,
+    against: IndexView | None,
+    since: Snapshot | None,
+    prefer: Sequence[str],
 ) -> tuple[pd.DataFrame, int]:
-    """The rows, and the bytes that deleting those with `keep` false would free."""
+    """The rows, and the bytes that deleting those with `keep` false would free.
+
+    Of `own`, only the `chosen` images take part.
+    """
     workers, progress = workers_for(own, against), own.progress
     files = _files(own.snapshot).assign(wanted=True, counterpart=against is None)
     if since:
@@ -27,15 +34,22 @@ def duplicate_groups(
         files["wanted"] = ~pd.MultiIndex.from_frame(files[["path", "content_hash"]]).isin(
             pd.MultiIndex.from_frame(earlier)
         )
+    files["is_chosen"] = chosen is own.collection or files["path"].isin(
+        chosen.rows(["path"])["path"]
+    )
     files["is_new"] = files["wanted"]
+    files["wanted"] &= files["is_chosen"]
+    files["counterpart"] &= files["is_chosen"]
     hashes = sorted(files["content_hash"][files["wanted"]].unique())
     if against:
-        others = _files(against.snapshot).assign(wanted=False, counterpart=True, is_new=False)
+        others = _files(against.snapshot).assign(
+            wanted=False, counterpart=True, is_new=False, is_chosen=True
+        )
         files = _each_once(pd.concat([others, files], ignore_index=True))
     files["preference"] = keepers.preference(files, prefer, progress)
 
     progress(f"Looking for copies of {len(hashes):,} distinct images")
-    asked = own.collection.distinct()
+    asked = chosen.distinct()
     targets = against.collection.distinct() if against else asked
     if against or since:
         promising = pairs.looked_up(asked, hashes, targets, progress)
@@ -87,6 +101,6 @@ def _each_once(files: pd.DataFrame) -> pd.DataFrame:
     """
     is_file = files["path"].map(names_a_file).astype(bool)
     same = files.groupby([files["path"], files["content_hash"].where(~is_file, "")])
-    flags = {name: same[name].transform("any") for name in ("wanted", "counterpart")}
+    flags = {name: same[name].transform("any") for name in ("wanted", "counterpart", "is_chosen")}
     files = files.assign(key=same.ngroup(), **flags)
     return files.sort_values("second", ascending=False, kind="stable").drop_duplicates("key")

@@ -15,6 +15,7 @@ import pandas as pd
 from cbir_spark.engines.spark.session import standard_error
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_NEGATIVE = re.compile(r"-\d+(\.\d+)?")  # From a joined CSV, whose numbers are text.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -41,7 +42,7 @@ def print_rows(rows: pd.DataFrame, style: Format, heading: str | None = None) ->
             print_json(record)
     elif style == Format.CSV:
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(rows.columns)
+        writer.writerow(map(_for_spreadsheet, rows.columns))
         writer.writerows(
             [_for_spreadsheet(value) for value in record.values()] for record in records
         )
@@ -50,7 +51,11 @@ def print_rows(rows: pd.DataFrame, style: Format, heading: str | None = None) ->
 
 
 def print_json(record: Mapping[Any, Any]) -> None:
-    print(json.dumps({name: None if _is_nan(value) else value for name, value in record.items()}))
+    print(
+        json.dumps(
+            {name: None if _is_nan(value) else value for name, value in record.items()}, default=str
+        )
+    )
 
 
 def write_page(html: str, file: Path) -> None:
@@ -62,7 +67,7 @@ def _print_table(rows: pd.DataFrame, heading: str | None) -> None:
     """Never wrapped or cut to the terminal's width, so that a path can be copied whole."""
     columns = {}
     for name in rows.columns.drop([heading] if heading else []):
-        cells = [name, *map(_for_terminal, rows[name].tolist())]
+        cells = [printable(name), *map(_for_terminal, rows[name].tolist())]
         width = max(map(len, cells))
         pad = str.rjust if rows[name].dtype.kind in "iuf" else str.ljust
         columns[name] = [pad(cell, width) for cell in cells]
@@ -80,8 +85,9 @@ def _print_table(rows: pd.DataFrame, heading: str | None) -> None:
 def _for_terminal(value: object) -> str:
     if value is None or _is_nan(value):
         return ""
-    if isinstance(value, list):  # An outline.
-        return " ".join(f"{x},{y}" for x, y in value)
+    if isinstance(value, list):  # Such as an outline's points.
+        items = (",".join(map(str, one)) if isinstance(one, list) else str(one) for one in value)
+        return printable(" ".join(items))
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
@@ -90,7 +96,11 @@ def _for_terminal(value: object) -> str:
 
 
 def _for_spreadsheet(value: object) -> object:
-    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+    if (
+        isinstance(value, str)
+        and value.startswith(_FORMULA_STARTS)
+        and not _NEGATIVE.fullmatch(value)
+    ):
         return "'" + value
     return "" if _is_nan(value) else value
 

@@ -5,15 +5,17 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from cbir_spark.advice import command, option
+from cbir_spark.files.archives.reader import ArchiveError
+from cbir_spark.files.paths import as_prefix, is_archive
 from cbir_spark.indexing.inventory import under
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.indexing.row_builder import VANISHED
 from cbir_spark.progress import Progress
-from cbir_spark.table import schema
+from cbir_spark.table import properties, schema
 
 FAILURES_ALWAYS_ALLOWED, _FAILURE_SHARE = 5, 0.1
 _SOURCES_CHECKED, _PLACES_NAMED = 20, 5
-_ARCHIVE_ENDINGS = (".tar", ".gz", ".tgz", ".zip", ".7z", ".rar", ".parquet", ".arrow", ".tfrecord")
+_UNOPENED_ENDINGS = (".7z", ".rar", ".zst", ".arrow", ".tfrecord")
 
 
 def unseen_places(plan: Plan) -> list[str]:
@@ -44,34 +46,58 @@ def failed_reads(changes: pd.DataFrame, repeats: pd.Index, allowed: int | None) 
     return problems
 
 
+def failed_archives(plan: Plan, after: pd.DataFrame, allowed: int | None) -> list[str]:
+    """One may hold thousands of images, so it is a problem on every run until it is seen to."""
+    if not properties.opens_archives(plan.properties):
+        return []
+    failed = after[after["retry"] | (after["status"] == schema.FAILED)]
+    failed = failed[
+        failed.index.isin(plan.files.index) & failed.index.map(is_archive).to_numpy(bool)
+    ]
+    if len(failed) <= (allowed or 0):
+        return []
+    return [
+        f"{len(failed):,} of the archives failed, such as {failed.index[0]} "
+        f"({failed['reason'].iloc[0]}). Any rows that they had are kept: replace them, or keep "
+        f"them out with {option('exclude')}."
+    ]
+
+
 def no_images(plan: Plan, after: pd.DataFrame, progress: Progress) -> list[str]:
     """Names each source whose files were all skipped. That is a problem only in an empty index.
 
     Beside sources that do hold images, an empty one may just have had a quiet day.
     """
-    listed, messages = after[after.index.isin(plan.files.index)], []
+    listed, messages = after[["status", "reason"]][after.index.isin(plan.files.index)], []
+    images = listed.index[listed["status"].to_numpy() != schema.SKIPPED].tolist()
     for root in plan.source.roots[:_SOURCES_CHECKED]:
+        prefix = as_prefix(root)
+        if any(path.startswith(prefix) or path == root for path in images):
+            continue
         rows = listed[under(listed, [root])]
         if not len(rows):
             messages.append(
                 f"{root} holds no files that are not excluded: check the path and its mount."
             )
-        elif (rows["status"] == schema.SKIPPED).all():
-            messages.append(
-                f"None of the {len(rows):,} files under {root} is an image. {_cause(rows)}"
-            )
-    if len(listed) and not (after["status"] == schema.INDEXED).any():
+        else:
+            cause = _cause(rows, properties.opens_archives(plan.properties))
+            messages.append(f"None of the {len(rows):,} files under {root} is an image. {cause}")
+    if messages and len(listed) and not (after["status"] == schema.INDEXED).any():
         return messages
     for message in messages:
         progress(message)
     return []
 
 
-def _cause(skipped: pd.DataFrame) -> str:
+def _cause(skipped: pd.DataFrame, opens_archives: bool) -> str:
     endings = skipped.index.map(lambda path: PurePosixPath(path).suffix.lower())
     ending, cause = endings.value_counts().index[0], skipped["reason"].mode()[0]
-    if ending in _ARCHIVE_ENDINGS:
-        cause = "archives and tables are not opened, so unpack them or pass a DataFrame"
+    is_unopened = ~skipped["reason"].str.startswith(ArchiveError.REASON)
+    if any(map(is_archive, skipped.index[is_unopened & (endings == ending)])):
+        cause = f"to index the images inside them, add {option('archives', True)}"
+        cause = "an archive inside another is not opened" if opens_archives else cause
+    elif ending in _UNOPENED_ENDINGS:
+        cause = "only tar, zip and Parquet files can be opened, so unpack them or pass a DataFrame"
     return f"Most end in {ending}: {cause}." if ending else f"Most have no ending: {cause}."
 
 

@@ -1,17 +1,24 @@
 """What a run has found in its sources."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Flags
 from cbir_spark.files import paths
+from cbir_spark.files.archives.members import has_guessed_size
 from cbir_spark.files.exclusions import Exclusions
+from cbir_spark.files.paths import archives_above
 
 
 class Inventory:
-    files: pd.DataFrame  # By path: size and modified, or size and content_hash.
+    # By path: size and modified, or size and content_hash. Where the path is not enough to fetch a
+    # file, also a `job`.
+    files: pd.DataFrame
+    stale: Sequence[str] = ()  # To be read, whatever their size and time.
+    opened: Sequence[str] = ()  # Archives whose members were listed.
     roots: Sequence[str] = ()  # What was listed. Nothing is removed elsewhere.
     missing: Sequence[str] = ()
     unseen: Sequence[str] = ()  # Places that could not be listed.
@@ -20,7 +27,14 @@ class Inventory:
 
     def covers(self, stored: pd.DataFrame) -> pd.Series:
         """Which rows' files would be in `files` if they still existed."""
-        return under(stored, self.roots) & ~under(stored, self.unseen)
+        covered = under(stored, self.roots) & ~under(stored, self.unseen)
+        covered |= inside(stored, self.opened)
+        return covered
+
+    def guessed_sizes(self) -> pd.Index:
+        """The files whose size only reading them will tell."""
+        jobs = self.files.get("job", ())
+        return self.files.index[[row for row, job in enumerate(jobs) if has_guessed_size(job)]]
 
     def excluded(self, exclusions: Exclusions) -> Flags:
         """Which of `files` are. One that was reached through a link goes by its real path too."""
@@ -33,7 +47,14 @@ class Inventory:
         return named
 
 
+def inside(rows: pd.DataFrame, archives: Iterable[str]) -> Flags:
+    """As `under`, but quick for thousands of archives."""
+    if not (named := set(archives)):
+        return np.zeros(len(rows), bool)
+    return np.array([not named.isdisjoint(archives_above(path)) for path in rows.index], bool)
+
+
 def under(rows: pd.DataFrame, folders: Sequence[str]) -> pd.Series:
     exact, prefixes = set(folders), tuple(map(paths.as_prefix, folders))
-    within = [path in exact or path.startswith(prefixes) for path in rows.index]
+    within = [path in exact or path.startswith(prefixes) for path in rows.index.tolist()]
     return pd.Series(within, rows.index, bool)

@@ -45,6 +45,13 @@ def keep(frame: DataFrame, column: str, values: Iterable[str]) -> DataFrame:
     return frame.where(" OR ".join(f"{column} IN ({some})" for some in lists) or "false")
 
 
+def ending_in(frame: DataFrame, column: str, file_names: Iterable[str]) -> DataFrame:
+    """The rows whose path has one of these names. That column becomes text."""
+    rows = frame.withColumn(column, frame[column].cast("string"))
+    last = f"substring_index(replace({column}, {literal(chr(92))}, '/'), '/', -1) AS file_name"
+    return keep(rows.selectExpr("*", last), "file_name", file_names).select(*rows.columns)
+
+
 def with_null_columns(frame: DataFrame, wanted: StructType) -> DataFrame:
     """For those of `wanted` that it lacks."""
     from pyspark.sql.functions import lit

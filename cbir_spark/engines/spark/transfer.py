@@ -57,14 +57,20 @@ def to_spark(
     spark: SparkSession, rows: pd.DataFrame, types: Mapping[str, pa.DataType] = {}
 ) -> DataFrame:
     """A column of objects with no value to show its type is text, unless `types` says otherwise."""
-    seen = pa.Schema.from_pandas(rows, preserve_index=False)
-    fields = [one.with_type(pa.string()) if one.type == pa.null() else one for one in seen]
-    fields = [one.with_type(types.get(one.name, one.type)) for one in fields]
-    values = rows.astype(object).where(rows.notna(), None).to_numpy().tolist()
+    seen = pa.Schema.from_pandas(
+        rows.drop(columns=list(types), errors="ignore"), preserve_index=False
+    )
+    kinds = {name: types[name] if name in types else seen.field(name).type for name in rows.columns}
+    fields = {name: pa.string() if kind == pa.null() else kind for name, kind in kinds.items()}
+    # Column by column, since pandas would turn datetimes into a type of its own.
+    cells = (zip(column.tolist(), column.isna(), strict=True) for _, column in rows.items())
+    values = list(
+        zip(*([None if gap else cell for cell, gap in some] for some in cells), strict=True)
+    )
     return spark.createDataFrame(values, spark_schema(pa.schema(fields)))
 
 
 def spark_schema(schema: pa.Schema) -> StructType:
     from pyspark.sql.pandas.types import from_arrow_schema
 
-    return from_arrow_schema(schema)
+    return from_arrow_schema(schema, prefer_timestamp_ntz=True)
