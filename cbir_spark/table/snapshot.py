@@ -83,7 +83,7 @@ class Snapshot(ABC):
     def _lacking(self, feature_set: FeatureSet) -> int:
         if feature_set not in self._behind:
             lacks = ~holds(self._row_counts, self.as_stored(feature_set), self.location)
-            self._behind[feature_set] = self._row_counts["count"][lacks].sum()
+            self._behind[feature_set] = int(self._row_counts["count"][lacks].sum())
         return self._behind[feature_set]
 
     def is_latest(self) -> bool:

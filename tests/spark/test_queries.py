@@ -15,7 +15,8 @@ from cbir_spark.cli import main
 from cbir_spark.features.segmentation import REGIONS
 from cbir_spark.methods.registry import METHODS
 
-OPTIONS = [{"method": method} for method in METHODS] + [
+# tests/model has the one that needs a model.
+OPTIONS = [{"method": method} for method in METHODS if method != "embedding"] + [
     {"alpha": 0.05},
     {"alpha": 0},
     {"expand": True},

@@ -191,7 +191,7 @@ def test_a_source_with_no_image_is_said_with_its_likely_cause(index, photos, tmp
         shutil.make_archive(tmp_path / f"shards/{number}", "tar", photos)
     (problem,) = index.update(tmp_path / "shards").problems
     assert "None of the 3 files" in problem
-    assert ".tar: archives and tables are not opened" in problem
+    assert ".tar: to index the images inside them, add `archives=True`" in problem
     said.clear()
     assert index.update([photos, tmp_path / "shards"]).problems == ()
     assert problem in said

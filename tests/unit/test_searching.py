@@ -18,6 +18,8 @@ from cbir_spark.methods.registry import METHODS
 
 GREY = ("brick", "grass", "gravel")  # Far more like each other than ordinary photos are.
 
+MODEL_FREE = [method for method in METHODS if method != "embedding"]
+
 
 def subjects(hits):
     return [Path(hit.path).parent.name for hit in hits]
@@ -27,7 +29,7 @@ def with_column(rows, name, values):
     return rows.set_column(rows.column_names.index(name), name, pa.array(values, rows[name].type))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", MODEL_FREE)
 def test_each_method_finds_the_image_itself_first(searcher, collection, method):
     query = collection / "photos/cat/detail-1.jpg"
     hits = searcher.search(query, method=method).to_pandas()
@@ -255,7 +257,7 @@ def test_the_order_of_rows_does_not_matter(rows, searcher, collection, tmp_path)
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", MODEL_FREE)
 @pytest.mark.parametrize("size", [0, 1, 3])
 def test_a_tiny_index_still_gives_p_values(rows, tmp_path, method, size):
     hits = (
