@@ -80,13 +80,15 @@ def read(path: str, storage: Storage) -> bytes:
         return read_image(local, os.fstat(local.fileno()).st_size, path)
 
 
-def read_image(file: IO[bytes], size: int, path: str) -> bytes:
-    """The next `size` bytes, on the terms of `read`."""
+def read_image(file: IO[bytes], size: int, path: str, can_rewind: bool = True) -> bytes:
+    """The next `size` bytes, on the terms of `read`. Rewinding saves a copy of them."""
     if size >= _PEEK_FROM:
         head = file.read(formats.HEAD_BYTES)
         formats.identify(head, path)
         formats.check_file_size(size)
-        return head + file.read(size - len(head))  # Compressed data cannot be rewound cheaply.
+        if not can_rewind:
+            return head + file.read(size - len(head))
+        file.seek(file.tell() - len(head))
     return file.read(size)
 
 
@@ -118,6 +120,7 @@ def fetch_all(files: Iterable[File], storage: Storage) -> Iterator[Fetched]:
                 f"The storage stopped answering ({error!s}): run again when it is back."
             )
         yield fetched
+        del fetched, error
 
 
 def _fetch_in_order(files: Iterator[File], storage: Storage) -> Iterator[Fetched]:
@@ -129,6 +132,7 @@ def _fetch_in_order(files: Iterator[File], storage: Storage) -> Iterator[Fetched
         fetched = _fetch(file, storage)
         reading += time.perf_counter() - started
         yield fetched
+        del fetched  # A large file must not stay in memory while the next is read.
         elapsed = time.perf_counter() - began
         if is_uri(file[0]) or reading > max(_TELLING_SECONDS, _SHARE_WORTH_THREADS * elapsed):
             break

@@ -28,6 +28,7 @@ class TarReader(Reader):
         super().__init__(file, size)
         self._tar = tarfile.open(fileobj=file)  # noqa: SIM115
         self._file: Any = self._tar.fileobj
+        self._is_plain = self._file is file
 
     def entries(self) -> Iterator[Entry]:
         stated: dict[bytes, bytes] = {}  # Of the next member, by the extended headers before it.
@@ -63,7 +64,7 @@ class TarReader(Reader):
         if entry.place < 0:
             raise BadImageError("it is stored as a sparse file: pack it without that option")
         self._file.seek(entry.place)
-        return read_image(self._file, entry.size, entry.name)
+        return read_image(self._file, entry.size, entry.name, can_rewind=self._is_plain)
 
 
 def _check(header: bytes) -> None:
