@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 
 from cbir_spark.api import searches
+from cbir_spark.api.hits import Hits
 from cbir_spark.api.index_view import Filter, IndexView
 from cbir_spark.api.options import Count, MethodName, Probability, public
 from cbir_spark.api.part_rows import Box
 from cbir_spark.api.queries import Query
-from cbir_spark.api.results import Hits
 from cbir_spark.arrays import ranks
 from cbir_spark.methods.profile import Profile
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from cbir_spark.advice import option
 from cbir_spark.api.copy_rows import copy_rows
+from cbir_spark.api.hits import ExampleHits, Hits, PartHits
 from cbir_spark.api.index_view import IndexView, Sets
 from cbir_spark.api.part_rows import Box, corners_of, part_rows
-from cbir_spark.api.results import ExampleHits, Hits, PartHits
 from cbir_spark.arrays import Rows, count, take
 from cbir_spark.errors import CbirError
 from cbir_spark.features.keypoints.records import KEYPOINT_SET

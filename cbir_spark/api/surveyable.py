@@ -10,6 +10,7 @@ import pandas as pd
 
 from cbir_spark.advice import option
 from cbir_spark.api.duplicate_groups import duplicate_groups
+from cbir_spark.api.hits import Outliers
 from cbir_spark.api.index_view import Filter, IndexView
 from cbir_spark.api.labelled import (
     Configuration,
@@ -20,7 +21,7 @@ from cbir_spark.api.labelled import (
     read_labels,
 )
 from cbir_spark.api.options import Count, Globs, MethodName, Natural, Place, as_list, public
-from cbir_spark.api.results import Duplicates, Outliers
+from cbir_spark.api.reviews import Duplicates
 from cbir_spark.api.searchable import Searchable
 from cbir_spark.engines.memory.snapshot import LocalSnapshot
 from cbir_spark.errors import CbirError, NeedsSparkError
