@@ -48,21 +48,33 @@ def duplicate_groups(
         files = _each_once(pd.concat([others, files], ignore_index=True))
     files["preference"] = keepers.preference(files, prefer, progress)
 
-    progress(f"Looking for copies of {len(hashes):,} distinct images")
-    asked = chosen.distinct()
-    targets = against.collection.distinct() if against else asked
-    if against or since:
-        promising = pairs.looked_up(asked, hashes, targets, progress)
-    else:
-        promising = screened(asked, hashes, workers, progress)
-    with metered(progress, "Verified", len(promising), "pairs") as meter:
-        found = workers.verify(promising, meter) if len(promising) else promising.assign(match=None)
-    found = pairs.with_crowds(found, asked, hashes, targets, progress)
+    found = confirmed_pairs(own, chosen, hashes, against, few_are_new=since is not None)
     found = found[found[pairs.ENDS].isin(set(files["content_hash"])).all(axis=1)]
     rows = duplicates.report(files, found, workers, progress)
     columns = ["group", "path", "keep", "differences", *(["index"] if against else [])]
     freed = int(rows["freed"][~rows["keep"]].sum())
     return rows[[*columns, "best", "relation", "copy_of", "correlation"]], freed
+
+
+def confirmed_pairs(
+    own: IndexView,
+    chosen: Collection,
+    hashes: list[str],
+    against: IndexView | None = None,
+    few_are_new: bool = False,
+) -> pd.DataFrame:
+    """The copies of `hashes`, by their thumbnails: in `against`, or else among the `chosen`."""
+    workers, progress = workers_for(own, against), own.progress
+    progress(f"Looking for copies of {len(hashes):,} distinct images")
+    asked = chosen.distinct()
+    targets = against.collection.distinct() if against else asked
+    if against or few_are_new:
+        promising = pairs.looked_up(asked, hashes, targets, progress)
+    else:
+        promising = screened(asked, hashes, workers, progress)
+    with metered(progress, "Verified", len(promising), "pairs") as meter:
+        found = workers.verify(promising, meter) if len(promising) else promising.assign(match=None)
+    return pairs.with_crowds(found, asked, hashes, targets, progress)
 
 
 def workers_for(own: IndexView, against: IndexView | None = None) -> duplicates.Workers:

@@ -1,5 +1,6 @@
 """The results that are ranked: of a search, and of `outliers`."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,8 @@ import pyarrow as pa
 
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.results import Images, Result
-from cbir_spark.arrays import Rows, count, take
+from cbir_spark.arrays import Integers, Rows, count, take
+from cbir_spark.report import gallery
 from cbir_spark.report.gallery import Card, Section
 from cbir_spark.report.shared_areas import in_shares
 
@@ -23,7 +25,38 @@ _RELATIONS = {
 }
 
 
-class Hits(Result):
+class Ranked(Result):
+    """It shows as a gallery."""
+
+    def _cards(self) -> Integers:
+        """How many each row adds."""
+        return np.ones(len(self), int)
+
+    @abstractmethod
+    def _sections(self, rows: pd.DataFrame, images: Images, room: int) -> list[Section]:
+        """`room` is for cards beyond the rows' own."""
+
+    def _page_numbers(self, cards: int) -> Integers:
+        """Of each row."""
+        return np.asarray(1 + (self._cards().cumsum() - 1) // cards)
+
+    def _page_count(self) -> int:
+        return int(self._page_numbers(gallery.CARDS_IN_A_CELL).max(initial=1))
+
+    def _html(self, number: int | None, whole_page: bool) -> str:
+        cards = gallery.CARDS_IN_A_FILE if number is None else gallery.CARDS_IN_A_CELL
+        is_shown = self._page_numbers(cards) == (number or 1)
+        rows = self._rows[is_shown]
+        images = self._images(self._snapshots[0], rows["path"].unique().tolist(), gallery.COLUMNS)
+        room = max(cards - int(self._cards()[is_shown].sum()), 0)
+        sections = self._sections(rows.drop(columns=list(self._joined)), images, room)
+        captions = {row["path"]: self._captions(row) for row in rows.to_dict("records")}
+        sections = [section.captioned(captions) for section in sections]
+        subtitle = self._subtitle(len(rows), len(self), number, self._page_count())
+        return gallery.gallery(self._title, subtitle, sections, whole_page)
+
+
+class Hits(Ranked):
     """query, rank, path, distance and p_value. Copies also have their evidence."""
 
     def __init__(self, title: str, rows: pd.DataFrame, view: IndexView, queries: Rows) -> None:
@@ -34,19 +67,14 @@ class Hits(Result):
     def _names(self) -> np.ndarray:
         return self._queries["path"]
 
-    def _shown(self, cards: int) -> pd.DataFrame:
-        used = (1 + (self._rows["rank"] == 1)).cumsum()  # Each query has a card too.
-        return self._rows[used <= cards]
+    def _cards(self) -> Integers:
+        return np.asarray(1 + (self._rows["rank"] == 1))  # Each query has a card too.
 
-    def _sections(self, rows: pd.DataFrame, images: Sequence[Images], room: int) -> list[Section]:
-        by_query: Any = rows.groupby(self._positions[: len(rows)])
-        sections = [
-            self._section(row, hits.to_dict("records"), images[0]) for row, hits in by_query
-        ]
+    def _sections(self, rows: pd.DataFrame, images: Images, room: int) -> list[Section]:
+        by_query: Any = rows.groupby(self._positions[rows.index])
+        sections = [self._section(row, hits.to_dict("records"), images) for row, hits in by_query]
         if len(unanswered := np.setdiff1d(np.arange(count(self._queries)), self._positions)):
-            cards = [
-                self._asked(row, "query") for row in unanswered[: max(room - len(sections), 0)]
-            ]
+            cards = [self._asked(row, "query") for row in unanswered[:room]]
             sections.append(Section(f"Nothing found for {len(unanswered):,} of the queries", cards))
         return sections
 
@@ -71,14 +99,11 @@ class ExampleHits(Hits):
     def _names(self) -> np.ndarray:
         return np.array([f"{count(self._queries)} examples"], object)
 
-    def _shown(self, cards: int) -> pd.DataFrame:
-        return self._rows.head(cards - _EXAMPLES_SHOWN)
-
-    def _sections(self, rows: pd.DataFrame, images: Sequence[Images], room: int) -> list[Section]:
+    def _sections(self, rows: pd.DataFrame, images: Images, room: int) -> list[Section]:
         examples = [
             self._asked(row, "example") for row in range(count(self._queries))[:_EXAMPLES_SHOWN]
         ]
-        results = [self._card(hit, images[0]) for hit in rows.to_dict("records")]
+        results = [self._card(hit, images) for hit in rows.to_dict("records")]
         return [Section("Examples", examples), Section("Results", results)]
 
 
@@ -86,10 +111,9 @@ class PartHits(Hits):
     """query, rank, path, p_value, relation, agreement, query_outline and outline."""
 
     _types = dict.fromkeys(("query_outline", "outline"), pa.list_(pa.list_(pa.int32())))
-    _cards_per_row = 2
 
-    def _shown(self, cards: int) -> pd.DataFrame:
-        return Result._shown(self, cards)
+    def _cards(self) -> Integers:
+        return np.full(len(self), 2)
 
     def _section(self, query: int, hits: Sequence[Mapping[Any, Any]], images: Images) -> Section:
         asked, cards = self._asked(query, "query"), []
@@ -101,13 +125,13 @@ class PartHits(Hits):
         return Section(asked.path, cards, in_pairs=True)
 
 
-class Outliers(Result):
+class Outliers(Ranked):
     """rank, path and distance. With labels, also `label`, and the rank is within it."""
 
-    def _sections(self, rows: pd.DataFrame, images: Sequence[Images], room: int) -> list[Section]:
+    def _sections(self, rows: pd.DataFrame, images: Images, room: int) -> list[Section]:
         def card(odd: Mapping[Any, Any]) -> Card:
             line = f"#{odd['rank']} · distance {odd['distance']:.3g}"
-            return Card(odd["path"], images[0][odd["path"]], [line])
+            return Card(odd["path"], images[odd["path"]], [line])
 
         headings = rows.get("label", pd.Series("Least like the rest", rows.index))
         return [

@@ -13,6 +13,7 @@ from cbir_spark.arrays import Rows
 from cbir_spark.copies import calibration_sample
 from cbir_spark.engines.spark import transfer
 from cbir_spark.engines.spark.collection import SparkCollection, SparkSnapshot
+from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.types import Column, DataFrame, SparkSession
 from cbir_spark.errors import CbirError, NeedsSparkError
 from cbir_spark.features.feature_set import FeatureSet
@@ -25,6 +26,7 @@ from cbir_spark.search.scan import Collection
 from cbir_spark.table.snapshot import Snapshot
 
 _ABSENT_SHOWN = 5
+_OF_A_FAILURE = "path", "size", "modified", "reason"
 
 Sets: TypeAlias = tuple[FeatureSet, ...]
 Filter: TypeAlias = "str | Column | DataFrame | pd.DataFrame | Iterable[str]"
@@ -67,7 +69,7 @@ class IndexView:
     def narrowed(self, where: Any) -> Collection:
         if where is None:
             return self.collection
-        if isinstance(where, str) or hasattr(type(where), "isNull"):
+        if _is_condition(where):
             if isinstance(self.collection, SparkCollection):
                 return self.collection.where(where)
             if not isinstance(self.snapshot, SparkSnapshot):
@@ -83,6 +85,24 @@ class IndexView:
                 f"{', '.join(absent[:_ABSENT_SHOWN])}"
             )
         return narrowed
+
+    def failed_files(self, where: Any) -> pd.DataFrame:
+        """The path, size, modified and reason of those that pass a filter that `narrowed` took."""
+        failed: pd.DataFrame = self.snapshot.read_failed(_OF_A_FAILURE).to_pandas()
+        if where is None or failed.empty:
+            return failed
+        if not _is_condition(where):
+            return failed[
+                failed["path"].isin({one for each in _listed_paths(where) for one in each})
+            ]
+        assert self.spark
+        stored = SparkSnapshot(Table(self.spark, self.snapshot.location), self.snapshot.version)
+        chosen = SparkCollection(stored.failed, stored).where(where).rows(["path"])
+        return failed[failed["path"].isin(chosen["path"])]
+
+
+def _is_condition(where: Any) -> bool:
+    return isinstance(where, str) or hasattr(type(where), "isNull")
 
 
 def _listed_paths(where: Any) -> list[tuple[str, ...]]:

@@ -1,9 +1,10 @@
-"""Results: rows that convert to pandas and Spark, and show as galleries."""
+"""Results: rows that convert to pandas and Spark, and show as pages."""
 
 import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import pandas as pd
@@ -16,13 +17,12 @@ from cbir_spark.arrays import take
 from cbir_spark.engines.spark import output, transfer
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.types import DataFrame, SparkSession
-from cbir_spark.errors import NeedsSparkError
-from cbir_spark.report import gallery
-from cbir_spark.report.gallery import Section
+from cbir_spark.errors import CbirError, NeedsSparkError
 from cbir_spark.table import schema
 from cbir_spark.table.location import Location
+from cbir_spark.table.snapshot import Snapshot
 
-Images = Mapping[str, Mapping[str, Any]]  # gallery.COLUMNS by path.
+Images = Mapping[str, Mapping[str, Any]]  # Stored columns, by path.
 _LONGEST_CAPTION = 200  # Characters of a joined value.
 
 
@@ -31,7 +31,6 @@ class Result(ABC):
 
     _types: Mapping[str, pa.DataType] = {}  # Of columns whose values may not show it.
     _joined: tuple[str, ...] = ()  # The user's columns.
-    _cards_per_row = 1
 
     def __init__(self, title: str, rows: pd.DataFrame, views: Sequence[IndexView]) -> None:
         self._title, self._rows = title, rows.reset_index(drop=True)
@@ -94,10 +93,24 @@ class Result(ABC):
 
     def to_html(self) -> str:
         """A self-contained page."""
-        return self._gallery(gallery.CARDS_IN_A_FILE, whole_page=True)
+        return self._html(None, whole_page=True)
+
+    def page(self, number: int) -> "Page":
+        """A later part of a result that one notebook cell cannot hold.
+
+        Args:
+            number: From 1, which is what the result itself shows.
+
+        Example:
+            >>> index.search("query.jpg", top=1000).page(1)
+        """
+        pages = self._page_count()
+        if number not in range(1, pages + 1):
+            raise CbirError(f"There is no page {number!r}: choose from 1 to {pages}.")
+        return Page(self, int(number), pages)
 
     def _repr_html_(self) -> str:
-        return self._gallery(gallery.CARDS_IN_A_CELL, whole_page=False)
+        return self._html(1, whole_page=False)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -109,34 +122,30 @@ class Result(ABC):
         return f"{self._title}\n{self._rows.to_string(index=False, max_rows=40)}"
 
     @abstractmethod
-    def _sections(self, rows: pd.DataFrame, images: Sequence[Images], room: int) -> list[Section]:
-        """`images` has an entry for each snapshot. `room` is for cards beyond the rows' own."""
+    def _html(self, number: int | None, whole_page: bool) -> str:
+        """That page of those that fit a cell. With no number, as much as a file may hold."""
 
-    def _gallery(self, cards: int, whole_page: bool) -> str:
-        rows = self._shown(cards)
-        images = []
-        for snapshot in self._snapshots:
-            found = schema.from_arrow(
-                snapshot.read(["path", *gallery.COLUMNS], ("path", rows["path"].unique().tolist()))
-            )
-            images.append({path: take(found, row) for row, path in enumerate(found["path"])})
-        own = rows.drop(columns=list(self._joined))
-        sections = self._sections(own, images, cards - self._cards_per_row * len(rows))
-        captions = {row["path"]: self._captions(row) for row in rows.to_dict("records")}
-        sections = [section.captioned(captions) for section in sections]
-        return gallery.gallery(self._title, self._subtitle(len(rows)), sections, whole_page)
+    @abstractmethod
+    def _page_count(self) -> int: ...
+
+    @staticmethod
+    def _images(snapshot: Snapshot, paths: list[str], columns: Sequence[str]) -> Images:
+        found = schema.from_arrow(snapshot.read(["path", *columns], ("path", paths)))
+        return {path: take(found, row) for row, path in enumerate(found["path"])}
 
     def _captions(self, row: Mapping[Any, Any]) -> list[str]:
         shown = (name for name in self._joined if not isinstance(row[name], bytes | None))
         lines = (f"{name}: {row[name]}" for name in shown)
         return [line[:_LONGEST_CAPTION] + "…" * (len(line) > _LONGEST_CAPTION) for line in lines]
 
-    def _subtitle(self, shown: int) -> str:
-        amount = f"{len(self):,}" if shown == len(self) else f"The first {shown:,} of {len(self):,}"
-        return f"{amount} images from version {self.version} of {self._snapshots[0].location}"
-
-    def _shown(self, cards: int) -> pd.DataFrame:
-        return self._rows.head(cards // self._cards_per_row)
+    def _subtitle(self, shown: int, total: int, number: int | None, pages: int) -> str:
+        source = f"images from version {self.version} of {self._snapshots[0].location}."
+        if shown == total:
+            return f"{total:,} {source}"
+        if number is None:
+            return f"The first {shown:,} of {total:,} {source}"
+        more = f"; .page({number + 1}) shows the next" * (number < pages)
+        return f"{shown:,} of {total:,} {source} This is part {number} of {pages}{more}."
 
     def _session(self) -> SparkSession:
         if self._spark is None:
@@ -144,6 +153,25 @@ class Result(ABC):
                 "This result has no SparkSession: use to_pandas(), or go through ImageIndex."
             )
         return self._spark
+
+
+@dataclass(frozen=True, repr=False)
+class Page:
+    """Page `number` of `count`."""
+
+    result: Result
+    number: int
+    count: int
+
+    def to_html(self) -> str:
+        """A self-contained page."""
+        return self.result._html(self.number, whole_page=True)
+
+    def _repr_html_(self) -> str:
+        return self.result._html(self.number, whole_page=False)
+
+    def __repr__(self) -> str:
+        return f"{self.result._title}, page {self.number} of {self.count}"
 
 
 def _as_series(column: pa.ChunkedArray) -> pd.Series:

@@ -1,17 +1,108 @@
-"""The results that someone reviews."""
+"""The results that someone reviews: duplicate groups, and an audit's findings."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import copy
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, Self
 
 import pandas as pd
 import pyarrow as pa
 
+from cbir_spark.api import findings
 from cbir_spark.api.index_view import IndexView
-from cbir_spark.api.results import Images, Result
-from cbir_spark.report.gallery import Card, Section, short
+from cbir_spark.api.results import Result
+from cbir_spark.engines.memory.pool import parallel_map
+from cbir_spark.errors import CbirError
+from cbir_spark.progress import metered
+from cbir_spark.report import enlargements, review
+from cbir_spark.report.enlargements import Enlargement, Record, Request
+from cbir_spark.report.gallery import short
+from cbir_spark.report.review import KINDS, Entry, File, Item
+
+_REQUESTS_AT_ONCE = 20
 
 
-class Duplicates(Result):
+class Reviewed(Result):
+    """It shows as the review page."""
+
+    def __init__(self, title: str, rows: pd.DataFrame, views: Sequence[IndexView]) -> None:
+        super().__init__(title, rows, views)
+        self._storage = views[0].storage
+
+    @property
+    @abstractmethod
+    def summary(self) -> str: ...
+
+    @abstractmethod
+    def _items(self) -> list[Item]: ...
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n{self.summary}"
+
+    def _page_count(self) -> int:
+        return len(review.in_pages(self._items(), review.IN_A_CELL))
+
+    def _html(self, number: int | None, whole_page: bool) -> str:
+        room = review.IN_A_FILE if number is None else review.IN_A_CELL
+        everything = self._items()
+        pages = review.in_pages(everything, room)
+        items = pages[(number or 1) - 1]
+        entries = list(review.shown(items, room))
+        records = self._records({entry.file for entry in entries})
+        keeps = _keeps(everything)
+        # A file's export is complete, so that what did not fit on its page is not lost from it.
+        exported = keeps if number is None else {one.file: keeps[one.file] for one in entries}
+        is_part = number is not None and len(pages) > 1
+        amount = self._subtitle(len(records), len(keeps), number, len(pages))
+        return review.page(
+            items,
+            records,
+            self._enlarged(review.requests(entries, records, room)),
+            exported,
+            room,
+            whole_page,
+            title=self._title,
+            subtitle=f"{amount} {self._page_summary()}.",
+            csv_name=f"keep-{number}-of-{len(pages)}.csv" if is_part else "keep.csv",
+            key=review.key_of(
+                everything, *((str(one.location), one.version) for one in self._snapshots)
+            ),
+        )
+
+    def _page_summary(self) -> str:
+        return self.summary
+
+    def _records(self, files: Iterable[File]) -> dict[File, Record]:
+        records: dict[File, Record] = {}
+        for source, some in groupby(sorted(files), itemgetter(0)):
+            columns = "size", "modified", *enlargements.COLUMNS
+            found = self._images(self._snapshots[source], [file.path for file in some], columns)
+            records |= {File(source, path): record for path, record in found.items()}
+        return records
+
+    def _enlarged(self, requests: list[Request]) -> list[tuple[Request, Enlargement]]:
+        starts = range(0, len(requests), _REQUESTS_AT_ONCE)
+        parts = (requests[start : start + _REQUESTS_AT_ONCE] for start in starts)
+        found: list[Enlargement] = []
+        with metered(self._progress, "Drew", len(requests), "pictures for the page") as meter:
+            for some in parallel_map(partial(enlargements.enlarge, storage=self._storage), parts):
+                found += some
+                meter.add(len(some))
+        return list(zip(requests, found, strict=True))
+
+
+def _keeps(items: Iterable[Item]) -> dict[File, bool]:
+    """A finding alone leaves a file in, and so does not undo a group's verdict on it."""
+    keeps: dict[File, bool] = {}
+    for entry in (entry for item in items for entry in item.entries):
+        keeps[entry.file] = keeps.get(entry.file, True) and entry.keep
+    return keeps
+
+
+class Duplicates(Reviewed):
     """group, path, keep, best, and how each relates to `copy_of`. With `against`, also `index`."""
 
     _types = dict.fromkeys(("relation", "copy_of", "differences"), pa.string())
@@ -31,27 +122,91 @@ class Duplicates(Result):
         freed = decimal(self.freed_bytes)
         return f"{spare:,} {files} can go, which frees {freed}; {doubtful:,} {want} a look"
 
-    def __repr__(self) -> str:
-        return f"{super().__repr__()}\n{self.summary}"
+    def _items(self) -> list[Item]:
+        by_group = groupby(self._rows.to_dict("records"), itemgetter("group"))
+        return [self._item(group, list(members)) for group, members in by_group]
 
-    def _subtitle(self, shown: int) -> str:
-        return f"{super()._subtitle(shown)}. {self.summary}."
-
-    def _sections(self, rows: pd.DataFrame, images: Sequence[Images], room: int) -> list[Section]:
-        by_index = {
-            str(snapshot.location): found
-            for snapshot, found in zip(self._snapshots, images, strict=True)
-        }
-
-        def card(member: Mapping[Any, Any]) -> Card:
-            image = by_index.get(member.get("index", ""), images[0])[member["path"]]
-            lines = [f"{image['width']} × {image['height']}", member["differences"]]
-            lines += [f"in {member['index'].rpartition('/')[2]}"] if "index" in member else []
-            if member["keep"]:
-                return Card(member["path"], image, lines, "best" if member["best"] else "keep")
-            return Card(member["path"], image, [*lines, f"can go, for {short(member['copy_of'])}"])
-
-        return [
-            Section(f"Group {group}", [card(member) for member in members.to_dict("records")])
-            for group, members in rows.groupby("group")
+    def _item(self, group: int, members: Sequence[Mapping[Any, Any]]) -> Item:
+        sources = [str(snapshot.location) for snapshot in self._snapshots]
+        is_across = len(sources) > 1
+        files = [
+            File(sources.index(one["index"]) if is_across else 0, one["path"]) for one in members
         ]
+        by_path = {file.path: file for file in reversed(files)}  # The kept ones come first.
+        entries, doubts = [], [(len(KINDS), 0.0)]
+        for file, member in zip(files, members, strict=True):
+            lines = [member["differences"], *[f"in {short(sources[file.source])}"] * is_across]
+            kinds = [member["relation"]] if member["relation"] else []
+            if not member["best"]:
+                kinds.append("wants a look" if member["keep"] else "can go")
+                doubts.append((min(map(KINDS.index, kinds)), member["correlation"]))
+            if not member["keep"]:
+                lines.append(f"adds nothing to {short(member['copy_of'])}")
+            lines += self._captions(member)
+            original = by_path.get(member["copy_of"])
+            entries.append(Entry(file, lines, kinds, member["keep"], member["best"], original))
+        return Item(f"Group {group}", entries, min(doubts), is_group=True)
+
+
+class Findings(Reviewed):
+    """path, finding, score and detail."""
+
+    _types = dict.fromkeys(("path", "finding", "detail"), pa.string())
+    _groups: Duplicates | None = None
+
+    def __init__(self, rows: pd.DataFrame, failed: pd.DataFrame, view: IndexView) -> None:
+        super().__init__("Findings", rows[findings.COLUMNS], [view])
+        self._conflicts = rows.dropna(subset="copy_of").set_index("path")
+        self._failed = failed.assign(thumbnail=None).set_index("path").to_dict("index")
+
+    @property
+    def summary(self) -> str:
+        """How many there are of each finding."""
+        counts = self._rows["finding"].value_counts(sort=False)
+        return ", ".join(f"{size:,} {kind}" for kind, size in counts.items()) or "No findings"
+
+    def with_groups(self, groups: Duplicates) -> Self:
+        """The same rows, on one page with these duplicate groups.
+
+        Args:
+            groups: What `duplicates` gave for the same version of the index.
+
+        Example:
+            >>> index.audit().with_groups(index.duplicates())
+        """
+        own, theirs = (one._snapshots[0] for one in (self, groups))
+        if (own.location, own.version) != (theirs.location, theirs.version):
+            raise CbirError("These groups are from another index or version: find both again.")
+        both = copy.copy(self)
+        both._groups, both._snapshots = groups, groups._snapshots
+        both._title = "Findings and duplicate groups"
+        return both
+
+    def _page_summary(self) -> str:
+        return ". ".join(one.summary for one in (self, self._groups) if one is not None)
+
+    def _records(self, files: Iterable[File]) -> dict[File, Record]:
+        failed = {one for one in files if not one.source and one.path in self._failed}
+        indexed = super()._records(set(files) - failed)
+        return indexed | {file: dict[Any, Any](self._failed[file.path]) for file in failed}
+
+    def _items(self) -> list[Item]:
+        by_path: dict[str, list[Mapping[Any, Any]]] = {}
+        for row in self._rows.to_dict("records"):
+            by_path.setdefault(row["path"], []).append(row)
+        sets, copies = (self._conflicts[name].to_dict() for name in ("copy_set", "copy_of"))
+        together: dict[object, list[tuple[tuple[int, float], Entry]]] = {}
+        for path, rows in by_path.items():
+            doubts = sorted((KINDS.index(row["finding"]), -row["score"]) for row in rows)
+            lines = [f"{row['finding']} {row['score']:.2f}: {row['detail']}" for row in rows]
+            original = File(0, copies[path]) if path in copies else None
+            if original:
+                lines = [line.replace(original.path, short(original.path)) for line in lines]
+            kinds = [KINDS[place] for place, _ in doubts]
+            entry = Entry(File(0, path), lines + self._captions(rows[0]), kinds, original=original)
+            together.setdefault(sets.get(path, path), []).append((doubts[0], entry))
+        items = []
+        for members in together.values():
+            doubts, entries = map(list, zip(*sorted(members, key=itemgetter(0)), strict=True))
+            items.append(Item(KINDS[doubts[0][0]], entries, doubts[0]))
+        return items + ([] if self._groups is None else self._groups._items())

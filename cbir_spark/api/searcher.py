@@ -23,7 +23,7 @@ _SECONDS_BETWEEN_CHECKS = 10  # Asking Spark for a remote table's version outlas
 class Searcher(Surveyable):
     """Loads a table version's statistics once, and again when there is a newer version.
 
-    It also finds duplicates and outliers, evaluates, compares and tunes, on this machine's cores.
+    Its other methods, such as `duplicates` and `audit`, run on this machine's cores.
 
     Args:
         location: The index: a folder, a URI or a catalog name.

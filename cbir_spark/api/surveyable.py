@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from cbir_spark.advice import option
 from cbir_spark.api.duplicate_groups import duplicate_groups
+from cbir_spark.api.findings import findings
 from cbir_spark.api.hits import Outliers
 from cbir_spark.api.index_view import Filter, IndexView
 from cbir_spark.api.labelled import (
@@ -21,7 +23,7 @@ from cbir_spark.api.labelled import (
     read_labels,
 )
 from cbir_spark.api.options import Count, Globs, MethodName, Natural, Place, as_list, public
-from cbir_spark.api.reviews import Duplicates
+from cbir_spark.api.reviews import Duplicates, Findings
 from cbir_spark.api.searchable import Searchable
 from cbir_spark.engines.memory.snapshot import LocalSnapshot
 from cbir_spark.errors import CbirError, NeedsSparkError
@@ -76,6 +78,45 @@ class Surveyable(Searchable):
         earlier = None if since is None else self._earlier(since)
         rows, freed = duplicate_groups(own, chosen, other, earlier, as_list(prefer))
         return Duplicates(rows, freed, [own, other] if other else [own])
+
+    @public
+    def audit(
+        self,
+        *,
+        labels: LabelSource | None = None,
+        method: MethodName | None = None,
+        profile: Profile | None = None,
+        where: Filter | None = None,
+    ) -> Findings:
+        """List the faulty images and the doubtful labels, with reasons. Nothing is deleted.
+
+        Args:
+            labels: Check these too: the word folder, or a CSV file or table with the columns path
+                and label. In Python, also a DataFrame or a dict.
+            method: What finds the neighbours that vote on a label: one of $methods. The first is
+                the default.
+            profile: A file of tuned weights for regions.
+            where: Only among the rows that meet a SQL condition on the table's columns. In Python,
+                any filter that `search` takes.
+
+        Returns:
+            Rows of `path`, `finding`, `score` and `detail`. The findings are unreadable, blank,
+            dark, overexposed, blurred and tiny, and with labels label_doubtful and label_conflict.
+            A score runs up to 1, and of each finding the highest comes first.
+
+        Example:
+            >>> for row in index.audit(labels="folder"):
+            ...     print(row.path, row.finding, row.detail)
+        """
+        if labels is None and (method or profile):
+            raise CbirError(
+                f"A method or profile only serves to check labels: add {option('labels')}."
+            )
+        view, voting = self._view, registry.find(method, profile)
+        where = list(where) if isinstance(where, Iterator) else where  # It is read twice.
+        chosen, failed = view.narrowed(where), view.failed_files(where)
+        by_path = None if labels is None else read_labels(view, labels).by_path
+        return Findings(findings(view, chosen, failed, by_path, voting), failed, view)
 
     @public
     def outliers(

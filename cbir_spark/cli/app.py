@@ -20,6 +20,7 @@ for _command in (
     index_commands.index,
     search_commands.query,
     search_commands.duplicates,
+    search_commands.audit,
     search_commands.explain,
     search_commands.outliers,
     index_commands.status,

@@ -29,6 +29,7 @@ from cbir_spark.table.damage import check_present
 from cbir_spark.table.location import Location
 
 Found = TypeVar("Found")
+AnyResult = TypeVar("AnyResult", bound=Result)
 
 
 class Engine(StrEnum):
@@ -129,8 +130,11 @@ class Outputs:
 
         return engine.run(local, with_spark)
 
+    def joined(self, result: AnyResult) -> AnyResult:
+        return result if self.join is None else result.join(self.join)
+
     def deliver(self, result: Result) -> pd.DataFrame:
-        result = result if self.join is None else result.join(self.join)
+        result = self.joined(result)
         if self.output is not None:
             result.save(self.output, self.overwrite)
             say(f"Wrote {self.output}")

@@ -30,9 +30,10 @@ from cbir_spark.cli.printing import (
     say,
     write_page,
 )
-from cbir_spark.errors import NeedsSparkError
+from cbir_spark.errors import CbirError, NeedsSparkError
 from cbir_spark.files import paths
 from cbir_spark.files.filesystems import Storage
+from cbir_spark.methods import registry
 from cbir_spark.parts import part_search
 from cbir_spark.progress import working
 from cbir_spark.table.damage import check_present
@@ -91,6 +92,35 @@ def duplicates(
     print_rows(rows, outputs.style, heading="group")
     sys.stdout.flush()
     say(summary)
+
+
+@options_of(ImageIndex.audit)
+def audit(
+    location: Index,
+    outputs: Outputs,
+    groups: Annotated[
+        bool, Option("--groups", help="Put the duplicate groups on the page of --html too.")
+    ] = False,
+    engine: Engines = Engine.AUTO,
+    **options: Any,
+) -> None:
+    if groups and not outputs.html:
+        raise CbirError("--groups adds to a page: give --html too.")
+    registry.find(options["method"], options["profile"])  # Before Spark starts.
+
+    def find_in(index: Surveyable) -> tuple[pd.DataFrame, str]:
+        findings = index.audit(**options)
+        if groups:
+            copies = index.duplicates(where=options["where"])
+            findings = findings.with_groups(outputs.joined(copies))
+        return outputs.deliver(findings), findings.summary
+
+    labels = table_of_labels(options["labels"])
+    rows, summary = outputs.run(engine.for_long_work(), location, find_in, labels)
+    print_rows(rows, outputs.style, heading="finding")
+    if len(rows):
+        sys.stdout.flush()
+        say(summary)
 
 
 @options_of(ImageIndex.outliers)

@@ -97,7 +97,7 @@ class Originals:
         key = path, digest
         if key not in self._open and key not in self._troubles:
             try:
-                self._open[key] = ImageFile(content or self._read(path, digest))
+                self._open[key] = ImageFile(content or read_intact(path, digest, self._storage))
             except (BadImageError, UnreadableError) as error:
                 self._troubles[key] = str(error)
         if key in self._troubles:
@@ -108,17 +108,19 @@ class Originals:
             self._open.popitem(last=False)
         return self._open[key]
 
-    def _read(self, path: str, digest: str) -> bytes:
-        if not paths.names_a_file(path):
-            raise UnreadableError(State.ROW)
-        try:
-            (file,) = fetching.fetch([(path, 0, 0)], self._storage)
-        except CbirError as error:
-            raise UnreadableError(State.UNREADABLE) from error
-        if (state := _state(file.content, digest)) != State.INTACT:
-            raise UnreadableError(state)
-        assert isinstance(file.content, bytes)
-        return file.content
+
+def read_intact(path: str, digest: str, storage: Storage) -> bytes:
+    """Raises UnreadableError, unless the file still has this content hash."""
+    if not paths.names_a_file(path):
+        raise UnreadableError(State.ROW)
+    try:
+        (file,) = fetching.fetch([(path, 0, 0)], storage)
+    except CbirError as error:
+        raise UnreadableError(State.UNREADABLE) from error
+    if (state := _state(file.content, digest)) != State.INTACT:
+        raise UnreadableError(state)
+    assert isinstance(file.content, bytes)
+    return file.content
 
 
 def _bytes_held(file: ImageFile) -> int:

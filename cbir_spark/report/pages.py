@@ -1,7 +1,9 @@
 """Self-contained HTML from the templates."""
 
 import base64
+import hashlib
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,14 +11,19 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 
-def render(template: str, whole_page: bool, **values: Any) -> str:
-    """A document for a file, or a fragment for a notebook cell."""
-    return _environment().get_template(template).render(whole_page=whole_page, **values)
+def render(template: str, whole_page: bool, script: str = "", **values: Any) -> str:
+    """A document for a file, or a fragment for a notebook cell. A document runs no other script."""
+    page = _environment().get_template(template)
+    return page.render(whole_page=whole_page, script=script, **values)
+
+
+def text_of(name: str) -> str:
+    return files(__package__).joinpath("templates", name).read_text("utf-8")
 
 
 def is_ours(file: Path) -> bool:
-    """Whether a file begins as every page of ours does, up to its title."""
-    start = render("base.html", True, title="", subtitle="").partition("<title>")[0].encode()
+    """Whether a file begins as every page of ours does, up to its policy on scripts."""
+    start = render("base.html", True, title="", subtitle="").partition('">\n<title>')[0].encode()
     if not file.is_file():
         return False
     with file.open("rb") as page:
@@ -32,10 +39,16 @@ def _environment() -> "Environment":
     import jinja2
 
     loader = jinja2.PackageLoader("cbir_spark.report")
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=loader,
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
+    environment.filters["sha256"] = _sha256
+    return environment
+
+
+def _sha256(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cbir_spark.arrays import Rows, take
+from cbir_spark.progress import Meter
 
 QUERIES_AT_ONCE = 4000  # In one scan. They travel to every task, at up to 7 KB each.
 FEW_QUERIES = 100  # Scoring so many takes about as long as reading the rows.
@@ -52,6 +53,10 @@ class Collection(ABC):
     @abstractmethod
     def scan(self, scan: Scan) -> pd.DataFrame:
         """The results of all parts, in no order."""
+
+    @abstractmethod
+    def sweep(self, scan: Scan, meter: Meter) -> pd.DataFrame:
+        """As `scan`, for long work that gives a row for each image. It reads their `path`."""
 
     @abstractmethod
     def rows(self, columns: Sequence[str]) -> Rows:

@@ -30,6 +30,10 @@ class Snapshot(ABC):
     def read(self, columns: Sequence[str], only: Only | None = None) -> pa.Table:
         """Of the indexed images."""
 
+    @abstractmethod
+    def read_failed(self, columns: Sequence[str]) -> pa.Table:
+        """Of the files that could not be indexed."""
+
     def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """As `read`, for columns that may take much of the memory."""
         waiting = self.read(columns).to_batches()

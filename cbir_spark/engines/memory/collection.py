@@ -1,6 +1,6 @@
 """A table version's statistics, held in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,11 +10,13 @@ import pandas as pd
 
 from cbir_spark.arrays import Integers, Rows, count, in_parts, take
 from cbir_spark.engines.memory.pool import parallel_map
+from cbir_spark.progress import Meter
 from cbir_spark.search.scan import Collection, LargeScan, Scan
 from cbir_spark.table import schema
 from cbir_spark.table.snapshot import Snapshot
 
 _THUMBNAILS_AT_ONCE = 2000  # A scan takes about a millisecond for each.
+_SWEPT_AT_ONCE = 500
 _FEW = 2000  # Rows that are read by themselves, where their columns are not yet in memory.
 _KEYS = {"path", "content_hash"}
 
@@ -69,6 +71,19 @@ class MemoryCollection(Collection):
             if shareable:
                 self._memory.prepared[scan.preparation] = prepared
         return scan.run([prepared])
+
+    def sweep(self, scan: Scan, meter: Meter) -> pd.DataFrame:
+        batches = [self.rows(scan.columns)] if self._is_few else self._streamed(scan.columns)
+        results = []
+        for some in parallel_map(partial(_run, scan), in_parts(batches, _SWEPT_AT_ONCE)):
+            results.append(some)
+            meter.add(len(some))
+        return pd.concat(results or [scan.run([])], ignore_index=True)
+
+    def _streamed(self, columns: Sequence[str]) -> Iterator[Rows]:
+        wanted = pd.Index(self.rows(["path"])["path"])
+        for rows in map(schema.from_arrow, self._memory.snapshot.batches(columns)):
+            yield take(rows, wanted.get_indexer(pd.Index(rows["path"])) >= 0)
 
     def _large_scan(self, scan: LargeScan) -> pd.DataFrame:
         kept = self._memory.prepared

@@ -65,6 +65,10 @@ class LocalSnapshot(Snapshot):
         with self._naming_damage(lambda rows: rows.to_table(**options)):
             return self._dataset.to_table(**options)
 
+    def read_failed(self, columns: Sequence[str]) -> pa.Table:
+        files = self.every_file(["status", *columns])
+        return files.filter(pc.field("status") == schema.FAILED).select(columns)
+
     def check_fits_whole(self) -> None:
         self._check_room(sum(self.log.files.values()))
 

@@ -12,8 +12,10 @@ from cbir_spark.arrays import Rows
 from cbir_spark.engines.spark import frames, packing, transfer
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.types import Column, DataFrame
+from cbir_spark.engines.spark.watching import watched
 from cbir_spark.errors import CbirError, DamagedIndexError
 from cbir_spark.features import registry
+from cbir_spark.progress import Meter
 from cbir_spark.search.scan import Collection, Scan
 from cbir_spark.table import damage, migrations, schema
 from cbir_spark.table.snapshot import Only, Snapshot
@@ -51,6 +53,14 @@ class SparkSnapshot(Snapshot):
         with self._reading():
             return transfer.to_arrow(frames.in_few_tasks(images.select(*columns), self.size))
 
+    @property
+    def failed(self) -> DataFrame:
+        return self._table.rows(self.readable_version).where(f"status = '{schema.FAILED}'")
+
+    def read_failed(self, columns: Sequence[str]) -> pa.Table:
+        with self._reading():
+            return transfer.to_arrow(frames.in_few_tasks(self.failed.select(*columns)))
+
     @contextmanager
     def _reading(self) -> Iterator[None]:
         """A file that only an earlier version needs is missing because it has been vacuumed."""
@@ -83,6 +93,18 @@ class SparkCollection(Collection):
         return frames.in_few_tasks(self.images.select(*columns), self._snapshot.size)
 
     def scan(self, scan: Scan) -> pd.DataFrame:
+        rows = self._briefly(scan.columns) if scan.is_brief else self.images.select(*scan.columns)
+        return self._run(scan, rows)
+
+    def sweep(self, scan: Scan, meter: Meter) -> pd.DataFrame:
+        # The work outweighs a shuffle, and a table of few files would leave cores idle.
+        spark = self.images.sparkSession
+        tasks = frames.task_count(spark, meter.total)
+        with watched(spark, tasks, meter):
+            return self._run(scan, self.images.select(*scan.columns).repartition(tasks))
+
+    @staticmethod
+    def _run(scan: Scan, rows: DataFrame) -> pd.DataFrame:
         layouts = registry.layouts()
 
         # The scan, with its queries, travels in the closure: Connect has no broadcast variables.
@@ -92,7 +114,6 @@ class SparkCollection(Collection):
             for start in range(0, len(found), _RESULTS_IN_A_PIECE):
                 yield pd.DataFrame({"item": [pickle.dumps(found[start:][:_RESULTS_IN_A_PIECE])]})
 
-        rows = self._briefly(scan.columns) if scan.is_brief else self.images.select(*scan.columns)
         pieces = rows.mapInPandas(scan_partition, transfer.ITEM)
         found: pd.DataFrame = pd.concat(
             transfer.to_objects(pieces) or [scan.run([])], ignore_index=True

@@ -1,0 +1,1 @@
+"""Findings about single images: faults of quality, and labels that look wrong."""
