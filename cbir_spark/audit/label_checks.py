@@ -93,9 +93,10 @@ def doubts(
     for row in np.flatnonzero(doubtful):
         first = labels[row, :_NEIGHBOURS_NAMED]
         ours, theirs = own[row], winner[row]
+        backing, against = (first == ours).sum(), (first == theirs).sum()
         details.append(
-            f'labelled "{names[ours]}", but of its {len(first)} nearest {(first == theirs).sum()} '
-            f'are "{names[theirs]}" and {(first == ours).sum()} "{names[ours]}"'
+            f'labelled "{names[ours]}", but its {len(first)} nearest include '
+            f'{against} "{names[theirs]}" and {backing} "{names[ours]}"'
         )
     rows = pd.DataFrame({"path": images.index[doubtful], "score": wrong[doubtful]})
     return rows.assign(finding="label_doubtful", detail=pd.Series(details, dtype=object))

@@ -1,5 +1,6 @@
 """What a stored thumbnail shows of its picture's exposure and focus. Levels run from 0 to 255."""
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -25,12 +26,11 @@ _FINE_BLURS, _COARSE_BLURS = (0.6, 0.7), (0.8, 2.0)
 _STREAK_BLUR = 1.5
 _STRONGEST = 16  # Pixels that stand for a band: so few that a small subject holds them.
 _FINE_NOISE = 1.0  # What the thumbnail's own blocks leave in the fine band.
-_STREAK_NOISE = 2.0
 _FAINTEST_EDGE = 2.0  # In a coarse band. Without an edge, nothing shows the focus.
 _NATIVE_SHARE = 0.5  # Of its own size, at most. Few pictures are sharp to their last pixel.
 _MARGIN = 2  # Pixels that the filters spoil.
 _SMALLEST_SIDE = 24
-_DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
+_DIRECTIONS = [(math.cos(angle), math.sin(angle)) for angle in np.radians(range(0, 180, 15))]
 
 
 class Measures(NamedTuple):
@@ -45,7 +45,7 @@ class Measures(NamedTuple):
     clipped_detail: float  # Of those with detail around them.
     burnt: float  # Clipped in just two channels, of those that are not nearly white.
     sharpness: float  # Fine over coarse contrast, at the strongest edges. NaN if there are none.
-    steadiness: float  # The like, in the direction in which it is least.
+    steadiness: float  # The steepest slope over that after a blur, in its worst direction.
     has_light_border: bool  # The thumbnail has lost it.
 
 
@@ -119,17 +119,18 @@ def _focus(luma: Floats, shape: Shape) -> tuple[float, float]:
     size = [min(round(_NATIVE_SHARE * side), SIDE) for side in shape.content_size]
     if min(size) < _SMALLEST_SIDE:
         return np.nan, np.nan
-    luma = cv2.resize(luma, size, interpolation=cv2.INTER_AREA)
+    luma = cv2.resize(luma, size, interpolation=cv2.INTER_LANCZOS4)  # Averaging would blur it.
     coarse = _strongest(_blur(luma, _COARSE_BLURS[0]) - _blur(luma, _COARSE_BLURS[1]))
     if coarse < _FAINTEST_EDGE:
         return np.nan, np.nan
     fine = luma - _blur(luma, _FINE_BLURS[0])
     sharpness = (_strongest(fine - _blur(fine, _FINE_BLURS[1])) - _FINE_NOISE) / coarse
 
-    smooth, ratios = _blur(luma, _STREAK_BLUR), [np.inf]
-    for direction in _DIRECTIONS:
-        if (edge := _strongest(_curvature(smooth, *direction))) >= _FAINTEST_EDGE:
-            ratios.append((_strongest(_curvature(luma, *direction)) - _STREAK_NOISE) / edge)
+    (across, down), (smooth_across, smooth_down) = map(_slopes, (luma, _blur(luma, _STREAK_BLUR)))
+    ratios = [np.inf]
+    for x, y in _DIRECTIONS:
+        if (edge := _strongest(x * smooth_across + y * smooth_down)) >= _FAINTEST_EDGE:
+            ratios.append(_strongest(x * across + y * down) / edge)
     return max(sharpness, 0), min(ratios)
 
 
@@ -137,10 +138,8 @@ def _blur(values: Floats, sigma: float) -> Floats:
     return np.asarray(cv2.GaussianBlur(values, (0, 0), sigma))
 
 
-def _curvature(values: Floats, down: int, across: int) -> Floats:
-    kernel = np.zeros((3, 3), np.float32)
-    kernel[1, 1], kernel[1 + down, 1 + across], kernel[1 - down, 1 - across] = -2, 1, 1
-    return np.asarray(cv2.filter2D(values, -1, kernel))
+def _slopes(values: Floats) -> tuple[Floats, Floats]:
+    return cv2.Scharr(values, -1, 1, 0, scale=1 / 32), cv2.Scharr(values, -1, 0, 1, scale=1 / 32)
 
 
 def _strongest(band: Floats) -> float:

@@ -23,7 +23,7 @@ _PALEST_INK = 195
 # Where so many pictures have a white ground, white and pure colours are the collection's style.
 _USUAL_SHARE, _USUAL_COUNT = 0.05, 5
 
-_SHARPNESS, _STEADINESS = 0.2, 2.9  # Of 1,000 sound photos, about one falls below either.
+_SHARPNESS, _STEADINESS = 0.2, 1.3  # Of 1,000 sound photos, about one falls below either.
 _STEADINESS_OF_A_STREAK = 1
 
 # The side of a square with the same area. Among icons, an icon is not tiny.

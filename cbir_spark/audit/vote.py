@@ -30,6 +30,7 @@ class Parameters(NamedTuple):
 _USUAL = Parameters(-0.5, 1, -1.2, 0.4, -4)
 _SPREAD = Parameters(1, 1, 1, 0.5, 1.5)
 _SPREADS_ALLOWED = 4
+_FEWEST_SLIPS = -4.6  # One in a hundred. A fit cannot tell one slip from none, and would excuse it.
 
 
 class Verdicts(NamedTuple):
@@ -69,8 +70,9 @@ class Ballots:
             return float(np.square((values - usual) / spread).sum() / 2 - np.log(likelihood).sum())
 
         bounds = np.transpose([usual + side * _SPREADS_ALLOWED * spread for side in (-1, 1)])
-        fitted = minimize(cost, usual, method="L-BFGS-B", bounds=bounds).x
-        return tally(slice(None)).verdicts(Parameters(*fitted))
+        fitted = Parameters(*minimize(cost, usual, method="L-BFGS-B", bounds=bounds).x)
+        slips = max(fitted.slip_log_odds, _FEWEST_SLIPS)
+        return tally(slice(None)).verdicts(fitted._replace(slip_log_odds=slips))
 
 
 @dataclass(frozen=True)

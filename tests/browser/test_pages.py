@@ -1,8 +1,5 @@
-import shutil
-
 import pytest
 from pictures import photo, save, window
-from playwright.sync_api import sync_playwright
 from tables import rows_of, write_index
 
 from cbir_spark import Searcher, explain
@@ -11,32 +8,24 @@ HOSTILE = '"><img src=x onerror="window.hacked=1"><script>window.hacked=1<' + "x
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-quic"]
-        )
-        yield chromium
-        chromium.close()
-
-
-@pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     hostile = save(photo("coffee"), folder / "photos" / HOSTILE)
     crop = save(window(photo("coffee"), 0.2, 0.1, 1, 0.9), folder / "photos/crop.jpg")
     searcher = Searcher(write_index(folder / "index", rows_of(folder / "photos", ["keypoints"])))
+    labels = {str(hostile): HOSTILE, str(crop): "cup"}
     return {
         "gallery": searcher.search(hostile),
         "copies": searcher.search(crop, copies=True),
         "parts": searcher.search(hostile, parts=True),
         "explanation": explain(hostile, crop),
+        "review": searcher.audit(labels=labels).with_groups(searcher.duplicates()),
     }
 
 
 @pytest.mark.parametrize("width", [1280, 375])
 @pytest.mark.parametrize("form", ["to_html", "_repr_html_"])
-@pytest.mark.parametrize("kind", ["gallery", "copies", "parts", "explanation"])
+@pytest.mark.parametrize("kind", ["gallery", "copies", "parts", "explanation", "review"])
 def test_images_load_names_stay_text_and_nothing_overflows(browser, results, kind, form, width):
     page = browser.new_page(viewport={"width": width, "height": 800})
     requests = []

@@ -1,12 +1,18 @@
 import json
 import re
+import shutil
 import sys
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 import yaml
 from databricks.bundles.jobs import Job
+from deltalake import write_deltalake
+from pictures import photo, save
+from pyspark.sql import SparkSession
 from servers import ROOT, connect_server, run
+from tables import rows_of, write_index
 
 from cbir_spark.methods import profile
 
@@ -62,14 +68,71 @@ def test_the_quick_start_indexes_searches_and_explains(quick_start):
     assert resident["images"] == 13
 
 
-def test_the_duplicates_notebook_leaves_out_edits_only_when_asked(serverless, quick_start):
-    for rule, fewest, most in (("keep", 0, 0), ("best", 9, 20)):
-        groups, kept, outliers = serverless(
-            "notebooks/clean_duplicates.py", index=INDEX, output=f"default.{rule}", rule=rule
-        )
-        keep, left_out = map(int, re.findall(r"\d+", kept["text"]))
-        assert (keep + left_out, outliers["images"]) == (81, 12)
-        assert fewest <= left_out <= most < 2 * groups["images"]
+def tables(remote, *names):
+    spark = SparkSession.builder.remote(remote).create()
+    try:
+        return [spark.table(name).toPandas() for name in names]
+    finally:
+        spark.stop()
+
+
+def test_the_cleaning_notebook_gives_the_reason_for_each_image_left_out(
+    serverless, remote, collection, tmp_path
+):
+    folder = shutil.copytree(collection / "photos", tmp_path.resolve() / "photos")
+    shutil.copy(folder / "grass/detail-1.jpg", folder / "coffee/stray.jpg")
+    shutil.copy(folder / "brick/original.jpg", folder / "brick/original copy.jpg")
+    save(photo("camera").point(lambda level: level // 6), folder / "cat/dark.jpg")
+    (folder / "cat/empty.jpg").touch()
+    notebook, index = (
+        "notebooks/clean_duplicates.py",
+        write_index(tmp_path / "index", rows_of(folder)),
+    )
+
+    page = tmp_path / "page.html"
+    *_, counts, _ = serverless(
+        notebook, index=index, output="default.clean", rule="best", page=page
+    )
+    assert 11 <= int(re.findall(r"\d+", counts["text"])[1]) <= 22
+    assert "Findings and duplicate groups" in page.read_text()
+
+    decisions = tmp_path / "keep.csv"
+    decisions.write_text(
+        f"path,keep\n{folder}/grass/detail-1.jpg,True\n{folder}/cat/grey.jpg,False\n"
+    )
+    serverless(notebook, index=index, output="default.clean", labels="folder", decisions=decisions)
+    kept, left_out = tables(remote, "default.clean", "default.clean_left_out")
+    assert sorted(
+        zip(left_out["path"].str[len(f"{folder}/") :], left_out["reason"], strict=True)
+    ) == [
+        ("brick/original copy.jpg", "duplicate"),
+        ("cat/dark.jpg", "dark"),
+        ("cat/empty.jpg", "unreadable"),
+        ("cat/grey.jpg", "review"),
+        ("coffee/stray.jpg", "label_conflict"),
+        ("coffee/stray.jpg", "label_doubtful"),
+    ]
+    assert set(kept["path"]) == set(map(str, folder.glob("*/*"))) - set(left_out["path"])
+
+
+def test_the_listings_notebook_finds_the_catalogues_photo_in_a_crop(
+    serverless, remote, collection, tmp_path
+):
+    own = save(photo("motorcycle"), tmp_path / "own.jpg")
+    listings = {"path": [str(collection / "reuses/crop.jpg"), str(own)], "seller": ["A-17", "B-2"]}
+    write_deltalake(tmp_path / "listings", pa.table(listings))
+    _, matches, best = serverless(
+        "notebooks/check_listings.py",
+        catalogue=collection / "photos/astronaut",
+        index="default.catalogue",
+        listings=f"delta.`{tmp_path}/listings`",
+        output="default.reused",
+    )
+    assert matches["images"] >= 2
+    assert ("A-17" in best["text"], "B-2" in best["text"]) == (True, False)
+    assert str(collection / "photos/astronaut/original.jpg") in set(
+        tables(remote, "default.reused")[0]["path"]
+    )
 
 
 def test_the_tuning_notebook_writes_a_profile(serverless, quick_start, tmp_path):
@@ -98,13 +161,14 @@ results = [
     index.search(query, where=index.images().limit(0)),
     index.search(query, where=col("width") < 0),
     index.search(query, parts=True, where="width < 0"),
+    index.audit(labels="folder", where="width < 0"),
     index.duplicates(since=index.version),
 ]
 results[-1].save("default.no_groups")
 [(result.to_spark().count(), "</html>" in result.to_html()) for result in results]
 """
     )
-    assert serverless(tmp_path / "empty.py")[-1]["text"] == repr([(0, True)] * 6)
+    assert serverless(tmp_path / "empty.py")[-1]["text"] == repr([(0, True)] * 7)
 
 
 def test_the_client_does_refuse(serverless, tmp_path):

@@ -67,6 +67,7 @@ def test_index_reindex_query_and_duplicates(spark, photos, tmp_path):
     groups.save(tmp_path / "groups")
     assert len(stored(tmp_path / "groups")) == len(groups)
     assert index.evaluate().overall["value"].notna().all()
+    assert index.audit(labels="folder").to_spark().columns[1] == "finding"
     assert len(index.outliers(labels="folder", top=1)) == 9
 
 

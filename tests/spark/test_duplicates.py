@@ -59,6 +59,26 @@ def test_groups_do_not_depend_on_order_or_partitioning(
     assert list(ImageIndex(spark, tmp_path).duplicates()) == list(groups)
 
 
+def test_an_audit_on_spark_equals_that_in_memory(spark, collection, tmp_path):
+    folder = shutil.copytree(collection / "photos", tmp_path.resolve() / "photos")
+    shutil.copy(folder / "grass/detail-1.jpg", folder / "coffee/stray.jpg")
+    save(photo("camera").point(lambda level: level // 6), folder / "cat/dark.jpg")
+    for subject in ("cat", "brick"):
+        (folder / subject / "empty.jpg").touch()
+    index = index_of(spark, tmp_path / "index", folder)
+    findings = index.audit(labels="folder")
+    assert [(tail(row.path), row.finding) for row in findings] == [
+        ("brick/empty.jpg", "unreadable"),
+        ("cat/empty.jpg", "unreadable"),
+        ("cat/dark.jpg", "dark"),
+        ("coffee/stray.jpg", "label_doubtful"),
+        ("coffee/stray.jpg", "label_conflict"),
+        ("grass/detail-1.jpg", "label_conflict"),
+    ]
+    assert list(findings) == list(Searcher(tmp_path / "index").audit(labels="folder"))
+    assert list(index.audit(where="path LIKE '%/cat/%'")) == list(findings)[1:3]
+
+
 def test_keepers_new_images_and_other_indexes(spark, index, photos, tmp_path):
     save(photo("coffee"), photos / "coffee.jpg")
     save(ImageOps.scale(photo("coffee"), 2), photos / "a-large-coffee.jpg")
