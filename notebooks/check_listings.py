@@ -49,7 +49,8 @@ matches  # If it says that there is more, matches.page(2) shows it.
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC Each listing that has a match, with its own columns and its best one.
+# MAGIC Each listing's best match. Its own columns join where it spells its path as the index would:
+# MAGIC `s3://` and `/Volumes`, not `s3a://` or `dbfs:/Volumes`.
 
 # COMMAND ----------
 
@@ -58,4 +59,4 @@ best = (
     .where("rank = 1")
     .selectExpr("query AS path", "path AS catalogue_path", "relation", "p_value")
 )
-display(listings.join(best, "path", "inner").orderBy("p_value"))
+display(best.join(listings, "path", "left").orderBy("p_value"))

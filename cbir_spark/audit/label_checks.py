@@ -81,7 +81,10 @@ def doubts(
     distances = np.take_along_axis(distances, order, 1)
     ballots = Ballots(own, labels, distances, frequency(codes), frequency(of_witnesses))
     wrong, winner, probability = ballots.verdicts()
-    doubtful = (wrong >= _DOUBTFUL_FROM) & (winner != own) & (probability >= _MAJORITY)
+    # A grey or framed copy has odd neighbours. One copy that wins its vote clears the others.
+    copies = [images["copy_set"].to_numpy(), own]
+    cleared = pd.Series(winner == own).groupby(copies).transform("any").to_numpy(bool)
+    doubtful = (wrong >= _DOUBTFUL_FROM) & ~cleared & (probability >= _MAJORITY)
     if (accuracy := probability.mean()) < _MAJORITY:
         progress(
             f"Neighbours by this method foretell only {accuracy:.0%} of the labels, so none is "
