@@ -28,6 +28,7 @@ Sets = Sequence[FeatureSet]
 Found = TypeVar("Found")
 
 _LITERALS_AT_ONCE = 5000
+_BYTES_LISTED_HERE, _SEEKABLE = 2**30, (".tar", ".zip", ".parquet")
 
 
 class Source(Inventory, ABC):
@@ -65,8 +66,10 @@ class _ReadByWorkers(Source):
         return tasks.mapInArrow(index_files, transfer.spark_schema(schema.of(sets)))
 
     def add_members(self, stored: pd.DataFrame, exclusions: Exclusions, retry_failed: bool) -> None:
-        list_all = partial(self._on_workers, archive_members.list_contents)
-        archive_members.add_members(self, stored, exclusions, retry_failed, list_all)
+        archive_members.add_members(self, stored, exclusions, retry_failed, self._list_archives)
+
+    def _list_archives(self, archives: list[str]) -> list[archive_members.Listed]:
+        return self._on_workers(archive_members.list_contents, archives)
 
     def _on_workers(self, function: Callable[..., list[Found]], names: list[str]) -> list[Found]:
         if not names:
@@ -89,6 +92,13 @@ class ListedFiles(_ReadByWorkers):
         self.links = found.links
         files = pd.DataFrame(found.files, columns=["path", "size", "modified"])
         self.files = files.set_index("path")
+
+    def _list_archives(self, archives: list[str]) -> list[archive_members.Listed]:
+        """A job takes longer to start than the headers of a few local archives take to read."""
+        is_few = self.files["size"][archives].sum() <= _BYTES_LISTED_HERE
+        if is_few and all(path.startswith("/") and path.endswith(_SEEKABLE) for path in archives):
+            return archive_members.list_contents(archives, self._storage)
+        return super()._list_archives(archives)
 
 
 class PathFrame(_ReadByWorkers):
