@@ -10,7 +10,7 @@ from cbir_spark.engines.spark import faults
 from cbir_spark.errors import CbirError
 
 _app = typer.Typer(
-    help="Image search on Spark and Delta, with no model or GPU.",
+    help="Image search on Spark and Delta: by look, by part and by meaning, with proof of copies.",
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
