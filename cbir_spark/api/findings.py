@@ -4,8 +4,8 @@ import pandas as pd
 
 from cbir_spark.api.duplicate_groups import confirmed_pairs
 from cbir_spark.api.index_view import IndexView
-from cbir_spark.audit import label_checks, neighbours, quality
-from cbir_spark.audit.measures import MeasuringScan
+from cbir_spark.audit import label_checks, quality, witnesses
+from cbir_spark.audit.picture_measures import MeasuringScan
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import metered
 from cbir_spark.search.scan import Collection
@@ -58,8 +58,8 @@ def _of_labels(
     conflicts = label_checks.conflicts(images, pairs)
 
     sound = images.drop(faulty, errors="ignore")  # A dark picture's neighbours are just dark.
-    witnesses = neighbours.witnesses(sound)
-    judged = label_checks.can_be_judged(sound, witnesses)
+    voters = witnesses.chosen(sound)
+    judged = label_checks.can_be_judged(sound, voters)
     if len(judged) < len(sound):
         view.progress(
             f"The labels of {len(sound) - len(judged):,} images cannot be put to a vote, which "
@@ -68,9 +68,9 @@ def _of_labels(
     if judged.empty:
         return [conflicts]
     scorer = view.scorer(method)
-    scan = neighbours.NeighbourScan(
-        scorer, scorer.prepare(collection.in_order(witnesses.index, scorer.columns))
+    scan = witnesses.NeighbourScan(
+        scorer, scorer.prepare(collection.in_order(voters.index, scorer.columns))
     )
     with metered(view.progress, "Found the neighbours of", len(judged), "images") as meter:
         nearest = collection.only("path", judged.index).sweep(scan, meter)
-    return [conflicts, label_checks.doubts(judged, witnesses, nearest, view.progress)]
+    return [conflicts, label_checks.doubts(judged, voters, nearest, view.progress)]

@@ -6,7 +6,7 @@
 import numpy as np
 import pandas as pd
 
-from cbir_spark.audit.vote import Ballots
+from cbir_spark.audit.label_vote import Ballots
 from cbir_spark.copies.pairs import ENDS, components
 from cbir_spark.progress import Progress
 

@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 from tables import rows_of, write_index
 
 from cbir_spark import CbirError, Searcher
-from cbir_spark.audit import neighbours
-from cbir_spark.audit.vote import Ballots
+from cbir_spark.audit import witnesses
+from cbir_spark.audit.label_vote import Ballots
 from cbir_spark.cli import main
 
 
@@ -213,7 +213,7 @@ def labelled(labels):
 
 
 def test_a_large_collection_votes_by_a_sample_that_holds_every_label():
-    voters = neighbours.witnesses(labelled(["common"] * 60_000 + ["rare"] * 5))
+    voters = witnesses.chosen(labelled(["common"] * 60_000 + ["rare"] * 5))
     assert voters["label"].value_counts().to_dict() == {"common": 19_995, "rare": 5}
     with pytest.raises(CbirError, match="50,001 labels are too many"):
-        neighbours.witnesses(labelled(np.arange(100_002) // 2))
+        witnesses.chosen(labelled(np.arange(100_002) // 2))

@@ -19,7 +19,7 @@ _FEWEST_OF_A_LABEL = 3
 _PAIRS_AT_ONCE = 2**22
 
 
-def witnesses(images: pd.DataFrame) -> pd.DataFrame:
+def chosen(images: pd.DataFrame) -> pd.DataFrame:
     """Those of the images that vote. `images` has label, content_hash and copy_set, by path.
 
     A picture votes once however many copies it has, and not at all if they differ in their label.
