@@ -1,4 +1,4 @@
-"""Image search on Spark and Delta, by statistical tests on colour regions."""
+"""Image search on Spark and Delta, by look, by part and by meaning, with proof of copies."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

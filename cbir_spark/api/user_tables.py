@@ -108,12 +108,10 @@ def _read(
     forms = {unicodedata.normalize(form, one) for one in file_names for form in ("NFC", "NFD")}
     forms |= set(map(quote, forms))
     if is_spark_frame(frame):
-        numbered = frame.toDF(
-            *(f"c{position}" for position in range(len(header)))
-        )  # Names may hold dots.
-        rows = transfer.to_arrow(frames.ending_in(numbered, f"c{found[0]}", forms)).rename_columns(
-            header
-        )
+        # Names may hold dots.
+        numbered = frame.toDF(*(f"c{position}" for position in range(len(header))))
+        matching = frames.ending_in(numbered, f"c{found[0]}", forms)
+        rows = transfer.to_arrow(matching).rename_columns(header)
     else:
         keys = frame.iloc[:, found[0]]
         chosen = frame[keys.notna() & keys.map(str).map(file_name).isin(forms)]

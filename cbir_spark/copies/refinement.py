@@ -11,9 +11,8 @@ from cbir_spark.imaging.filters import sampler, slopes, smooth
 
 _BLUR = 0.65  # In cells of the grid being compared.
 _SURROUND = 2.0  # Cells. Taking away this blur leaves structure, and little of a change of tone.
-_DAMPING = (
-    0.01  # Bars and panels leave some motions free. This share of the rest holds those still.
-)
+# Bars and panels leave some motions free. This share of the rest holds those still.
+_DAMPING = 0.01
 _MIN_GAIN, _MAX_STEP = 0.05, 0.3  # Beyond these the pictures do not match, or the fit has diverged.
 _MIN_BLUR = 0.3  # In samples. Less would alias.
 _SETTLED = 0.02  # Cells. A smaller step ends the refinement.

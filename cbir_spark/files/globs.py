@@ -2,12 +2,12 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from glob import escape, iglob
 
 from cbir_spark.errors import CbirError
 from cbir_spark.files import paths
+from cbir_spark.files.names import composed
 
 Anchor = tuple[str, str]  # A canonical path, and a glob for what lies under it. That may be empty.
 
@@ -72,9 +72,7 @@ def rebased(anchor: Anchor, old: str, new: str) -> list[Anchor]:
     parts, between = glob.split("/"), old.removeprefix(paths.as_prefix(folder))
     found = []
     for taken in range(1, len(parts) + 1):  # The parts that the way down to `old` uses up.
-        if _compiled(f"{_either_way('/'.join(parts[:taken]))}/?\\Z").match(
-            _composed(between) + "/"
-        ):
+        if _compiled(f"{_either_way('/'.join(parts[:taken]))}/?\\Z").match(composed(between) + "/"):
             stays = parts[taken - 1] == "**"
             found.append((new, "/".join(parts[taken - stays :])))
     return found + [(new, "")] * within([old], [anchor])[0]
@@ -82,13 +80,13 @@ def rebased(anchor: Anchor, old: str, new: str) -> list[Anchor]:
 
 def within(listed: Iterable[str], named: Iterable[Anchor]) -> list[bool]:
     patterns = [
-        _composed(re.escape(paths.as_prefix(folder) if folder else "") + _either_way(glob))
+        composed(re.escape(paths.as_prefix(folder) if folder else "") + _either_way(glob))
         if glob
-        else _composed(re.escape(folder.rstrip("/")))
+        else composed(re.escape(folder.rstrip("/")))
         for folder, glob in named
     ]
     pattern = _compiled(f"(?:{'|'.join(patterns) or '(?!)'})(?:/|\\Z)")
-    return [pattern.match(_composed(path)) is not None for path in listed]
+    return [pattern.match(composed(path)) is not None for path in listed]
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
@@ -128,8 +126,3 @@ def _translate(glob: str, with_sets: bool) -> str:
 def _in_order(span: re.Match[str]) -> str:
     """The dash in "[2019-03]" makes no range."""
     return span[0] if span[1] <= span[2] else rf"{span[1]}\-{span[2]}"
-
-
-def _composed(text: str) -> str:
-    """macOS and Windows spell accents differently."""
-    return unicodedata.normalize("NFC", text)

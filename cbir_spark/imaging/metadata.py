@@ -38,9 +38,8 @@ _ENCODING_CHUNKS = re.compile(
     rb"|VP8[ LX]|ALPH|ANIM|ANMF|ICCP"
 )
 _ENCODER_KEYS = re.compile(rb"(Software|(date|jpeg|icc):[\w-]+)\0")
-_EXIF_KEYS = re.compile(
-    rb"(exif:[\w:]+|Raw profile type exif)\0"
-)  # ImageMagick repeats it as text.
+# ImageMagick repeats EXIF as text.
+_EXIF_KEYS = re.compile(rb"(exif:[\w:]+|Raw profile type exif)\0")
 _SRGB_CHUNKS = {
     b"gAMA": [45455],
     b"cHRM": [31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000],

@@ -1,6 +1,8 @@
 """The stored thumbnail: the working image as a JPEG. It serves galleries and confirms copies."""
 
 import io
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -23,3 +25,13 @@ def load(thumbnail: bytes, mode: str = "RGB", side: int | None = None) -> Image.
     image = Image.open(io.BytesIO(thumbnail), formats=["JPEG"])
     image.draft(mode, (side, side) if side else None)
     return image
+
+
+def with_border(picture: Image.Image, row: Mapping[str, Any], size: Sequence[int]) -> Image.Image:
+    """The whole image at `size`, from a thumbnail and its `content_box` and `border_colour`."""
+    whole = Image.new(picture.mode, (size[0], size[1]), row["border_colour"] or "black")
+    start, end = (
+        (np.reshape(row["content_box"], (2, 2)) * np.array(size, float)).round().astype(int)
+    )
+    whole.paste(picture.resize((end - start).clip(1).tolist()), tuple(start.tolist()))
+    return whole

@@ -21,7 +21,7 @@ from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.listing import File
 from cbir_spark.files.reading import Fetched
-from cbir_spark.indexing.inventory import Inventory
+from cbir_spark.indexing.inventory import Inventory, Row
 from cbir_spark.table import schema
 
 OPENED = "the archive has a row for each of its members"
@@ -34,7 +34,6 @@ class Contents(NamedTuple):
 
 
 Listed = Contents | BadImageError | OSError
-Row = tuple[str, int, int, Member | Fetched | None]  # Of Inventory.files.
 
 
 def list_contents(archives: Sequence[str], storage: Storage) -> list[Listed]:

@@ -8,9 +8,12 @@ import pandas as pd
 
 from cbir_spark.arrays import Flags
 from cbir_spark.files import paths
-from cbir_spark.files.archives.members import has_guessed_size
+from cbir_spark.files.archives.members import Member, has_guessed_size
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.paths import archives_above
+from cbir_spark.files.reading import Fetched
+
+Row = tuple[str, int, int, Member | Fetched | None]  # Of `files`: path, size, modified and job.
 
 
 class Inventory:

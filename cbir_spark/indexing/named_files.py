@@ -11,10 +11,9 @@ from cbir_spark.files.archives import members
 from cbir_spark.files.archives.members import Member
 from cbir_spark.files.filesystems import PARALLEL_READS, Storage
 from cbir_spark.files.reading import Fetched
+from cbir_spark.indexing.inventory import Row
 
 NO_FILE = "no file has this path"
-
-Row = tuple[str, int, int, Member | Fetched | None]  # Of Inventory.files.
 
 
 def spelt(name: str) -> str:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image, ImageColor
 
 from cbir_spark.arrays import Floats, Integers
 from cbir_spark.features.keypoints.records import frame_of
@@ -17,9 +16,8 @@ COLUMNS = ("thumbnail", "width", "height", "content_box", "border_colour")
 _LARGEST_WITH_BORDER = 384  # Pixels a side.
 _ALIAS_BLUR = 0.75  # In the grid's pixels. That also matches a thumbnail's own softness.
 _OVERSAMPLING = 1.5  # So that interpolation adds little blur.
-_CENTRES = scaling(
-    1, 1, -0.5 - 0.5j
-)  # OpenCV counts from a pixel's centre, and we from its corner.
+# OpenCV counts from a pixel's centre, and we from its corner.
+_CENTRES = scaling(1, 1, -0.5 - 0.5j)
 
 
 class Canvas(NamedTuple):
@@ -37,12 +35,7 @@ class Canvas(NamedTuple):
         picture, box = thumbnail.load(row["thumbnail"], "L"), np.reshape(row["content_box"], (2, 2))
         if row["border_colour"]:
             size = np.minimum(picture.size / (box[1] - box[0]), _LARGEST_WITH_BORDER).round()
-            whole = Image.new(
-                "L", size.astype(int).tolist(), ImageColor.getcolor(row["border_colour"], "L")
-            )
-            start, end = (box * size).round().astype(int)
-            whole.paste(picture.resize((end - start).clip(1).tolist()), tuple(start.tolist()))
-            picture = whole
+            picture = thumbnail.with_border(picture, row, size.astype(int).tolist())
         return cls.of(np.asarray(picture), float(row["width"]), float(row["height"]))
 
     @property

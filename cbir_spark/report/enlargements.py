@@ -102,13 +102,7 @@ def _restored(record: Record) -> Integers:
     shape = Shape.of(record)
     scale = _THUMBNAIL_SIDE / shape.area**0.5
     size = max(round(shape.width * scale), 1), max(round(shape.height * scale), 1)
-    left, top, right, bottom = np.multiply(shape.content_box, size * 2).round().astype(int).tolist()
-    content = thumbnail.load(record["thumbnail"]).resize(
-        (max(right - left, 1), max(bottom - top, 1))
-    )
-    whole = Image.new("RGB", size, record["border_colour"] or "black")
-    whole.paste(content, (left, top))
-    return np.asarray(whole)
+    return np.asarray(thumbnail.with_border(thumbnail.load(record["thumbnail"]), record, size))
 
 
 def _close_up(picture: Integers, place: tuple[float, float]) -> str:

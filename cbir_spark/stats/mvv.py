@@ -8,9 +8,8 @@ from cbir_spark.arrays import Floats, Integers
 
 _RIDGE = 1e-3  # Of a standardised feature's variance: keeps a scatter matrix invertible.
 _STARTS = 20
-_REWEIGHTING_CUTOFF = (
-    1.3  # Times the core's usual distance. Half of a few points is too many to waste.
-)
+# Times the core's usual distance. Half of a few points is too many to waste.
+_REWEIGHTING_CUTOFF = 1.3
 _STEPS = 12  # A concentration step need not lower Tr(C²), so it may never settle.
 
 

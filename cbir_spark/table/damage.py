@@ -32,7 +32,7 @@ _SETTING_METADATA = ("CREATE TABLE", "SET TBLPROPERTIES", "ADD COLUMNS")
 def advice() -> str:
     return (
         f"Restore it from a backup, or delete the index and run {command('update')} again, with "
-        f"every {option('exclude')} that it had."
+        f"every {option('exclude')} and other setting that it had."
     )
 
 

@@ -73,17 +73,13 @@ class MemoryCollection(Collection):
         return scan.run([prepared])
 
     def sweep(self, scan: Scan, meter: Meter) -> pd.DataFrame:
-        batches = [self.rows(scan.columns)] if self._is_few else self._streamed(scan.columns)
+        snapshot, columns = self._memory.snapshot, scan.columns
+        batches = [self.rows(columns)] if self._is_few else streamed(self, snapshot, columns)
         results = []
         for some in parallel_map(partial(_run, scan), in_parts(batches, _SWEPT_AT_ONCE)):
             results.append(some)
             meter.add(len(some))
         return pd.concat(results or [scan.run([])], ignore_index=True)
-
-    def _streamed(self, columns: Sequence[str]) -> Iterator[Rows]:
-        wanted = pd.Index(self.rows(["path"])["path"])
-        for rows in map(schema.from_arrow, self._memory.snapshot.batches(columns)):
-            yield take(rows, wanted.get_indexer(pd.Index(rows["path"])) >= 0)
 
     def _large_scan(self, scan: LargeScan) -> pd.DataFrame:
         kept = self._memory.prepared
@@ -132,6 +128,13 @@ class MemoryCollection(Collection):
         # The first 64 bits order hashes as well as all 256, and far more quickly.
         _, first = np.unique(keys["content_hash"].astype("S16"), return_index=True)
         return self.in_order(keys["path"][first[:size]], ["content_hash", *columns])
+
+
+def streamed(images: Collection, snapshot: Snapshot, columns: Sequence[str]) -> Iterator[Rows]:
+    """The images' columns, which include `path`, never held all at once."""
+    wanted = pd.Index(images.rows(["path"])["path"])
+    for rows in map(schema.from_arrow, snapshot.batches(columns)):
+        yield take(rows, wanted.get_indexer(pd.Index(rows["path"])) >= 0)
 
 
 def _run(scan: Scan, rows: Rows) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from cbir_spark.copies import duplicates, inspection, pairs, screening, verifica
 from cbir_spark.copies.cells import Cells
 from cbir_spark.copies.inspection import FileCheck, IndexedFile
 from cbir_spark.copies.pairs import ENDS
+from cbir_spark.engines.memory.collection import streamed
 from cbir_spark.engines.memory.pool import parallel_map
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.progress import Meter
@@ -29,9 +30,7 @@ class LocalWorkers(duplicates.Workers):
     storage: Storage
 
     def screen(self, distinct: Collection, cells: Cells, meter: Meter) -> list[pd.DataFrame]:
-        wanted = pd.Index(distinct.rows(["path"])["path"])
-        stored = map(schema.from_arrow, self.snapshots[0].batches(["path", *screening.COLUMNS]))
-        chosen = (take(rows, wanted.get_indexer(pd.Index(rows["path"])) >= 0) for rows in stored)
+        chosen = streamed(distinct, self.snapshots[0], ["path", *screening.COLUMNS])
         rows = concatenate(list(parallel_map(screening.described, in_parts(chosen, _SKETCHES))))
         found, visits = [], 0
         for promising, size in parallel_map(_screen, cells.blocks(rows)):

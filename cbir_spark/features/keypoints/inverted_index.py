@@ -29,12 +29,10 @@ class Probes(NamedTuple):
     def of(cls, descriptors: Floats, visits: int) -> "Probes":
         nearest, signatures = quantiser.shipped().encode(descriptors, visits)
         words = nearest.ravel()
-        order = np.argsort(
-            words * len(words) + np.arange(len(words))
-        )  # Quicker than a stable sort.
-        order = order[
-            run_lengths(words[order]) <= _MOST_REPEATS + visits
-        ]  # Neighbours visit it too.
+        # Quicker than a stable sort.
+        order = np.argsort(words * len(words) + np.arange(len(words)))
+        # A keypoint's neighbours visit its word too.
+        order = order[run_lengths(words[order]) <= _MOST_REPEATS + visits]
         keypoint = (order // visits).astype(np.uint16)
         return cls(words[order].astype(np.uint32), signatures.ravel()[order], keypoint)
 
