@@ -21,7 +21,7 @@ spec:
           restartPolicy: Never
           containers:
             - name: driver
-              image: &image registry.example/cbir-spark:0.1.0
+              image: &image registry.example/cbir-spark:0.2.0
               workingDir: /opt/cbir-spark
               command: [/opt/spark/bin/spark-submit]
               args:

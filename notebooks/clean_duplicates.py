@@ -44,60 +44,84 @@ index = ImageIndex(spark, location, version=ImageIndex(spark, location).version)
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC First the audit. Where copies differ in their label, those in the majority stay.
+# MAGIC First the audit. Of copies that differ in their label, the majority stay. In a tie, one
+# MAGIC stays if the neighbours doubt the others. Otherwise nothing says which is right, and all go.
 
 # COMMAND ----------
 
-labels = dbutils.widgets.get("labels")
-findings = (
-    index.audit(labels=labels, method=dbutils.widgets.get("method")) if labels else index.audit()
-)
-faults = findings.to_spark().where("finding != 'label_conflict' OR score > 0.5")
-reasons = faults.selectExpr("path", "finding AS reason", "detail")
+labels, method = dbutils.widgets.get("labels"), dbutils.widgets.get("method")
+findings = index.audit(labels=labels, method=method) if labels else index.audit()
+
+reasons = findings.to_pandas().rename(columns={"finding": "reason"})
+doubted = set(reasons["path"][reasons["reason"] == "label_doubtful"])
+copies = reasons["detail"].str.extract(r'but its copy (.*) is labelled "', expand=False)
+is_outvoted = (reasons["score"] > 0.5) & ~copies.isin(doubted)
+reasons = reasons[(reasons["reason"] != "label_conflict") | is_outvoted].drop(columns="score")
 findings
 
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC Then the duplicates among the rest, so that no file gives way to one that is left out.
-# MAGIC `keep` is false only for a file that is proved to add nothing. Crops and captions are kept,
-# MAGIC unless the rule is `best`, as suits a training set.
+# MAGIC To decide for yourself, name a `page` on a volume. The notebook then writes that, and no
+# MAGIC table. Download it, review it, and run again with its CSV as `decisions`. On the page a
+# MAGIC finding leaves its file in until you say otherwise, and that then holds here too.
 
 # COMMAND ----------
 
-paths = index.images().select("path")
-sound = paths.join(faults, "path", "left_anti")
-groups = index.duplicates(where=sound, prefer=dbutils.widgets.get("prefer") or ())
-spare = groups.to_spark().where(f"NOT {rule}")
-detail = "concat('a copy of ', copy_of, ': ', differences) AS detail"
-reasons = reasons.union(spare.selectExpr("path", "'duplicate' AS reason", detail))
-groups
+page, decisions = dbutils.widgets.get("page"), dbutils.widgets.get("decisions")
+prefer = dbutils.widgets.get("prefer") or ()
+
+
+def spare(groups, column):
+    rows = groups.to_pandas()
+    rows = rows[~rows[column].astype(bool)]
+    detail = [f"a copy of {row.copy_of}: {row.differences}" for row in rows.itertuples()]
+    return rows[["path"]].assign(reason="duplicate", detail=detail)
+
+
+rescued = set()
+if page or decisions:
+    groups = index.duplicates(prefer=prefer)
+if page:
+    Path(page).write_text(findings.with_groups(groups).to_html(), "utf-8")
+if decisions:
+    decided = pd.read_csv(decisions, dtype={"path": str, "keep": bool}, keep_default_na=False)
+    # The page puts a quote before a path that a spreadsheet would take for a formula.
+    decided["path"] = decided["path"].str.replace(r"^'(?=[=+\-@\t\r])", "", regex=True)
+    wanted, unwanted = (set(decided["path"][decided["keep"] == keep]) for keep in (True, False))
+    proved = spare(groups, "keep")
+    rescued = wanted & set(proved["path"])
+    reasons = pd.concat(
+        [reasons[~reasons["path"].isin(wanted)], proved[proved["path"].isin(unwanted)]]
+    )
+    others = pd.DataFrame({"path": sorted(unwanted - set(reasons["path"]))}, dtype=object)
+    reasons = pd.concat([reasons, others.assign(reason="review", detail="left out in the review")])
 
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC To decide for yourself, name a `page` on a volume, download it, and export its CSV. There a
-# MAGIC finding leaves its file in until you say otherwise. Then run again with the CSV as
-# MAGIC `decisions`, which has the last word on every file that it names. The tables wait for it.
+# MAGIC Then the duplicates among the rest, so that no file gives way to one that is left out.
+# MAGIC The rule `keep` leaves out only what is proved to add nothing. `best` also leaves out crops
+# MAGIC and captions, as suits a training set.
 
 # COMMAND ----------
 
-if page := dbutils.widgets.get("page"):
-    Path(page).write_text(findings.with_groups(groups).to_html(), "utf-8")
 
-if decisions := dbutils.widgets.get("decisions"):
-    rows = pd.read_csv(decisions, dtype={"path": str, "keep": bool}, keep_default_na=False)
-    rows["path"] = rows["path"].str.replace(r"^'(?=[=+\-@\t\r])", "", regex=True)  # Not formulas.
-    decided = spark.createDataFrame(rows[["path", "keep"]], "path string, keep boolean")
-    reasons = reasons.join(decided.where("keep"), "path", "left_anti")
-    others = decided.where("NOT keep").join(reasons, "path", "left_anti")
-    reasons = reasons.union(others.selectExpr("path", "'review'", "'left out by the reviewer'"))
+def as_frame(rows):
+    return spark.createDataFrame(
+        rows.to_numpy().tolist(), "path string, reason string, detail string"
+    )
 
-# COMMAND ----------
 
-kept = paths.join(reasons, "path", "left_anti")
-print(f"Kept {kept.count()} images, and left out {reasons.select('path').distinct().count()}")
-if decisions or not page:  # A table is never replaced, so it waits for the review.
+if decisions or not page:
+    paths = index.images().select("path")
+    sound = paths.join(as_frame(reasons), "path", "left_anti")
+    groups = index.duplicates(where=sound, prefer=prefer)
+    repeats = spare(groups, rule)
+    left_out = as_frame(pd.concat([reasons, repeats[~repeats["path"].isin(rescued)]]))
+    kept = paths.join(left_out, "path", "left_anti")
     kept.write.format("delta").saveAsTable(output)
-    reasons.write.format("delta").saveAsTable(f"{output}_left_out")
-display(reasons.groupBy("reason").count().orderBy("reason"))
+    left_out.write.format("delta").saveAsTable(f"{output}_left_out")
+    print(f"Kept {kept.count()} images, and left out {left_out.select('path').distinct().count()}")
+    display(left_out.groupBy("reason").count().orderBy("reason"))
+groups

@@ -62,6 +62,7 @@ class Reviewed(Result):
             records,
             self._enlarged(review.requests(entries, records, room)),
             exported,
+            [item for item in everything if item.is_group],
             room,
             whole_page,
             title=self._title,
@@ -135,16 +136,19 @@ class Duplicates(Reviewed):
         by_path = {file.path: file for file in reversed(files)}  # The kept ones come first.
         entries, doubts = [], [(len(KINDS), 0.0)]
         for file, member in zip(files, members, strict=True):
-            lines = [member["differences"], *[f"in {short(sources[file.source])}"] * is_across]
+            words = [member["differences"], *[f"in {short(sources[file.source])}"] * is_across]
+            words += self._captions(member)
             kinds = [member["relation"]] if member["relation"] else []
             if not member["best"]:
                 kinds.append("wants a look" if member["keep"] else "can go")
                 doubts.append((min(map(KINDS.index, kinds)), member["correlation"]))
-            if not member["keep"]:
-                lines.append(f"adds nothing to {short(member['copy_of'])}")
-            lines += self._captions(member)
+            lines = (
+                words if member["keep"] else [*words, f"adds nothing to {short(member['copy_of'])}"]
+            )
             original = by_path.get(member["copy_of"])
-            entries.append(Entry(file, lines, kinds, member["keep"], member["best"], original))
+            entries.append(
+                Entry(file, lines, kinds, words, member["keep"], member["best"], original)
+            )
         return Item(f"Group {group}", entries, min(doubts), is_group=True)
 
 
@@ -203,7 +207,9 @@ class Findings(Reviewed):
             if original:
                 lines = [line.replace(original.path, short(original.path)) for line in lines]
             kinds = [KINDS[place] for place, _ in doubts]
-            entry = Entry(File(0, path), lines + self._captions(rows[0]), kinds, original=original)
+            captions = self._captions(rows[0])
+            words = [row["detail"].partition(", but ")[0] for row in rows] + captions
+            entry = Entry(File(0, path), lines + captions, kinds, words, original=original)
             together.setdefault(sets.get(path, path), []).append((doubts[0], entry))
         items = []
         for members in together.values():

@@ -12,18 +12,21 @@ import pandas as pd
 from cbir_spark.arrays import Floats, Integers, Rows, count, take
 from cbir_spark.copies.copy_match import Shape
 from cbir_spark.imaging import thumbnail
-from cbir_spark.imaging.decode import SIDE
+from cbir_spark.imaging.decode import MAX_ZOOM, SIDE
 from cbir_spark.search.scan import Scan
 
 _CLIPPED = 244  # JPEG's noise takes a clipped channel this far down.
 _UNCLIPPED = 225  # And never this far.
+_WHITE = 238  # In every channel.
 _PAPER, _PLAIN = 200, 6  # A margin is lighter than the one, and even to within the other.
 _DETAILED = 6  # The mean of the Laplacian around a pixel. A clear sky stays below it.
+_BORDER_STEP = 24  # Less may be a vignette, whose corners were taken for a border.
 _SURFACE_SIDE = 32  # Pixels. At this size a sensor's noise has averaged out.
 
 # Two bands of a pyramid, each between two Gaussian blurs, in pixels.
 _FINE_BLURS, _COARSE_BLURS = (0.6, 0.7), (0.8, 2.0)
 _STREAK_BLUR = 1.5
+_PLACE, _PLACE_NOISE = 16, 8  # Pixels a side, and the energy of a band in a plain place.
 _STRONGEST = 16  # Pixels that stand for a band: so few that a small subject holds them.
 _FINE_NOISE = 1.0  # What the thumbnail's own blocks leave in the fine band.
 _FAINTEST_EDGE = 2.0  # In a coarse band. Without an edge, nothing shows the focus.
@@ -46,16 +49,17 @@ class Measures(NamedTuple):
     burnt: float  # Clipped in just two channels, of those that are not nearly white.
     sharpness: float  # Fine over coarse contrast, at the strongest edges. NaN if there are none.
     steadiness: float  # The steepest slope over that after a blur, in its worst direction.
+    local_sharpness: float  # As sharpness, in the best place, along its weakest direction.
     has_light_border: bool  # The thumbnail has lost it.
 
 
 class MeasuringScan(Scan):
-    """Its rows have path, width, height and the Measures."""
+    """Its rows have path, width, height, flatness and the Measures."""
 
-    columns = ("path", "thumbnail", "width", "height", "content_box", "border_colour")
+    columns = ("path", "thumbnail", "width", "height", "flatness", "content_box", "border_colour")
 
     def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
-        kept = "path", "width", "height"
+        kept = "path", "width", "height", "flatness"
         records = (take(rows, row) for rows in batches for row in range(count(rows)))
         found = [(*(record[name] for name in kept), *measure(record)) for record in records]
         return pd.DataFrame(found, columns=[*kept, *Measures._fields])
@@ -69,19 +73,20 @@ def measure(record: Mapping[str, Any]) -> Measures:
     clipped, not_white = value >= _CLIPPED, luma < _CLIPPED
     burnt = ((planes >= _CLIPPED).sum(axis=0) == 2) & (least < _UNCLIPPED)
     detailed = cv2.blur(abs(cv2.Laplacian(luma, -1)), (3, 3)) > _DETAILED
+    border = list(bytes.fromhex((record["border_colour"] or "#")[1:]))
     return Measures(
-        max(_relief(rgb), float((luma - _blur(luma, _COARSE_BLURS[1])).std())),
+        max(_relief(rgb), float((luma - _blur(luma, _COARSE_BLURS[1])).std()), _step(rgb, border)),
         float(value.max()),
         _percentile(value, 99),
         _percentile(luma, 1),
         _mean((value - least)[not_white]),
-        1 - _mean(not_white),
+        _mean(least >= _WHITE),
         _margin(luma),
         _mean(clipped),
         _mean(clipped[detailed]),
         float(burnt.sum() / max((least < _UNCLIPPED).sum(), 1)),
         *_focus(luma, Shape.of(record)),
-        min(bytes.fromhex((record["border_colour"] or "#00")[1:])) > _PAPER,
+        bool(border) and min(border) > _PAPER,
     )
 
 
@@ -94,8 +99,18 @@ def _percentile(values: Any, percent: int) -> float:
     return float(np.partition(values, position, axis=None)[position])
 
 
+def _edge(values: Any) -> Any:
+    return np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
+
+
+def _step(rgb: Integers, border: list[int]) -> float:
+    """From the picture to its trimmed border. A flag may be nothing else."""
+    step = float(abs(np.median(_edge(rgb), axis=0) - border).max()) if border else 0
+    return step if step > _BORDER_STEP else 0
+
+
 def _margin(luma: Floats) -> float:
-    edge = np.concatenate([luma[0], luma[-1], luma[:, 0], luma[:, -1]])
+    edge = _edge(luma)
     level = np.median(edge)
     return _mean(abs(edge - level) <= _PLAIN) if level > _PAPER else 0
 
@@ -114,24 +129,40 @@ def _surfaces() -> Floats:
     return np.asarray(np.linalg.qr(np.transpose(terms))[0], np.float32)
 
 
-def _focus(luma: Floats, shape: Shape) -> tuple[float, float]:
-    """Sharpness and steadiness. The thumbnail of a small picture is enlarged, which is undone."""
-    size = [min(round(_NATIVE_SHARE * side), SIDE) for side in shape.content_size]
+def _focus(luma: Floats, shape: Shape) -> tuple[float, float, float]:
+    """As Measures has them. The thumbnail of a small picture is enlarged, which is undone."""
+    # A small object within a wide border was decoded no finer than this.
+    decoded = np.divide(shape.content_size, (shape.width, shape.height)) * MAX_ZOOM * SIDE
+    pixels = np.minimum(shape.content_size, decoded)
+    size = np.rint(_NATIVE_SHARE * pixels).clip(max=SIDE).astype(int).tolist()
     if min(size) < _SMALLEST_SIDE:
-        return np.nan, np.nan
+        return np.nan, np.nan, np.nan
     luma = cv2.resize(luma, size, interpolation=cv2.INTER_LANCZOS4)  # Averaging would blur it.
-    coarse = _strongest(_blur(luma, _COARSE_BLURS[0]) - _blur(luma, _COARSE_BLURS[1]))
-    if coarse < _FAINTEST_EDGE:
-        return np.nan, np.nan
+    coarse = _blur(luma, _COARSE_BLURS[0]) - _blur(luma, _COARSE_BLURS[1])
+    if (contrast := _strongest(coarse)) < _FAINTEST_EDGE:
+        return np.nan, np.nan, np.nan
     fine = luma - _blur(luma, _FINE_BLURS[0])
-    sharpness = (_strongest(fine - _blur(fine, _FINE_BLURS[1])) - _FINE_NOISE) / coarse
+    fine -= _blur(fine, _FINE_BLURS[1])
+    sharpness = max(_strongest(fine) - _FINE_NOISE, 0) / contrast
+    return sharpness, _steadiness(luma), _local_sharpness(fine, coarse)
 
+
+def _steadiness(luma: Floats) -> float:
     (across, down), (smooth_across, smooth_down) = map(_slopes, (luma, _blur(luma, _STREAK_BLUR)))
     ratios = [np.inf]
     for x, y in _DIRECTIONS:
         if (edge := _strongest(x * smooth_across + y * smooth_down)) >= _FAINTEST_EDGE:
             ratios.append(_strongest(x * across + y * down) / edge)
-    return max(sharpness, 0), min(ratios)
+    return min(ratios)
+
+
+def _local_sharpness(fine: Floats, coarse: Floats) -> float:
+    """By the lesser eigenvalue of the structure tensor, since a streak is sharp across."""
+    (across, down), inner = _slopes(fine), np.s_[_PLACE // 2 : -_PLACE // 2]
+    products = across * across, down * down, across * down, coarse * coarse
+    xx, yy, xy, energy = (cv2.blur(one, (_PLACE, _PLACE))[inner, inner] for one in products)
+    weakest = (xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)
+    return float(np.sqrt((weakest / (energy + _PLACE_NOISE)).max(initial=0)))
 
 
 def _blur(values: Floats, sigma: float) -> Floats:

@@ -8,6 +8,9 @@ import pandas as pd
 # Relief, in levels. A dark frame has less noise, and a dark picture less relief.
 _BLANK_RELIEF, _BLANK_RELIEF_IF_BLACK, _RELIEF_PER_LEVEL = 6, 2.5, 0.03
 
+# Flatness, and sharpness. A thumbnail dims the thin letters of a screen in its dark mode.
+_DRAWN, _LETTERED = 0.4, 0.7
+
 _DARK_PEAK = 115  # The brightest place of a sound photo is seldom below 160.
 # Stars and lamps stand so far above the highlights, however much a thumbnail dims them.
 _LIGHTS_OVER_HIGHLIGHTS, _FAINTEST_LIGHTS = 2.5, 40
@@ -20,11 +23,13 @@ _WASHED_SHADOWS_ALONE = 160  # Above those of fog or marble.
 _BURNT, _PLAINLY_BURNT = 0.01, 0.12
 _MARGIN, _WHITE_GROUND, _COLOURED = 0.75, 0.3, 3
 _PALEST_INK = 195
+_FLAT_COLOUR = 0.1  # Of what is not white. In a photo, only the white is flat.
 # Where so many pictures have a white ground, white and pure colours are the collection's style.
 _USUAL_SHARE, _USUAL_COUNT = 0.05, 5
 
 _SHARPNESS, _STEADINESS = 0.2, 1.3  # Of 1,000 sound photos, about one falls below either.
 _STEADINESS_OF_A_STREAK = 1
+_SHARP_SUBJECT = 0.15  # It clears a picture whose strongest edges lie in a soft background.
 
 # The side of a square with the same area. Among icons, an icon is not tiny.
 _TINY_SHARE_OF_USUAL, _ALWAYS_TINY, _NEVER_TINY = 1 / 3, 16, 150
@@ -59,7 +64,8 @@ def _blank(images: pd.DataFrame) -> pd.DataFrame:
 def _dark(images: pd.DataFrame) -> pd.DataFrame:
     peak = images["peak"]
     has_lights = peak > (_LIGHTS_OVER_HIGHLIGHTS * images["highlights"]).clip(_FAINTEST_LIGHTS)
-    dark = images[(peak < _DARK_PEAK) & ~has_lights & ~images["has_light_border"]]
+    is_screen = (images["flatness"] >= _DRAWN) & (images["sharpness"] >= _LETTERED)
+    dark = images[(peak < _DARK_PEAK) & ~(has_lights | is_screen | images["has_light_border"])]
     words = "its brightest place is at level {:.0f} of 255"
     return _rows(dark, "dark", peak / _DARK_PEAK, map(words.format, dark["peak"]))
 
@@ -73,10 +79,13 @@ def _overexposed(images: pd.DataFrame) -> pd.DataFrame:
     coloured = images["colourfulness"] >= _COLOURED
     has_margin = (images["margin"] >= _MARGIN) | images["has_light_border"]
     on_paper = has_margin & ~(coloured & (shadows >= _PALEST_INK))
-    on_white = (images["white"] >= _WHITE_GROUND) & coloured & ~washed
-    by_design = (blown | washed) & (on_paper | on_white) & (burnt < _BURNT)
+    white, flatness = images["white"], images["flatness"]
+    is_lettered = images["sharpness"] >= _LETTERED
+    on_white = (white >= _WHITE_GROUND) & ((coloured & ~washed) | is_lettered)
+    is_drawn = (flatness >= _DRAWN) & (flatness - white >= _FLAT_COLOUR * (1 - white))
+    by_design = (blown | washed) & (((on_paper | on_white) & (burnt < _BURNT)) | is_drawn)
     is_style = by_design.sum() >= max(_USUAL_SHARE * len(images), _USUAL_COUNT)
-    excused = burnt < _PLAINLY_BURNT if is_style else by_design
+    excused = by_design | (is_style & (burnt < _PLAINLY_BURNT))
 
     found = images[(blown | washed) & ~excused]
     left = pd.concat(
@@ -93,7 +102,7 @@ def _blurred(images: pd.DataFrame) -> pd.DataFrame:
         _STEADINESS - _STEADINESS_OF_A_STREAK
     )
     left = pd.concat([soft, streaked], axis=1).min(axis=1)
-    blurred = images[left < 1]
+    blurred = images[(left < 1) & (images["local_sharpness"] < _SHARP_SUBJECT)]
     details = (
         "even its strongest edges are soft" if share < 1 else "it is streaked in one direction"
         for share in soft[blurred.index]

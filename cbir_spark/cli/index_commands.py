@@ -62,7 +62,7 @@ def _report_changes(summary: Summary, dry_run: bool) -> None:
         if 0 < shown < len(files):
             say(f"{prefix}: {len(files) - shown:,} more")
         elif outcome == "upgraded" and not dry_run:
-            say(f"Computed the missing features of {len(files):,} images that were not listed")
+            say(f"Added the missing features to {len(files):,} indexed images, not counted below")
 
 
 def status(

@@ -15,7 +15,7 @@ from cbir_spark.imaging.formats import decoding, open_image
 
 # Squashing commutes with quarter turns and mirrors, and removes scale and aspect.
 SIDE = 128
-_MAX_ZOOM = 4  # How much finer a picture inside a wide border is decoded.
+MAX_ZOOM = 4  # How much finer a picture inside a wide border is decoded.
 _LONGEST_VIEW = 16_000  # Pixels. JPEG and OpenCV refuse much longer strips.
 _FINE_ENOUGH = 0.9  # Of SIDE. So little enlargement loses nothing that the statistics see.
 _WORTH_REDUCING = 3  # A factor. Below it, JPEG's own reduction has left little to gain.
@@ -69,7 +69,7 @@ def decode(data: bytes, name: str = "", views: Iterable[View] = ()) -> Picture:
         narrowest = min(box[2] - box[0], box[3] - box[1])
         too_coarse = narrowest * min(file.reduced.size) < _FINE_ENOUGH * SIDE
         if box != WHOLE and too_coarse and file.reduced.size != file.size:
-            finer = round(SIDE * min(1 / narrowest, _MAX_ZOOM))
+            finer = round(SIDE * min(1 / narrowest, MAX_ZOOM))
             box, border_colour = find_content(file.reduce((finer, finer)))
         pixels = file.resample(box, (SIDE, SIDE), Image.Resampling.HAMMING, "RGB")
         seen = {view: file.view(*view) for view in sorted(set(views))}

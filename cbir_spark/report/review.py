@@ -55,6 +55,7 @@ class Entry:
     file: File
     lines: Sequence[str]
     kinds: Sequence[str]  # Of KINDS.
+    words: Sequence[str]  # For the filter. Unlike the lines, they name no other file or label.
     keep: bool = True
     is_best: bool = False
     original: File | None = None  # What it is a copy of.
@@ -115,15 +116,19 @@ def page(
     records: Mapping[File, Record],
     enlarged: Sequence[tuple[Request, Enlargement]],
     exported: Mapping[File, bool],
+    groups: Sequence[Item],
     room: Room,
     whole_page: bool,
     **texts: str,
 ) -> str:
     """`records` also have size and modified. `exported` has the `keep` of these files or more.
 
+    The `groups` are all of the result's, since a finding's file may be in one on another page.
     The texts are a title, a subtitle, the CSV's name, and a key for the decisions.
     """
-    numbers = {file: number for number, file in enumerate(exported)}
+    guarded = _guarded(groups, exported)
+    keeps = {**exported, **{one.file: one.keep for group in guarded for one in group}}
+    numbers = {file: number for number, file in enumerate(keeps)}
     comparisons = {
         (asked.original["content_hash"], asked.image["content_hash"]): found.comparison
         for asked, found in enlarged
@@ -138,6 +143,7 @@ def page(
         return {
             "file": numbers[entry.file],
             "kinds": entry.kinds,
+            "words": "\n".join([*entry.kinds, *entry.words]),
             "original": original and numbers[original],
             "comparison": comparisons.get(pair),  # type: ignore[arg-type]
         }
@@ -154,12 +160,11 @@ def page(
                 "keep": keep,
                 **(_picture(records[file]) if file in on_page else {}),
             }
-            for file, keep in exported.items()
+            for file, keep in keeps.items()
         ],
-        "items": [
-            {"isGroup": item.is_group, "entries": list(map(facts, shown([item], room)))}
-            for item in items
-        ],
+        "exported": len(exported),
+        "groups": [[numbers[one.file] for one in group] for group in guarded],
+        "items": [list(map(facts, shown([item], room))) for item in items],
         "previews": dict(one for one, fits in zip(previews.items(), within, strict=True) if fits),
     }
     kinds = {kind for entry in entries for kind in entry.kinds}
@@ -176,6 +181,12 @@ def page(
         data=data,
         **texts,
     )
+
+
+def _guarded(groups: Sequence[Item], exported: Mapping[File, bool]) -> list[list[Entry]]:
+    """Of each group with an exported file: those, and the others that are kept."""
+    touched = (one for one in groups if any(entry.file in exported for entry in one.entries))
+    return [[one for one in group.entries if one.keep or one.file in exported] for group in touched]
 
 
 def key_of(items: Sequence[Item], *context: object) -> str:

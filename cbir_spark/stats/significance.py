@@ -41,6 +41,6 @@ def half_interval(scores: Floats) -> float:
 def _t_test(difference: float, variance: float, degrees: int) -> TTest:
     from scipy import special
 
-    # The floor makes identical scores "no difference" rather than 0/0.
-    statistic = float(difference / np.sqrt(max(variance, 1e-24)))
+    # The floor makes identical scores "no difference" rather than 0/0, and the rounding a tie.
+    statistic = round(float(difference / np.sqrt(max(variance, 1e-24))), 12) + 0.0
     return TTest(statistic, degrees, float(2 * special.stdtr(degrees, -abs(statistic))))

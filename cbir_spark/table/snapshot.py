@@ -82,7 +82,8 @@ class Snapshot(ABC):
                     f"{command('update', self.location)} to finish the upgrade."
                 )
             adding = command("update", self.location, features=one.name)
-            raise CbirError(f"{some} lack the {one.name} features: add them with {adding}.")
+            extra = f", which needs cbir-spark[{one.name}]" if one.by_model else ""
+            raise CbirError(f"{some} lack the {one.name} features: add them with {adding}{extra}.")
 
     def _lacking(self, feature_set: FeatureSet) -> int:
         if feature_set not in self._behind:

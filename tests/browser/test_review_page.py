@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from tables import rows_of, write_index
 
 from cbir_spark import Searcher
+from cbir_spark.report import review
 
 AWKWARD = 'a, "b" <i>é<!--<script>.png'
 
@@ -45,9 +46,9 @@ def page(browser, reviewed):
     assert trouble == []
 
 
-def exported(page):
+def exported(page, cell=None):
     with page.expect_download() as download:
-        page.get_by_role("button", name="Export CSV").click()
+        (cell or page).get_by_role("button", name="Export CSV").click()
     with open(download.value.path(), newline="", encoding="utf-8") as file:
         header, *rows = csv.reader(file)
     assert header == ["path", "keep"]
@@ -135,6 +136,31 @@ def test_leaving_all_out_keeps_the_best_of_each_group(page, reviewed):
     page.get_by_role("searchbox").fill("all/backup/")
     page.get_by_role("button", name="Leave all out").click()
     assert exported(page) == {row.path: "/photos/" in row.path for row in reviewed[1]}
+
+
+def test_a_filter_matches_a_file_and_not_the_one_that_its_card_names(page):
+    page.get_by_role("searchbox").fill("backup/123")
+    expect(page.locator(".matching")).to_have_text("1 file matches:")
+    expect(page.locator("figure").last).to_contain_text("adds nothing to backup/123.png")
+
+
+def test_a_finding_in_one_cell_cannot_empty_a_group_in_another(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr(review, "IN_A_CELL", review.IN_A_CELL._replace(files=2))
+    dark = photo("coffee").point(lambda level: level // 4)
+    whole = save(dark, tmp_path / "photos/whole.png")
+    small = save(dark.reduce(2), tmp_path / "photos/small.png")
+    searcher = Searcher(write_index(tmp_path / "index", rows_of(tmp_path / "photos")))
+    both = searcher.audit().with_groups(searcher.duplicates())
+    cells = "".join(both.page(number)._repr_html_() for number in (1, 2))
+    (tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{cells}", "utf-8")
+    page = browser.new_page()
+    page.goto((tmp_path / "notebook.html").as_uri())
+    findings, group = page.locator(".review").all()
+    group.get_by_role("button", name="Keep all").click()
+    findings.get_by_role("button", name="Leave all out").click()
+    for cell in (findings, group):
+        assert exported(page, cell) == {str(whole): True, str(small): False}
+    page.close()
 
 
 def test_two_tabs_cannot_empty_a_group_between_them(page):

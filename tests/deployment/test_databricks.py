@@ -89,30 +89,32 @@ def test_the_cleaning_notebook_gives_the_reason_for_each_image_left_out(
         write_index(tmp_path / "index", rows_of(folder)),
     )
 
-    page = tmp_path / "page.html"
-    *_, counts, _ = serverless(
-        notebook, index=index, output="default.clean", rule="best", page=page
-    )
-    assert 11 <= int(re.findall(r"\d+", counts["text"])[1]) <= 22
-    assert "Findings and duplicate groups" in page.read_text()
+    def left_out(output, **widgets):
+        serverless(notebook, index=index, output=output, labels="folder", **widgets)
+        kept, rest = tables(remote, output, f"{output}_left_out")
+        assert set(kept["path"]) == set(map(str, folder.glob("*/*"))) - set(rest["path"])
+        return set(zip(rest["path"].str[len(f"{folder}/") :], rest["reason"], strict=True))
 
-    decisions = tmp_path / "keep.csv"
-    decisions.write_text(
-        f"path,keep\n{folder}/grass/detail-1.jpg,True\n{folder}/cat/grey.jpg,False\n"
-    )
-    serverless(notebook, index=index, output="default.clean", labels="folder", decisions=decisions)
-    kept, left_out = tables(remote, "default.clean", "default.clean_left_out")
-    assert sorted(
-        zip(left_out["path"].str[len(f"{folder}/") :], left_out["reason"], strict=True)
-    ) == [
+    assert left_out("default.clean") == {
         ("brick/original copy.jpg", "duplicate"),
         ("cat/dark.jpg", "dark"),
         ("cat/empty.jpg", "unreadable"),
-        ("cat/grey.jpg", "review"),
         ("coffee/stray.jpg", "label_conflict"),
         ("coffee/stray.jpg", "label_doubtful"),
-    ]
-    assert set(kept["path"]) == set(map(str, folder.glob("*/*"))) - set(left_out["path"])
+    }
+
+    keeps = {
+        "brick/original copy": True,
+        "cat/dark": True,
+        "cat/tilted": True,
+        "rocket/grey": False,
+    }
+    decisions, page = tmp_path / "keep.csv", tmp_path / "page.html"
+    lines = (f"{folder}/{name}.jpg,{keep}\n" for name, keep in keeps.items())
+    decisions.write_text("path,keep\n" + "".join(lines))
+    reviewed = dict(left_out("default.reviewed", rule="best", decisions=decisions, page=page))
+    assert [reviewed.get(f"{name}.jpg") for name in keeps] == [None, None, "duplicate", "review"]
+    assert "Findings and duplicate groups" in page.read_text()
 
 
 def test_the_listings_notebook_finds_the_catalogues_photo_in_a_crop(

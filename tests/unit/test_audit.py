@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from pictures import PHOTOS, blobs, page, photo, save, screenshot, small_object, window
+from pictures import PHOTOS, blobs, page, photo, save, screenshot, small_object, stamped, window
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 from scipy.ndimage import uniform_filter1d
 from scipy.spatial.distance import cdist
@@ -48,6 +48,19 @@ def dark_object_on_white():
     return ImageOps.expand(lit(photo("coffee"), 0.25), 60, "white")
 
 
+def dark_mode_screen():
+    return ImageOps.colorize(page(0, (2880, 1800), 22).convert("L"), "#d4d4d4", "#1e1e1e")
+
+
+def bar_chart():
+    image = Image.new("RGB", (640, 480), "white")
+    for bar, colour in enumerate(("gold", "cyan", "yellow", "cyan")):
+        ImageDraw.Draw(image).rectangle(
+            (60 + 140 * bar, 60 * bar + 40, 160 + 140 * bar, 440), colour
+        )
+    return image
+
+
 def white_sky():
     image = photo("grass")
     image.paste("white", (0, 0, image.width, image.height * 2 // 5))
@@ -62,7 +75,7 @@ FAULTY = {
     "dark/a little": lit(photo("cat"), 0.3),
     "dark/nearly black": lit(photo("coffee"), 0.05),
     "overexposed/blown": lit(photo("astronaut"), 3),
-    "overexposed/grey": lit(photo("coins"), 3),
+    "overexposed/grey": lit(photo("cat").convert("L"), 2.2),
     "overexposed/washed out": photo("coffee").point(lambda level: min(level + 140, 255)),
     "blurred/a little": photo("astronaut").filter(ImageFilter.GaussianBlur(3)),
     "blurred/greatly": photo("cat").filter(ImageFilter.GaussianBlur(12)),
@@ -76,6 +89,11 @@ SOUND = {name: photo(name) for name in PHOTOS} | {
     "bird in the sky": bird_in_the_sky(),
     "white sky": white_sky(),
     "page": page(0),
+    "one word": stamped(Image.new("RGB", (2480, 3508), "white"), "Notes", (900, 700), 48, "black"),
+    "dark mode": dark_mode_screen(),
+    "bar chart": bar_chart(),
+    "flag": ImageOps.expand(Image.new("RGB", (600, 133), "white"), (0, 133), "#ed2939"),
+    "swatch": ImageOps.expand(Image.new("RGB", (400, 600), "#3a5f8a"), (200, 100), "white"),
     "screenshot": screenshot(0),
     "object on white": small_object(5, "navy"),
     "dark object on white": dark_object_on_white(),

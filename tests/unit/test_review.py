@@ -35,7 +35,7 @@ EDITS = {
 def worst_place(html, name):
     """In the pixels of the file of that name, of the page's only pair."""
     data = data_of(html)
-    ((best, other),) = (item["entries"] for item in data["items"])
+    ((best, other),) = data["items"]
     found = other["comparison"]
     if data["files"][best["file"]]["path"].endswith(name):
         return found["place"], found["closeUps"]
@@ -82,7 +82,7 @@ def many(tmp_path_factory):
 
 def paths_on(html):
     data = data_of(html)
-    return [data["files"][one["file"]]["path"] for item in data["items"] for one in item["entries"]]
+    return [data["files"][one["file"]]["path"] for item in data["items"] for one in item]
 
 
 def test_a_notebook_pages_through_whole_groups_with_the_doubtful_first(many):

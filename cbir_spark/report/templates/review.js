@@ -6,8 +6,9 @@
 
   /** Which files are kept. Only departures from the result are stored. */
   class Decisions {
-    constructor(data, groups, notify) {
-      this.files = data.files;
+    constructor(data, notify) {
+      const groups = data.groups.map((group) => group.map((file) => data.files[file]));
+      this.files = data.files.slice(0, data.exported); // The rest are on other pages.
       this.key = `cbir-review-${data.key}`;
       this.notify = notify;
       this.groupOf = new Map(groups.flatMap((group) => group.map((file) => [file, group])));
@@ -51,6 +52,7 @@
       if (canUndo && before.length) this.history.push(before);
       try {
         localStorage.setItem(this.key, JSON.stringify([...this.changed]));
+        dispatchEvent(new StorageEvent("storage", { key: this.key })); // For a notebook's other cells.
       } catch {
         if (!this.isUnsaved) this.notify("Decisions cannot be stored here: export them before you leave.");
         this.isUnsaved = true;
@@ -186,16 +188,15 @@
         seen.add(file.path);
       }
       this.items = [...root.querySelectorAll(".item")].map((element, at) => this.itemOf(element, data.items[at]));
-      const groups = this.items.filter((item) => item.isGroup).map((item) => item.entries.map((one) => one.file));
-      this.decisions = new Decisions(data, groups, (text) => this.notify(text));
+      this.decisions = new Decisions(data, (text) => this.notify(text));
       this.viewer = new Viewer(this.find("dialog"), data.previews, this.decisions);
       this.listen();
       this.select();
       root.classList.add("live");
     }
 
-    itemOf(element, { isGroup, entries }) {
-      const item = { element, isGroup, limit: CARDS_IN_AN_ITEM };
+    itemOf(element, entries) {
+      const item = { element, limit: CARDS_IN_AN_ITEM };
       item.entries = [...element.querySelectorAll("figure")].map((figure, at) => {
         const { file, original, ...rest } = entries[at], files = this.data.files;
         const entry = { ...rest, item, figure, file: files[file], original: files[original] };
@@ -223,8 +224,7 @@
       const isKind = ({ file, kinds }) =>
         ({ "": true, "left out": !this.decisions.keeps(file), changed: this.decisions.changed.has(file.id) })[kind] ??
         kinds.includes(kind);
-      const text = ({ item, file, figure }) =>
-        [file.path, ...[item.element.firstElementChild, ...figure.querySelectorAll(".quiet")].map((one) => one.textContent)];
+      const text = (entry) => [entry.file.path, entry.item.element.firstElementChild.textContent, entry.words];
       const matches = (entry) => isKind(entry) && (!words || (entry.text ??= fold(text(entry).join("\n"))).includes(words));
       for (const item of this.items) item.matching = item.entries.filter(matches);
 
@@ -274,7 +274,7 @@
     }
 
     refresh() {
-      const { decisions, data } = this;
+      const { decisions } = this;
       for (const { figure, file, original, kinds } of this.visible) {
         const keep = decisions.keeps(file);
         Object.assign(figure.querySelector("input"), { checked: keep, disabled: false });
@@ -282,7 +282,7 @@
         figure.classList.toggle("changed", keep !== file.keep);
         figure.classList.toggle("orphan", kinds.includes("can go") && !keep && !!original && !decisions.keeps(original));
       }
-      const count = (test) => number(data.files.filter(test).length);
+      const count = (test) => number(decisions.files.filter(test).length);
       const changed = count((file) => decisions.keeps(file) !== file.keep);
       this.find(".tally").textContent = `${count((file) => !decisions.keeps(file))} left out, ${changed} changed`;
       this.find("[data-do=undo]").disabled = !decisions.history.length;
@@ -302,8 +302,8 @@
 
     /** Last to first, so that what a group must keep is its best. */
     decideAll(keep) {
-      const files = this.items.filter((item) => item.isGroup).flatMap((item) => item.matching.map((one) => one.file));
-      const ordered = new Set([...files, ...this.matching]);
+      const grouped = [...this.decisions.groupOf.keys()].filter((file) => this.matching.has(file));
+      const ordered = new Set([...grouped, ...this.matching]);
       this.decide([...ordered].reverse().map((file) => [file, keep ?? file.keep]));
     }
 
