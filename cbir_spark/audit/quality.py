@@ -8,12 +8,11 @@ import pandas as pd
 # Relief, in levels. A dark frame has less noise, and a dark picture less relief.
 _BLANK_RELIEF, _BLANK_RELIEF_IF_BLACK, _RELIEF_PER_LEVEL = 6, 2.5, 0.03
 
-# Flatness, and sharpness. A thumbnail dims the thin letters of a screen in its dark mode.
-_DRAWN, _LETTERED = 0.4, 0.7
-
 _DARK_PEAK = 115  # The brightest place of a sound photo is seldom below 160.
 # Stars and lamps stand so far above the highlights, however much a thumbnail dims them.
 _LIGHTS_OVER_HIGHLIGHTS, _FAINTEST_LIGHTS = 2.5, 40
+# A thumbnail dims a dark screen's letters too. The more of them, the sharper and the less flat.
+_SCREEN = 1.1
 
 # A white sky is clipped too, but holds little of the detail.
 _BLOWN, _BLOWN_DETAIL = 0.24, 0.2
@@ -23,6 +22,7 @@ _WASHED_SHADOWS_ALONE = 160  # Above those of fog or marble.
 _BURNT, _PLAINLY_BURNT = 0.01, 0.12
 _MARGIN, _WHITE_GROUND, _COLOURED = 0.75, 0.3, 3
 _PALEST_INK = 195
+_DRAWN, _LETTERED = 0.4, 0.7  # Flatness, and sharpness.
 _FLAT_COLOUR = 0.1  # Of what is not white. In a photo, only the white is flat.
 # Where so many pictures have a white ground, white and pure colours are the collection's style.
 _USUAL_SHARE, _USUAL_COUNT = 0.05, 5
@@ -58,13 +58,13 @@ def _blank(images: pd.DataFrame) -> pd.DataFrame:
     left = images["relief"] / limit
     blank = images[left < 1]
     words = "nothing stands out by more than {:.0f} of 255 levels"
-    return _rows(blank, "blank", left, map(words.format, np.ceil(blank["relief"])))
+    return _rows(blank, "blank", left, map(words.format, np.ceil(blank["relief"].round(1))))
 
 
 def _dark(images: pd.DataFrame) -> pd.DataFrame:
     peak = images["peak"]
     has_lights = peak > (_LIGHTS_OVER_HIGHLIGHTS * images["highlights"]).clip(_FAINTEST_LIGHTS)
-    is_screen = (images["flatness"] >= _DRAWN) & (images["sharpness"] >= _LETTERED)
+    is_screen = images["flatness"] + images["sharpness"] >= _SCREEN
     dark = images[(peak < _DARK_PEAK) & ~(has_lights | is_screen | images["has_light_border"])]
     words = "its brightest place is at level {:.0f} of 255"
     return _rows(dark, "dark", peak / _DARK_PEAK, map(words.format, dark["peak"]))

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -75,7 +76,6 @@ FAULTY = {
     "dark/a little": lit(photo("cat"), 0.3),
     "dark/nearly black": lit(photo("coffee"), 0.05),
     "overexposed/blown": lit(photo("astronaut"), 3),
-    "overexposed/grey": lit(photo("cat").convert("L"), 2.2),
     "overexposed/washed out": photo("coffee").point(lambda level: min(level + 140, 255)),
     "blurred/a little": photo("astronaut").filter(ImageFilter.GaussianBlur(3)),
     "blurred/greatly": photo("cat").filter(ImageFilter.GaussianBlur(12)),
@@ -146,13 +146,24 @@ def test_the_command_prints_findings_and_writes_one_page_with_the_groups(mixed, 
     printed = capsys.readouterr()
     rows = list(map(json.loads, printed.out.splitlines()))
     assert rows == searcher.audit().to_pandas().to_dict("records")
-    assert "1 unreadable, 4 blank, 2 dark, 3 overexposed, 4 blurred, 1 tiny" in printed.err
+    assert "1 unreadable, 4 blank, 2 dark, 2 overexposed, 4 blurred, 1 tiny" in printed.err
     html = (tmp_path / "review.html").read_text()
     assert all(words in html for words in ("<h2>Group 1<", "<h2>blurred<", "No picture"))
     for flags, advice in ((["--groups"], "give --html"), (["--method", "mvv"], "add --labels")):
         with pytest.raises(SystemExit):
             main([*command, *flags])
         assert advice in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("on_white", "expected"), [(0, ["colour", "grey"]), (5, ["colour"])])
+def test_among_objects_on_white_only_burnt_colours_are_overexposed(on_white, expected, tmp_path):
+    save(lit(photo("coins"), 3), tmp_path / "photos/grey.jpg")
+    save(lit(photo("astronaut"), 3), tmp_path / "photos/colour.jpg")
+    for seed in range(on_white):
+        save(page(seed), tmp_path / f"photos/{seed}.jpg")
+    assert (
+        sorted(Path(row.path).stem for row in searcher_of(tmp_path / "photos").audit()) == expected
+    )
 
 
 def test_among_small_images_none_is_tiny_or_blurred(tmp_path):
