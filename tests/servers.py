@@ -24,6 +24,12 @@ QUICK = {
     "spark.sql.shuffle.partitions": "2",
     "spark.databricks.delta.snapshotPartitions": "1",
     "spark.sql.codegen.wholeStage": "false",  # Compiling takes longer than running.
+    "spark.sql.codegen.cache.maxEntries": "5000",
+    # So does planning, and describing each plan for a UI that is off.
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.maxPlanStringLength": "100",
     "spark.python.daemon.module": "quick_daemon",
     "spark.executorEnv.PYTHONPATH": str(ROOT / "tests"),
 }

@@ -63,7 +63,9 @@ def to_spark(
     kinds = {name: types[name] if name in types else seen.field(name).type for name in rows.columns}
     fields = {name: pa.string() if kind == pa.null() else kind for name, kind in kinds.items()}
     # Column by column, since pandas would turn datetimes into a type of its own.
-    cells = (zip(column.tolist(), column.isna(), strict=True) for _, column in rows.items())
+    # As objects first, or pandas 1.5 gives NumPy's integers for a nullable column.
+    columns = (column.astype(object) for _, column in rows.items())
+    cells = (zip(column.tolist(), column.isna(), strict=True) for column in columns)
     values = list(
         zip(*([None if gap else cell for cell, gap in some] for some in cells), strict=True)
     )
