@@ -8,9 +8,8 @@ import pyarrow as pa
 import pytest
 import yaml
 from databricks.bundles.jobs import Job
-from deltalake import write_deltalake
+from deltalake import DeltaTable, write_deltalake
 from pictures import photo, save
-from pyspark.sql import SparkSession
 from servers import ROOT, connect_server, run
 from tables import rows_of, write_index
 
@@ -20,9 +19,20 @@ INDEX = "default.photo_index"
 
 
 @pytest.fixture(scope="module")
-def remote(tmp_path_factory):
-    with connect_server(tmp_path_factory.mktemp("connect")) as address:
+def server_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("connect")
+
+
+@pytest.fixture(scope="module")
+def remote(server_folder):
+    with connect_server(server_folder) as address:
         yield address
+
+
+@pytest.fixture(scope="module")
+def table(server_folder):
+    """Not through a client, which would leave this process's later Sparks set up for Connect."""
+    return lambda name: DeltaTable(server_folder / "warehouse" / name).to_pandas()
 
 
 @pytest.fixture(scope="module")
@@ -68,16 +78,8 @@ def test_the_quick_start_indexes_searches_and_explains(quick_start):
     assert resident["images"] == 13
 
 
-def tables(remote, *names):
-    spark = SparkSession.builder.remote(remote).create()
-    try:
-        return [spark.table(name).toPandas() for name in names]
-    finally:
-        spark.stop()
-
-
 def test_the_cleaning_notebook_gives_the_reason_for_each_image_left_out(
-    serverless, remote, collection, tmp_path
+    serverless, table, collection, tmp_path
 ):
     folder = shutil.copytree(collection / "photos", tmp_path.resolve() / "photos")
     shutil.copy(folder / "grass/detail-1.jpg", folder / "coffee/stray.jpg")
@@ -90,12 +92,12 @@ def test_the_cleaning_notebook_gives_the_reason_for_each_image_left_out(
     )
 
     def left_out(output, **widgets):
-        serverless(notebook, index=index, output=output, labels="folder", **widgets)
-        kept, rest = tables(remote, output, f"{output}_left_out")
+        serverless(notebook, index=index, output=f"default.{output}", labels="folder", **widgets)
+        kept, rest = table(output), table(f"{output}_left_out")
         assert set(kept["path"]) == set(map(str, folder.glob("*/*"))) - set(rest["path"])
         return set(zip(rest["path"].str[len(f"{folder}/") :], rest["reason"], strict=True))
 
-    assert left_out("default.clean") == {
+    assert left_out("clean") == {
         ("brick/original copy.jpg", "duplicate"),
         ("cat/dark.jpg", "dark"),
         ("cat/empty.jpg", "unreadable"),
@@ -112,13 +114,13 @@ def test_the_cleaning_notebook_gives_the_reason_for_each_image_left_out(
     decisions, page = tmp_path / "keep.csv", tmp_path / "page.html"
     lines = (f"{folder}/{name}.jpg,{keep}\n" for name, keep in keeps.items())
     decisions.write_text("path,keep\n" + "".join(lines))
-    reviewed = dict(left_out("default.reviewed", rule="best", decisions=decisions, page=page))
+    reviewed = dict(left_out("reviewed", rule="best", decisions=decisions, page=page))
     assert [reviewed.get(f"{name}.jpg") for name in keeps] == [None, None, "duplicate", "review"]
     assert "Findings and duplicate groups" in page.read_text()
 
 
 def test_the_listings_notebook_finds_the_catalogues_photo_in_a_crop(
-    serverless, remote, collection, tmp_path
+    serverless, table, collection, tmp_path
 ):
     own = save(photo("motorcycle"), tmp_path / "own.jpg")
     listings = {"path": [str(collection / "reuses/crop.jpg"), str(own)], "seller": ["A-17", "B-2"]}
@@ -132,9 +134,7 @@ def test_the_listings_notebook_finds_the_catalogues_photo_in_a_crop(
     )
     assert matches["images"] >= 2
     assert ("A-17" in best["text"], "B-2" in best["text"]) == (True, False)
-    assert str(collection / "photos/astronaut/original.jpg") in set(
-        tables(remote, "default.reused")[0]["path"]
-    )
+    assert str(collection / "photos/astronaut/original.jpg") in set(table("reused")["path"])
 
 
 def test_the_tuning_notebook_writes_a_profile(serverless, quick_start, tmp_path):
