@@ -32,7 +32,8 @@ def remote(server_folder):
 @pytest.fixture(scope="module")
 def table(server_folder):
     """Not through a client, which would leave this process's later Sparks set up for Connect."""
-    return lambda name: DeltaTable(server_folder / "warehouse" / name).to_pandas()
+    warehouse = server_folder / "warehouse"
+    return lambda name: DeltaTable(warehouse / name).to_pyarrow_dataset().to_table().to_pandas()
 
 
 @pytest.fixture(scope="module")
