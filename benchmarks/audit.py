@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import io
 import shutil
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,18 +18,14 @@ from random import Random
 import datasets
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from cleanvision import Imagelab
-from deltalake import DeltaTable, write_deltalake
 from figures import print_table
 from PIL import Image, ImageEnhance, ImageFilter
 
 from cbir_spark import Searcher
-from cbir_spark.features import registry
-from cbir_spark.files import listing, reading
-from cbir_spark.files.filesystems import Storage
-from cbir_spark.indexing import row_builder
-from cbir_spark.table import migrations, schema
+
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+from tables import rows_of, write_index
 
 PLANTED, WRONG_LABELS, SEEDS = 20, 30, range(3)
 
@@ -71,15 +68,7 @@ def plant(source, folder, seed):
 
 def indexed(folder, location):
     """As `cbir index` would, without starting Spark."""
-    fetched = reading.fetch_all(listing.list_files([str(folder)], Storage()).files, Storage())
-    rows = pa.Table.from_batches(row_builder.to_batches(fetched, registry.with_defaults()))
-    rows = pa.concat_tables([schema.whole().empty_table(), rows], promote_options="default")
-    properties = {migrations.FORMAT_PROPERTY: str(migrations.FORMAT)}
-    DeltaTable.create(
-        location, rows.schema, configuration=properties, raise_if_key_not_exists=False
-    )
-    write_deltalake(location, rows, mode="append")
-    return quiet(location)
+    return quiet(write_index(location, rows_of(folder)))
 
 
 def quiet(location):

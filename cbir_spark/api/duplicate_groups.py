@@ -48,7 +48,7 @@ def duplicate_groups(
         files = _each_once(pd.concat([others, files], ignore_index=True))
     files["preference"] = keepers.preference(files, prefer, progress)
 
-    found = confirmed_pairs(own, chosen, hashes, against, few_are_new=since is not None)
+    found = confirmed_pairs(chosen, hashes, workers, progress, against, since is not None)
     found = found[found[pairs.ENDS].isin(set(files["content_hash"])).all(axis=1)]
     rows = duplicates.report(files, found, workers, progress)
     columns = ["group", "path", "keep", "differences", *(["index"] if against else [])]
@@ -57,14 +57,14 @@ def duplicate_groups(
 
 
 def confirmed_pairs(
-    own: IndexView,
     chosen: Collection,
     hashes: list[str],
+    workers: duplicates.Workers,
+    progress: Progress,
     against: IndexView | None = None,
     few_are_new: bool = False,
 ) -> pd.DataFrame:
     """The copies of `hashes`, by their thumbnails: in `against`, or else among the `chosen`."""
-    workers, progress = workers_for(own, against), own.progress
     progress(f"Looking for copies of {len(hashes):,} distinct images")
     asked = chosen.distinct()
     targets = against.collection.distinct() if against else asked

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from cbir_spark.api.duplicate_groups import confirmed_pairs
+from cbir_spark.api.duplicate_groups import confirmed_pairs, workers_for
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.audit import label_checks, quality, witnesses
 from cbir_spark.audit.picture_measures import MeasuringScan
@@ -53,7 +53,7 @@ def _of_labels(
     view: IndexView, collection: Collection, images: pd.DataFrame, faulty: pd.Series, method: Method
 ) -> list[pd.DataFrame]:
     hashes = sorted(images["content_hash"].unique())
-    pairs = confirmed_pairs(view, collection, hashes)
+    pairs = confirmed_pairs(collection, hashes, workers_for(view), view.progress)
     images = images.assign(copy_set=label_checks.copy_sets(images, pairs))
     conflicts = label_checks.conflicts(images, pairs)
 

@@ -22,12 +22,17 @@ def copy_sets(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.Series:
     return pd.Series(pd.factorize(digests.where(joined.isna(), joined))[0], images.index)
 
 
+def is_disputed(images: pd.DataFrame) -> pd.Series:
+    """Whether each one's set of copies has more than one label."""
+    return images.groupby("copy_set")["label"].transform("nunique") > 1
+
+
 def conflicts(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     """Rows of path, finding, score, detail, `copy_of` and copy_set.
 
     The score is the share of an image's copies that have another label.
     """
-    mixed = images[images.groupby("copy_set")["label"].transform("nunique") > 1].reset_index()
+    mixed = images[is_disputed(images)].reset_index()
     # Files that agree in both are taken together, so a crowd of them makes no more pairs.
     kinds = mixed.groupby(["content_hash", "label"], as_index=False).agg(
         copy_of=("path", "first"), files=("path", "size")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cbir_spark.advice import option
 from cbir_spark.arrays import Rows, count, take
+from cbir_spark.audit.label_checks import is_disputed
 from cbir_spark.errors import CbirError
 from cbir_spark.methods.method import Scorer
 from cbir_spark.search.scan import Scan
@@ -25,7 +26,7 @@ def chosen(images: pd.DataFrame) -> pd.DataFrame:
     A picture votes once however many copies it has, and not at all if they differ in their label.
     Of a large collection, each label gives the same number, or all that it has.
     """
-    agreed = images[images.groupby("copy_set")["label"].transform("nunique") == 1]
+    agreed = images[~is_disputed(images)]
     voters = agreed.drop_duplicates("copy_set").sort_values("content_hash")
     place = voters.groupby("label").cumcount()
     quota = np.searchsorted(np.bincount(place).cumsum(), _ENOUGH_WITNESSES, "right")
