@@ -99,6 +99,12 @@ class ExampleHits(Hits):
     def _names(self) -> np.ndarray:
         return np.array([f"{count(self._queries)} examples"], object)
 
+    def _cards(self) -> Integers:
+        return Ranked._cards(self)
+
+    def _page_numbers(self, cards: int) -> Integers:
+        return super()._page_numbers(cards - _EXAMPLES_SHOWN)  # Every page shows them.
+
     def _sections(self, rows: pd.DataFrame, images: Images, room: int) -> list[Section]:
         examples = [
             self._asked(row, "example") for row in range(count(self._queries))[:_EXAMPLES_SHOWN]

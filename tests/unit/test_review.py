@@ -113,6 +113,11 @@ def test_a_notebook_pages_through_every_hit_once(searcher, collection):
     assert [".page(" in html for html in parts] == [True, True, False]
 
 
+def test_the_examples_count_toward_a_cells_cards(many):
+    examples = [blobs(seed) for seed in range(60)]
+    assert many.search(examples, examples=True, top=700)._repr_html_().count("<img") == 400
+
+
 def test_a_cell_of_large_noisy_pictures_stays_under_ten_megabytes(tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (12, 900, 900, 3), np.uint8)
     for number, pixels in enumerate(noise.repeat(2, axis=0)):
