@@ -2,7 +2,7 @@
 
     python benchmarks/fit_weights.py DATA [--write]
 
---write replaces cbir_spark/methods/default_weights.py.
+--write replaces cbir_spark/methods/default_profile.json.
 """
 
 import argparse

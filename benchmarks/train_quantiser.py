@@ -2,7 +2,7 @@
 
     train_quantiser.py PHOTOS...
 
-PHOTOS are folders of JPEGs that no benchmark scores. docs/method.md names those of the shipped one.
+PHOTOS are folders of JPEGs that no benchmark scores. docs/parts.md names those of the shipped one.
 Raise the version of the feature set `keypoints` afterwards.
 """
 
