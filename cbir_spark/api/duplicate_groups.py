@@ -7,6 +7,7 @@ import pandas as pd
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.copies import duplicates, keepers, pairs, screening
 from cbir_spark.copies.cells import Cells
+from cbir_spark.copies.workers import Workers
 from cbir_spark.engines.memory.workers import LocalWorkers
 from cbir_spark.engines.spark.collection import SparkCollection
 from cbir_spark.engines.spark.workers import SparkWorkers
@@ -59,7 +60,7 @@ def duplicate_groups(
 def confirmed_pairs(
     chosen: Collection,
     hashes: list[str],
-    workers: duplicates.Workers,
+    workers: Workers,
     progress: Progress,
     against: IndexView | None = None,
     few_are_new: bool = False,
@@ -77,7 +78,7 @@ def confirmed_pairs(
     return pairs.with_crowds(found, asked, hashes, targets, progress)
 
 
-def workers_for(own: IndexView, against: IndexView | None = None) -> duplicates.Workers:
+def workers_for(own: IndexView, against: IndexView | None = None) -> Workers:
     views = [own, against] if against else [own]
     frames = [one.collection.images for one in views if isinstance(one.collection, SparkCollection)]
     if frames:
@@ -88,7 +89,7 @@ def workers_for(own: IndexView, against: IndexView | None = None) -> duplicates.
 
 
 def screened(
-    distinct: Collection, hashes: list[str], workers: duplicates.Workers, progress: Progress
+    distinct: Collection, hashes: list[str], workers: Workers, progress: Progress
 ) -> pd.DataFrame:
     """The pairs worth verifying, among all of the images."""
     with metered(progress, "Screened", len(hashes), "images") as meter:

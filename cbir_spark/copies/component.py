@@ -1,12 +1,17 @@
 """A connected component of pictures, whose pairs are compared on demand and only once."""
 
+import pickle
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from cbir_spark.arrays import Rows, take
 from cbir_spark.copies import comparison
 from cbir_spark.copies.comparison import Comparison
 from cbir_spark.copies.copy_match import CopyMatch, Shape
+from cbir_spark.copies.inspection import Originals, State
 from cbir_spark.copies.verification import Record, verify
+from cbir_spark.errors import UnreadableError
+from cbir_spark.files.filesystems import Storage
 from cbir_spark.imaging.image_file import ImageFile
 
 
@@ -27,6 +32,25 @@ class Component:
         self.records, self.pairs, self.open_file = records, pairs, open_file
         self._matches: dict[tuple[str, str], CopyMatch | None] = {}
         self._comparisons: dict[tuple[str, str], Comparison] = {}
+
+    @classmethod
+    def of(cls, pictures: Rows, storage: Storage) -> "Component":
+        """Each picture has its file's `state`, and its `partners` as a pickled dict of matches."""
+        digests = pictures["content_hash"]
+        records = {digest: take(pictures, row) for row, digest in enumerate(digests)}
+        originals = Originals(storage)
+
+        def open_file(digest: str) -> ImageFile:
+            if records[digest]["state"] != State.INTACT:
+                raise UnreadableError(records[digest]["state"])
+            return originals.open(str(records[digest]["path"]), digest)
+
+        pairs = {
+            (digest, other): match
+            for digest, record in records.items()
+            for other, match in pickle.loads(bytes(record["partners"])).items()
+        }
+        return cls(records, pairs, open_file)
 
     def area(self, digest: str) -> int:
         return Shape.of(self.records[digest]).area

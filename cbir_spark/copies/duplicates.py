@@ -1,48 +1,20 @@
 """The report of duplicates, from confirmed pairs. An engine spreads the long stages."""
 
 import pickle
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
 
 import pandas as pd
 
 from cbir_spark.advice import command
-from cbir_spark.arrays import Rows, take
-from cbir_spark.copies import groups, keepers, verification
-from cbir_spark.copies.cells import Cells
+from cbir_spark.arrays import Rows
+from cbir_spark.copies import groups, inspection, keepers
 from cbir_spark.copies.component import Component
-from cbir_spark.copies.inspection import FileCheck, IndexedFile, Originals
-from cbir_spark.copies.keepers import State
+from cbir_spark.copies.inspection import FileCheck, IndexedFile, State
 from cbir_spark.copies.pairs import components
-from cbir_spark.errors import UnreadableError
+from cbir_spark.copies.workers import Workers
 from cbir_spark.files import paths
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.imaging.filters import one_thread
-from cbir_spark.imaging.image_file import ImageFile
-from cbir_spark.progress import Meter, Progress, metered
-from cbir_spark.search.scan import Collection
-
-COLUMNS = ("path", "format", "frames", *verification.COLUMNS)  # That `divide` reads.
-
-
-class Workers(ABC):
-    """Each stage counts what it has done on its meter."""
-
-    @abstractmethod
-    def screen(self, distinct: Collection, cells: Cells, meter: Meter) -> list[pd.DataFrame]:
-        """As screening.screen, for each of the cells' blocks."""
-
-    @abstractmethod
-    def verify(self, promising: pd.DataFrame, meter: Meter) -> pd.DataFrame:
-        """Those of the pairs that are copies, each with its `match`."""
-
-    @abstractmethod
-    def inspect(self, files: Sequence[IndexedFile], meter: Meter) -> list[FileCheck]:
-        """As inspection.inspect."""
-
-    @abstractmethod
-    def divide(self, pictures: pd.DataFrame, meter: Meter) -> pd.DataFrame:
-        """Call `divide` on each `component` of the pictures, joined to their COLUMNS."""
+from cbir_spark.progress import Progress, metered
 
 
 def report(
@@ -62,24 +34,25 @@ def report(
     files = pd.concat([files, left_out[left_out["content_hash"].isin(files["content_hash"])]])
     files = files.sort_values("path", kind="stable", ignore_index=True)
     progress(f"Reading the {len(files):,} files that have copies")
-    files = keepers.in_order(_inspected(files, workers, progress))
+    files = _inspected(files, workers, progress)
+
+    members = pd.DataFrame(columns=list(groups.Member._fields))
+    compared: pd.DataFrame | None = None
+    while True:
+        pictures = keepers.pictures(files[files["paired"] & files["is_chosen"]])
+        stale = _with_changed_files(pictures.assign(component=component), compared)
+        if compared is not None and stale.empty:
+            break
+        rest = members[~members["content_hash"].isin(stale.index)].to_numpy().tolist()
+        found = _divided(stale, pairs, workers, progress)
+        members, compared = pd.DataFrame([*rest, *found], columns=members.columns), pictures
+        # Comparing may take hours, so no verdict rests on what a file was before that.
+        progress("Checking that no file has changed meanwhile")
+        files = _inspected(files, workers, progress)
+
     files = files[files["is_chosen"]]
     for message in _warnings(files):
         progress(message)
-
-    pictures = keepers.pictures(files[files["paired"]])
-    members = pd.DataFrame(columns=list(groups.Member._fields))
-    if len(pictures):
-        progress(f"Comparing {len(pictures):,} pictures at full size")
-        partners: dict[str, dict[str, bytes | None]] = {digest: {} for digest in pictures.index}
-        for first, second, match in pairs[pairs["first"].isin(pictures.index)].to_numpy():
-            partners[first][second] = match
-        pictures = pictures.assign(
-            component=component, partners=list(map(pickle.dumps, partners.values()))
-        )
-        with metered(progress, "Compared", len(pictures), "pictures") as meter:
-            members = workers.divide(pictures.reset_index(), meter)
-
     rows = keepers.decide(files, members)
     rows = rows[_is_reported(rows, rows["group"])]
     in_path_order = rows[rows["best"]].sort_values("path", kind="stable")["group"]
@@ -89,23 +62,33 @@ def report(
     )
 
 
+def _with_changed_files(pictures: pd.DataFrame, before: pd.DataFrame | None) -> pd.DataFrame:
+    """Return the components in which a picture's file is no longer the one that was compared."""
+    if before is None:
+        return pictures
+    facts = ["path", "state"]
+    changed = (pictures[facts] != before.loc[pictures.index, facts]).any(axis=1)
+    return pictures[pictures["component"].isin(pictures["component"][changed])]
+
+
+def _divided(
+    pictures: pd.DataFrame, pairs: pd.DataFrame, workers: Workers, progress: Progress
+) -> list[groups.Member]:
+    if pictures.empty:
+        return []
+    progress(f"Comparing {len(pictures):,} pictures at full size")
+    partners: dict[str, dict[str, bytes | None]] = {digest: {} for digest in pictures.index}
+    for first, second, match in pairs[pairs["first"].isin(pictures.index)].to_numpy():
+        partners[first][second] = match
+    pictures = pictures.assign(partners=list(map(pickle.dumps, partners.values())))
+    with metered(progress, "Compared", len(pictures), "pictures") as meter:
+        return workers.map_components(_divide, pictures.reset_index(), meter)
+
+
 @one_thread()
-def divide(pictures: Rows, storage: Storage) -> list[groups.Member]:
-    """One component."""
-    records = {digest: take(pictures, row) for row, digest in enumerate(pictures["content_hash"])}
-    originals = Originals(storage)
-
-    def open_file(digest: str) -> ImageFile:
-        if records[digest]["state"] != State.INTACT:
-            raise UnreadableError(records[digest]["state"])
-        return originals.open(str(records[digest]["path"]), digest)
-
-    pairs = {
-        (digest, other): match
-        for digest, record in records.items()
-        for other, match in pickle.loads(bytes(record["partners"])).items()
-    }
-    return list(groups.form_groups(Component(records, pairs, open_file)))
+def _divide(pictures: Rows, storage: Storage) -> list[groups.Member]:
+    """Split one connected component into duplicate groups."""
+    return list(groups.form_groups(Component.of(pictures, storage)))
 
 
 def _is_reported(files: pd.DataFrame, sets: pd.Series) -> pd.Series:
@@ -115,17 +98,23 @@ def _is_reported(files: pd.DataFrame, sets: pd.Series) -> pd.Series:
 
 
 def _inspected(files: pd.DataFrame, workers: Workers, progress: Progress) -> pd.DataFrame:
-    # A DataFrame's rows are identical by their hash, so their URIs are tried only for pixels.
-    needless = files["is_row"] & ~files["paired"] & files["path"].map(paths.is_uri).astype(bool)
-    read = files[files["path"].map(paths.names_a_file).astype(bool) & ~needless]
-    indexed = list(map(IndexedFile._make, read[list(IndexedFile._fields)].itertuples(index=False)))
+    """Return the files with their FileChecks, in order. One that failed a check stays failed."""
+    if "state" in files:
+        is_read = files["state"] == State.INTACT
+        checks = list(map(FileCheck._make, files[list(FileCheck._fields)].itertuples(index=False)))
+    else:
+        # A DataFrame's rows are identical by their hash, so their URIs are tried only for pixels.
+        needless = files["is_row"] & ~files["paired"] & files["path"].map(paths.is_uri).astype(bool)
+        is_read = files["path"].map(paths.names_a_file).astype(bool) & ~needless
+        checks = [FileCheck(State.ROW, freed=size) for size in files["size"]]
+    read = files[is_read].sort_values("path", kind="stable")[list(IndexedFile._fields)]
+    indexed = list(map(IndexedFile._make, read.itertuples(index=False)))
     with metered(progress, "Read", len(indexed), "files") as meter:
-        found = dict(zip(read.index, workers.inspect(indexed, meter), strict=True))
-    checks = [
-        found.get(row) or FileCheck(State.ROW, freed=size) for row, size in files["size"].items()
-    ]
-    columns = pd.DataFrame(checks, files.index, list(FileCheck._fields))
-    return files.join(columns.assign(state=columns["state"].map(str)))
+        found = workers.map_files(inspection.inspect, indexed, meter)
+    by_row = dict(zip(files.index, checks, strict=True)) | dict(zip(read.index, found, strict=True))
+    columns = pd.DataFrame(list(by_row.values()), files.index, list(FileCheck._fields))
+    files = files.drop(columns=columns.columns, errors="ignore")
+    return keepers.in_order(files.join(columns.assign(state=columns["state"].map(str))))
 
 
 def _warnings(files: pd.DataFrame) -> list[str]:

@@ -4,16 +4,26 @@ import os
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from enum import StrEnum
 from itertools import groupby
 from typing import NamedTuple
 
-from cbir_spark.copies.keepers import State
 from cbir_spark.errors import BadImageError, CbirError, UnreadableError
 from cbir_spark.files import fetching, paths, reading
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.imaging.image_file import ImageFile
 
 _CACHED_BYTES = 100 * 2**20  # Beyond the two files in use.
+
+
+class State(StrEnum):
+    """Of an indexed file in this run. Each value says why it could not be compared."""
+
+    INTACT = ""  # Read, and with the indexed hash.
+    ROW = "only its row is known"  # From a DataFrame, and no file has its path.
+    UNREADABLE = "a file could not be read"
+    CHANGED = "a file has changed since it was indexed"
+    GONE = "a file is gone"
 
 
 class IndexedFile(NamedTuple):

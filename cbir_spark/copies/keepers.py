@@ -5,7 +5,6 @@ is its state, identity, is_indirect and freed.
 """
 
 from collections.abc import Sequence
-from enum import StrEnum
 
 import numpy as np
 import pandas as pd
@@ -13,20 +12,10 @@ import pandas as pd
 from cbir_spark.arrays import Integers
 from cbir_spark.copies.component import Component
 from cbir_spark.copies.copy_match import CopyMatch
+from cbir_spark.copies.inspection import State
 from cbir_spark.copies.proof import Relation
 from cbir_spark.files import globs
 from cbir_spark.progress import Progress
-
-
-class State(StrEnum):
-    """Of an indexed file in this run. Each value says why it could not be compared."""
-
-    INTACT = ""  # Read, and with the indexed hash.
-    ROW = "only its row is known"  # From a DataFrame, and no file has its path.
-    UNREADABLE = "a file could not be read"
-    CHANGED = "a file has changed since it was indexed"
-    GONE = "a file is gone"
-
 
 LOST = (State.CHANGED, State.GONE)
 _OWN_WORDS = {

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from cbir_spark.advice import command
-from cbir_spark.copies.inspection import FileCheck, IndexedFile
-from cbir_spark.copies.keepers import State
+from cbir_spark.copies.inspection import FileCheck, IndexedFile, State
 from cbir_spark.errors import CbirError
 from cbir_spark.files.listing import Listing
 from cbir_spark.files.paths import archives_above, is_archive

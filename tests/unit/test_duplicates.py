@@ -16,7 +16,8 @@ from PIL import ExifTags, Image, ImageFilter, ImageOps
 from tables import rows_of
 
 from cbir_spark.arrays import take
-from cbir_spark.copies import comparison, duplicates, inspection, verification
+from cbir_spark.copies import comparison, duplicates, verification
+from cbir_spark.copies.workers import COMPONENT_COLUMNS
 from cbir_spark.features.registry import layouts
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.table import schema
@@ -33,19 +34,19 @@ class Index:
         rows = rows_of(source).to_pandas().query("status == 'indexed'")
         self.stored = pd.concat([self.stored, rows]).drop_duplicates("path", keep="last")
 
-    def inspect(self, claims, meter):
-        return inspection.inspect(claims, Storage())
+    def map_files(self, work, items, meter):
+        return work(items, Storage())
 
-    def divide(self, pictures, meter):
-        rows = self.stored[list(duplicates.COLUMNS)].merge(pictures, on=["path", "content_hash"])
-        return pd.DataFrame(
-            member
+    def map_components(self, work, pictures, meter):
+        rows = self.stored[list(COMPONENT_COLUMNS)].merge(pictures, on=["path", "content_hash"])
+        return [
+            result
             for _, some in rows.groupby("component")
-            for member in duplicates.divide(schema.from_pandas(some, layouts()), Storage())
-        )
+            for result in work(schema.from_pandas(some, layouts()), Storage())
+        ]
 
-    def report(self, preferred=(), pairs=None):
-        """By file name. `preferred` are names too."""
+    def report(self, preferred=(), pairs=None, meanwhile=None):
+        """By file name. `preferred` are names too. `meanwhile` is called with each message."""
         rows = schema.from_pandas(
             self.stored.drop_duplicates("content_hash")[list(verification.COLUMNS)], layouts()
         )
@@ -65,7 +66,8 @@ class Index:
             is_chosen=True,
         )
         pairs = pd.DataFrame(ends, columns=["first", "second", "match"], dtype=object)
-        found = duplicates.report(files.reset_index(drop=True), pairs, self, self.messages.append)
+        progress = meanwhile or self.messages.append
+        found = duplicates.report(files.reset_index(drop=True), pairs, self, progress)
         return found.set_axis([Path(path).name for path in found["path"]])
 
 
@@ -242,6 +244,33 @@ def test_a_backup_stays_when_its_original_is_no_more(tmp_path, backup, fate):
     assert rows["relation"]["a.jpg"] == "unverified"
     assert rows["differences"]["a.jpg"] == f"{fate} since it was indexed"
     assert any("index is behind" in message for message in index.messages)
+
+
+@pytest.mark.parametrize("moment", ["Comparing", "Checking"])
+@pytest.mark.parametrize("fate", [Path.unlink, lambda file: save(photo("cat"), file)])
+@pytest.mark.parametrize(
+    ("victims", "expected"),
+    [
+        (["0.jpg"], {"half.jpg": "twin.jpg"}),
+        (["0.jpg", "twin.jpg"], {}),
+        (["twin.jpg"], {"half.jpg": "0.jpg"}),
+        (["half.jpg"], {"twin.jpg": "0.jpg"}),
+    ],
+)
+def test_no_verdict_rests_on_a_file_that_changes_during_the_run(
+    tmp_path, moment, fate, victims, expected
+):
+    half = encoded(ImageOps.scale(PICTURE, 0.5))
+    index = Index(written(tmp_path, **{"0_jpg": ORIGINAL}, twin_jpg=ORIGINAL, half_jpg=half))
+    waiting = list(victims)
+
+    def meanwhile(message):
+        while message.startswith(moment) and waiting:
+            fate(tmp_path / waiting.pop())
+
+    rows = index.report(meanwhile=meanwhile)
+    assert going(rows) == expected
+    assert best(rows) == [min({"0.jpg", "twin.jpg"} - set(victims), default="half.jpg")]
 
 
 def test_a_copy_that_has_been_overwritten_stays(tmp_path):

@@ -1,6 +1,6 @@
 """The long stages of `duplicates`, on this machine's cores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Rows, concatenate, count, in_parts, take
-from cbir_spark.copies import duplicates, inspection, pairs, screening, verification
+from cbir_spark.copies import pairs, screening, verification
 from cbir_spark.copies.cells import Cells
-from cbir_spark.copies.inspection import FileCheck, IndexedFile
 from cbir_spark.copies.pairs import ENDS
+from cbir_spark.copies.workers import COMPONENT_COLUMNS, Item, Result, Workers
 from cbir_spark.engines.memory.collection import streamed
 from cbir_spark.engines.memory.pool import parallel_map
 from cbir_spark.files.filesystems import Storage
@@ -25,7 +25,7 @@ _SKETCHES, _PAIRS, _FILES, _PICTURES = 4000, 200, 200, 20
 
 
 @dataclass
-class LocalWorkers(duplicates.Workers):
+class LocalWorkers(Workers):
     snapshots: Sequence[Snapshot]
     storage: Storage
 
@@ -54,26 +54,25 @@ class LocalWorkers(duplicates.Workers):
             meter.add(len(some))
         return promising.assign(match=np.array(matches, object)).dropna()
 
-    def inspect(self, files: Sequence[IndexedFile], meter: Meter) -> list[FileCheck]:
-        parts = (files[start : start + _FILES] for start in range(0, len(files), _FILES))
-        checks: list[FileCheck] = []
-        for some in parallel_map(partial(inspection.inspect, storage=self.storage), parts):
-            checks += some
-            meter.add(len(some))
-        return checks
+    def map_files(
+        self,
+        work: Callable[[Sequence[Item], Storage], list[Result]],
+        items: Sequence[Item],
+        meter: Meter,
+    ) -> list[Result]:
+        parts = [items[start : start + _FILES] for start in range(0, len(items), _FILES)]
+        return _joined(partial(_call, work, self.storage), [[part] for part in parts], len, meter)
 
-    def divide(self, pictures: pd.DataFrame, meter: Meter) -> pd.DataFrame:
-        stored = self._stored("path", pictures["path"].tolist(), duplicates.COLUMNS)
+    def map_components(
+        self, work: Callable[[Rows, Storage], list[Result]], pictures: pd.DataFrame, meter: Meter
+    ) -> list[Result]:
+        stored = self._stored("path", pictures["path"].tolist(), COMPONENT_COLUMNS)
         keys = pd.DataFrame({name: stored[name] for name in ("path", "content_hash")})
         once = keys.drop_duplicates().reset_index(names="row")  # Two indexes may share a file.
         joined = pictures.merge(once, on=list(keys.columns))
         rows = take(stored, joined.pop("row").to_numpy()) | schema.from_pandas(joined, {})
-        found = []
-        work = _batches([take(rows, some) for some in joined.groupby("component").indices.values()])
-        for members in parallel_map(partial(_divide, storage=self.storage), work):
-            found.append(members)
-            meter.add(len(members))
-        return pd.concat(found, ignore_index=True)
+        components = [take(rows, some) for some in joined.groupby("component").indices.values()]
+        return _joined(partial(_call, work, self.storage), list(_batches(components)), count, meter)
 
     def _stored(self, column: str, values: Sequence[str], columns: Sequence[str]) -> Rows:
         parts = (one.read(columns, (column, values)) for one in self.snapshots)
@@ -95,6 +94,20 @@ def _batches(components: list[Rows]) -> Iterator[list[Rows]]:
     yield from filter(None, [batch])
 
 
-def _divide(components: list[Rows], storage: Storage) -> pd.DataFrame:
-    members = [member for one in components for member in duplicates.divide(one, storage)]
-    return pd.DataFrame(members)
+def _call(
+    work: Callable[[Item, Storage], list[Result]], storage: Storage, batch: list[Item]
+) -> list[Result]:
+    return [result for item in batch for result in work(item, storage)]
+
+
+def _joined(
+    work: Callable[[list[Item]], list[Result]],
+    batches: list[list[Item]],
+    size: Callable[[Item], int],
+    meter: Meter,
+) -> list[Result]:
+    found: list[Result] = []
+    for batch, results in zip(batches, parallel_map(work, batches), strict=True):
+        found += results
+        meter.add(sum(map(size, batch)))
+    return found

@@ -7,6 +7,7 @@ from functools import partial
 import pandas as pd
 
 from cbir_spark.advice import command
+from cbir_spark.copies import inspection
 from cbir_spark.engines.spark import frames, stored_rows, transfer, workers
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.writer import writing
@@ -47,7 +48,7 @@ def move(table: Table, old: str, new: str) -> int:
     with writing(table, detail, "move") as writer:
         rows, taken = _stored_under(table, old), stored_rows.read(table.under(new)).index
         found = listing.list_files([new], table.storage, table.folder(detail))
-        inspect = partial(workers.inspect, table.spark, table.storage)
+        inspect = partial(workers.map_files, table.spark, table.storage, inspection.inspect)
         moves = plan_move(rows, old, new, found, taken, inspect)
         before = Exclusions.stored(detail["properties"])
         if (exclusions := before.moved(old.rstrip("/"), new)) != before:

@@ -1,19 +1,19 @@
 """The long stages of `duplicates`, on Spark's workers."""
 
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
 import pandas as pd
 import pyarrow as pa
 
-from cbir_spark.copies import duplicates, inspection, pairs, screening, verification
+from cbir_spark.arrays import Rows
+from cbir_spark.copies import pairs, screening, verification
 from cbir_spark.copies.cells import Cells
-from cbir_spark.copies.inspection import FileCheck, IndexedFile
 from cbir_spark.copies.pairs import ENDS
+from cbir_spark.copies.workers import COMPONENT_COLUMNS, Item, Result, Workers
 from cbir_spark.engines.spark import frames, transfer
 from cbir_spark.engines.spark.collection import SparkCollection
 from cbir_spark.engines.spark.types import DataFrame, SparkSession
@@ -25,14 +25,10 @@ from cbir_spark.search.scan import Collection
 from cbir_spark.table import schema
 
 _BLOCKS_IN_A_TASK = 4  # They are hashed to tasks, so some get more.
-_MEMBER = (
-    "content_hash string, best string, copy_of string, redundant boolean, relation string, "
-    "differences string, correlation double"
-)
 
 
 @dataclass
-class SparkWorkers(duplicates.Workers):
+class SparkWorkers(Workers):
     images: DataFrame
     storage: Storage
 
@@ -86,33 +82,45 @@ class SparkWorkers(duplicates.Workers):
             found = spread.mapInArrow(verify, "first string, second string, match binary")
             return transfer.to_pandas(found)
 
-    def inspect(self, files: Sequence[IndexedFile], meter: Meter) -> list[FileCheck]:
-        return inspect(self.images.sparkSession, self.storage, files, meter)
+    def map_files(
+        self,
+        work: Callable[[Sequence[Item], Storage], list[Result]],
+        items: Sequence[Item],
+        meter: Meter,
+    ) -> list[Result]:
+        return map_files(self.images.sparkSession, self.storage, work, items, meter)
 
-    def divide(self, pictures: pd.DataFrame, meter: Meter) -> pd.DataFrame:
+    def map_components(
+        self, work: Callable[[Rows, Storage], list[Result]], pictures: pd.DataFrame, meter: Meter
+    ) -> list[Result]:
         storage, spark = self.storage, self.images.sparkSession
 
-        def divide(component: pd.DataFrame) -> pd.DataFrame:
+        def apply(component: pd.DataFrame) -> pd.DataFrame:
             rows = schema.from_pandas(component, registry.layouts())
-            return pd.DataFrame(duplicates.divide(rows, storage))
+            return pd.DataFrame({"item": [pickle.dumps(work(rows, storage))]})
 
-        rows = self.images.select(*duplicates.COLUMNS).join(
+        rows = self.images.select(*COMPONENT_COLUMNS).join(
             transfer.to_spark(spark, pictures).hint("broadcast"), ["path", "content_hash"], "inner"
         )
         # A stated number of partitions, because Spark would merge these small but slow ones.
         tasks = frames.task_count(spark, len(pictures))
         spread = rows.repartition(tasks, "component").groupBy("component")
         with watched(spark, tasks, meter):
-            return transfer.to_pandas(spread.applyInPandas(divide, _MEMBER))
+            found = transfer.to_objects(spread.applyInPandas(apply, transfer.ITEM))
+        return [result for results in found for result in results]
 
 
-def inspect(
-    spark: SparkSession, storage: Storage, files: Sequence[IndexedFile], meter: Meter | None = None
-) -> list[FileCheck]:
-    if not files:
+def map_files(
+    spark: SparkSession,
+    storage: Storage,
+    work: Callable[[Sequence[Item], Storage], list[Result]],
+    items: Sequence[Item],
+    meter: Meter | None = None,
+) -> list[Result]:
+    if not items:
         return []
-    size = -(-len(files) // frames.task_count(spark, len(files)))
-    parts = [files[start : start + size] for start in range(0, len(files), size)]
+    size = -(-len(items) // frames.task_count(spark, len(items)))
+    parts = [items[start : start + size] for start in range(0, len(items), size)]
     with watched(spark, len(parts), meter):
-        found = frames.parallel_map(spark, partial(inspection.inspect, storage=storage), parts)
-    return [check for part in found for check in part]
+        found = frames.parallel_map(spark, lambda part: work(part, storage), parts)
+    return [result for part in found for result in part]
