@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from cbir_spark.api.index_view import IndexView
-from cbir_spark.copies import duplicates, keepers, pairs, screening
+from cbir_spark.copies import duplicates, pairs, screening, verdicts
 from cbir_spark.copies.cells import Cells
 from cbir_spark.copies.workers import Workers
 from cbir_spark.engines.memory.workers import LocalWorkers
@@ -47,7 +47,7 @@ def duplicate_groups(
             wanted=False, counterpart=True, is_new=False, is_chosen=True
         )
         files = _each_once(pd.concat([others, files], ignore_index=True))
-    files["preference"] = keepers.preference(files, prefer, progress)
+    files["preference"] = verdicts.preference(files, prefer, progress)
 
     found = confirmed_pairs(chosen, hashes, workers, progress, against, since is not None)
     found = found[found[pairs.ENDS].isin(set(files["content_hash"])).all(axis=1)]

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cbir_spark.advice import command
 from cbir_spark.arrays import Rows
-from cbir_spark.copies import groups, inspection, keepers
+from cbir_spark.copies import groups, inspection, verdicts
 from cbir_spark.copies.component import Component
 from cbir_spark.copies.inspection import FileCheck, IndexedFile, State
 from cbir_spark.copies.pairs import components
@@ -20,7 +20,7 @@ from cbir_spark.progress import Progress, metered
 def report(
     files: pd.DataFrame, pairs: pd.DataFrame, workers: Workers, progress: Progress
 ) -> pd.DataFrame:
-    """The grouped files, each group's best first, with the columns of `keepers.decide`.
+    """The grouped files, each group's best first, with the columns of `verdicts.decide`.
 
     `files` has path, content_hash, size, second, is_row and preference. A group is reported only
     if it has a file that is `wanted`, and one that is a `counterpart`. A file that is not
@@ -39,7 +39,7 @@ def report(
     members = pd.DataFrame(columns=list(groups.Member._fields))
     compared: pd.DataFrame | None = None
     while True:
-        pictures = keepers.pictures(files[files["paired"] & files["is_chosen"]])
+        pictures = verdicts.pictures(files[files["paired"] & files["is_chosen"]])
         stale = _with_changed_files(pictures.assign(component=component), compared)
         if compared is not None and stale.empty:
             break
@@ -53,7 +53,7 @@ def report(
     files = files[files["is_chosen"]]
     for message in _warnings(files):
         progress(message)
-    rows = keepers.decide(files, members)
+    rows = verdicts.decide(files, members)
     rows = rows[_is_reported(rows, rows["group"])]
     in_path_order = rows[rows["best"]].sort_values("path", kind="stable")["group"]
     rows = rows.assign(group=pd.Index(in_path_order).get_indexer(pd.Index(rows["group"])) + 1)
@@ -114,11 +114,11 @@ def _inspected(files: pd.DataFrame, workers: Workers, progress: Progress) -> pd.
     by_row = dict(zip(files.index, checks, strict=True)) | dict(zip(read.index, found, strict=True))
     columns = pd.DataFrame(list(by_row.values()), files.index, list(FileCheck._fields))
     files = files.drop(columns=columns.columns, errors="ignore")
-    return keepers.in_order(files.join(columns.assign(state=columns["state"].map(str))))
+    return verdicts.in_order(files.join(columns.assign(state=columns["state"].map(str))))
 
 
 def _warnings(files: pd.DataFrame) -> list[str]:
-    lost = files["path"][files["state"].isin(keepers.LOST)]
+    lost = files["path"][files["state"].isin(verdicts.LOST)]
     unreadable = files["path"][files["state"] == State.UNREADABLE]
     return [
         f"The index is behind: {len(lost):,} of these files, such as {path}, changed or went after "
