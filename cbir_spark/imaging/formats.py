@@ -36,9 +36,7 @@ MAX_MEGAPIXELS_HELD_TWICE = 62
 _TOO_LARGE = f"the file is over the limit of {MAX_FILE_BYTES // 2**20} MiB"
 NEEDS_HEIC = "HEIC needs the heic extra: install cbir-spark[heic]"
 
-_IMAGE_SUFFIXES = re.compile(
-    r"jpe?g|jpe|jfif|mpo|a?png|gif|bmp|tiff?|webp|avif|hei[cf]|jp2|p[bgp]m"
-)
+IMAGE_SUFFIXES = re.compile(r"jpe?g|jpe|jfif|mpo|a?png|gif|bmp|tiff?|webp|avif|hei[cf]|jp2|p[bgp]m")
 _RAW_SUFFIXES = re.compile(
     r"3fr|arw|cr[23w]|dcr|dng|erf|iiq|kdc|mef|mos|mrw|nef|nrw|orf|pef|raf|raw|rw[2l]|sr[2fw]|x3f"
 )
@@ -99,9 +97,9 @@ def identify(head: bytes, name: str) -> str:
         raise BadImageError("AVIF needs Pillow 11.3 or later")
     if _OTHER_SUFFIXES.fullmatch(suffix) and not file.name.startswith("._"):
         raise _unsupported(suffix.upper())
-    if (suffix == "" or _IMAGE_SUFFIXES.fullmatch(suffix)) and _signed(head, {"TGA": _TGA_HEADER}):
+    if (suffix == "" or IMAGE_SUFFIXES.fullmatch(suffix)) and _signed(head, {"TGA": _TGA_HEADER}):
         raise _unsupported("TGA")
-    if not _IMAGE_SUFFIXES.fullmatch(suffix) or file.name.startswith("._"):
+    if not IMAGE_SUFFIXES.fullmatch(suffix) or file.name.startswith("._"):
         raise NotAnImageError("not an image in a supported format")
     if not head:
         raise BadImageError("the file is empty")
@@ -138,7 +136,7 @@ def check_file_size(size: int) -> None:
 
 def unopened(name: str, reason: str = _TOO_LARGE) -> BadImageError:
     """The error for a file of which not even the first bytes can be seen."""
-    is_image = _IMAGE_SUFFIXES.fullmatch(PurePosixPath(name).suffix[1:].lower())
+    is_image = IMAGE_SUFFIXES.fullmatch(PurePosixPath(name).suffix[1:].lower())
     return BadImageError(reason) if is_image else NotAnImageError(reason)
 
 

@@ -1,0 +1,1 @@
+"""Samples: an image together with its sidecars, captions, label files and masks."""

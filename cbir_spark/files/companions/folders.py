@@ -1,0 +1,107 @@
+"""What lies directly in a folder, on a disk, in a store or in an archive. Each is listed once."""
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+from pyarrow import fs
+
+from cbir_spark.errors import CbirError
+from cbir_spark.files import listing, paths
+from cbir_spark.files.archives import members
+from cbir_spark.files.companions.naming import Name, names_an_annotation
+from cbir_spark.files.filesystems import Storage
+
+
+@dataclass
+class Folder:
+    sizes: dict[str, int] = field(default_factory=dict)  # Of its files, by name.
+    subfolders: set[str] = field(default_factory=set)
+    archive: str = ""  # That it lies in.
+    is_listed: bool = True
+
+    @cached_property
+    def names(self) -> dict[str, Name]:
+        is_table = self.archive.lower().endswith(".parquet")
+        names = {file: Name.of(file, is_table) for file in self.sizes if not file.startswith(".")}
+        if not self.archive or is_table or self.archive.lower().endswith(".zip"):
+            return names
+        # WebDataset's key ends at the first dot, so k.0.jpg and k.1.jpg both go with k.json.
+        keys = {name.key for name in names.values() if not name.is_image}
+        cut = {file: name.cut(len(name.key.partition(".")[0])) for file, name in names.items()}
+        return names | {file: name for file, name in cut.items() if name.key in keys}
+
+    @cached_property
+    def pictures(self) -> dict[str, str]:
+        """By key, the image that the other files with that key belong to."""
+
+        def claim(file: str) -> tuple[bool, bool, bool, str]:
+            name = self.names[file]
+            return names_an_annotation(name.rest), bool(name.rest), name.is_lossless, file
+
+        images = (file for file, name in self.names.items() if name.is_image)
+        return {self.names[file].key: file for file in sorted(images, key=claim, reverse=True)}
+
+    @cached_property
+    def numbered(self) -> dict[str, list[str]]:
+        """The same by Name.numbers, of the images that are not named as annotations."""
+        found = defaultdict(list)
+        for key, file in sorted(self.pictures.items()):
+            for number in () if names_an_annotation(key) else self.names[file].numbers():
+                found[number].append(file)
+        return found
+
+
+class Folders:
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._listed: dict[str, Folder] = {}
+        self._find_archive = cache(lambda *above: members.find_archive(above, storage))
+        self._tree = cache(self._list_archive)
+
+    def __getitem__(self, path: str) -> Folder:
+        """A folder that does not exist is empty."""
+        if path not in self._listed:
+            try:
+                self._listed[path] = self._list(path)
+            except (FileNotFoundError, NotADirectoryError):
+                self._listed[path] = Folder()
+            except (OSError, CbirError, ValueError):
+                self._listed[path] = Folder(is_listed=False)
+        return self._listed[path]
+
+    def _list(self, path: str) -> Folder:
+        if archive := self._find_archive(*paths.archives_above(f"{path}/")):
+            return self._tree(archive).get(path, Folder())
+        folder = Folder()
+        if paths.is_uri(path):
+            filesystem, inner = self._storage.open(path)
+            for entry in filesystem.get_file_info(fs.FileSelector(inner)):
+                if entry.is_file:
+                    folder.sizes[entry.base_name] = entry.size
+                else:
+                    folder.subfolders.add(entry.base_name)
+            return folder
+        with os.scandir(path or "/") as entries:
+            for entry in entries:
+                # A name that is not UTF-8 is spelt as the index has it.
+                name = entry.name.encode(errors="backslashreplace").decode()
+                with suppress(OSError):  # A broken link holds nothing.
+                    if entry.is_dir():
+                        folder.subfolders.add(name)
+                    else:
+                        folder.sizes[name] = entry.stat().st_size
+        return folder
+
+    def _list_archive(self, archive: listing.File) -> dict[str, Folder]:
+        tree: dict[str, Folder] = defaultdict(lambda: Folder(archive=archive[0]))
+        for name, entry in members.entries_of(archive, self._storage).items():
+            *above, file = name.split("/")
+            path = archive[0]
+            for part in above:
+                tree[path].subfolders.add(part)
+                path += f"/{part}"
+            tree[path].sizes[file] = entry.size
+        return tree

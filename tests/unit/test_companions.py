@@ -1,0 +1,104 @@
+"""Which files belong to an image by name."""
+
+import os
+import tarfile
+import zipfile
+
+import pytest
+
+from cbir_spark.files.companions.samples import find_samples
+from cbir_spark.files.filesystems import Storage
+
+# Each sample has its image first. The files of different samples are not companions.
+LAYOUTS = {
+    "sidecars": ["a.jpg a.xmp a.jpg.json a.txt a.MOV a.png a.CR2", "ab.jpg", "a copy.jpg"],
+    "any letter case": ["IMG_1.HEIC img_1.mov IMG_1.AAE", "IMG_10.HEIC"],
+    "accents": ["caf\u00e9.jpg cafe\u0301.txt"],
+    "Takeout": ["a.jpg a.jpg.supplemental-metadata.json", "a(1).jpg a.jpg(1).json"],
+    "dots in a name": ["cat.1.jpg cat.1.txt", "cat.2.jpg", "2020.01.05.png", "2020.01.06.png"],
+    "endings": ["a.jpg a_mask.png a.seg.png a_keypoints.json gt_a.txt", "a_2.jpg", "a_small.jpg"],
+    "a word for each": ["image_7.png mask_7.png", "8_sat.jpg 8_mask.png", "image_8x.png"],
+    "labels": ["images/a.jpg labels/a.txt masks/a.png", "images/b.jpg", "backup/a.jpg"],
+    "splits": [
+        "images/train/1.jpg labels/train/1.txt",
+        "images/val/1.jpg labels/val/1.txt",
+    ],
+    "named splits": ["train/1.png trainannot/1.png", "val/1.png valannot/1.png"],
+    "VOC": ["JPEGImages/a.jpg Annotations/a.xml SegmentationClass/a.png"],
+    "any name, for what is no image": ["img/0.jpg key/0.json", "other/1.jpg"],
+    "Cityscapes": [
+        "leftImg8bit/val/ulm/u_1_leftImg8bit.png gtFine/val/ulm/u_1_gtFine_labelIds.png "
+        "gtFine/val/ulm/u_1_gtFine_polygons.json"
+    ],
+    "a subfolder": ["photos/a.jpg photos/masks/a.png"],
+    "a folder for each": ["1/images/x.png 1/masks/p.png 1/masks/q.png", "2/images/y.png"],
+    "classes": ["cat/001.jpg cat/001.txt", "dog/001.jpg dog/001.txt", "bird/001.png"],
+    "classes with a role's name": ["with_mask/1.jpg", "without_mask/1.jpg"],
+    "splits with a role's name": ["seg_train/sea/1.jpg", "seg_test/sea/1.jpg"],
+    "projects": ["masking/images/1.jpg", "photo_album/images/1.jpg"],
+    "a backup": ["photos/a.jpg photos/a.xmp", "backup/a.jpg backup/a.xmp"],
+}
+
+
+def samples_of(layout):
+    return [one.split() if "copy" not in one else [one] for one in layout]
+
+
+def written(root, names, size=100):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(bytes(size))
+    return root
+
+
+def found(root, names):
+    """Return each file's sample, with the image first."""
+    samples = find_samples([f"{root}/{name}" for name in names], Storage())
+    parts = ([one.image, *(part.path for part in one.companions)] for one in samples)
+    return [[path.removeprefix(f"{root}/") for path in some] for some in parts]
+
+
+@pytest.mark.parametrize("container", ["", ".zip", ".tar"])
+@pytest.mark.parametrize("kind", LAYOUTS)
+def test_every_part_of_a_sample_leads_to_all_of_it(tmp_path, kind, container):
+    samples = samples_of(LAYOUTS[kind])
+    names = [name for sample in samples for name in sample]
+    root = folder = written(tmp_path / "set", names)
+    if container:
+        root = tmp_path / f"set{container}"
+        with zipfile.ZipFile(root, "w") if container == ".zip" else tarfile.open(root, "w") as file:
+            for name in names:
+                (file.write if container == ".zip" else file.add)(folder / name, name)
+    for image, *companions in samples:
+        whole = [image, *sorted(companions)]
+        assert found(root, whole) == [whole] * len(whole)
+
+
+def test_a_webdataset_key_ends_at_its_first_dot(tmp_path):
+    names = ["k.0.jpg", "k.1.jpg", "k.cls"]
+    with tarfile.open(tmp_path / "shard.tar", "w") as shard:
+        shard.add(written(tmp_path / "set", names), "")
+    assert found(tmp_path / "shard.tar", ["k.1.jpg"]) == [names]
+
+
+def test_masks_under_any_name_are_known_by_their_size(tmp_path):
+    written(tmp_path, ["x/1.png", "x/2.png", "z/1.png"], 5000)
+    written(tmp_path, ["y/2.png"], 200)
+    assert found(tmp_path, ["x/1.png", "y/2.png"]) == [["x/1.png"], ["x/2.png", "y/2.png"]]
+
+
+def test_a_label_that_fits_two_images_is_shared(tmp_path):
+    written(tmp_path, ["left/1.jpg", "right/1.jpg", "labels/1.txt"])
+    for sample in find_samples(
+        [f"{tmp_path}/{side}/1.jpg" for side in ("left", "right")], Storage()
+    ):
+        assert [one.is_shared for one in sample.companions] == [True]
+
+
+def test_folders_are_listed_once_however_many_files_they_hold(tmp_path, monkeypatch):
+    images = [f"images/{number}.jpg" for number in range(200)]
+    root = written(tmp_path / "a/b/c", [*images, *(f"labels/{n}.txt" for n in range(200))])
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    assert all(len(sample) == 2 for sample in found(root, images))
+    assert len(listed) == len(set(listed)) < 10
