@@ -5,13 +5,16 @@ from collections.abc import Sequence
 import pandas as pd
 
 from cbir_spark.api.index_view import IndexView
-from cbir_spark.copies import duplicates, pairs, screening, verdicts
+from cbir_spark.api.label_votes import supported_labels
+from cbir_spark.audit import label_checks
+from cbir_spark.copies import companion_checks, duplicates, pairs, screening, verdicts
 from cbir_spark.copies.cells import Cells
 from cbir_spark.copies.workers import Workers
 from cbir_spark.engines.memory.workers import LocalWorkers
 from cbir_spark.engines.spark.collection import SparkCollection
 from cbir_spark.engines.spark.workers import SparkWorkers
 from cbir_spark.files.paths import names_a_file
+from cbir_spark.methods.method import Method
 from cbir_spark.progress import Progress, metered
 from cbir_spark.search.scan import Collection
 from cbir_spark.table.snapshot import Snapshot
@@ -23,13 +26,15 @@ def duplicate_groups(
     against: IndexView | None,
     since: Snapshot | None,
     prefer: Sequence[str],
+    labels: pd.Series | None,
+    method: Method,
 ) -> tuple[pd.DataFrame, int]:
     """The rows, and the bytes that deleting those with `keep` false would free.
 
-    Of `own`, only the `chosen` images take part.
+    Of `own`, only the `chosen` images take part. `method` finds the voters on `labels`.
     """
     workers, progress = workers_for(own, against), own.progress
-    files = _files(own.snapshot).assign(wanted=True, counterpart=against is None)
+    files = indexed_files(own.snapshot).assign(wanted=True, counterpart=against is None)
     if since:
         earlier = since.read(["path", "content_hash"]).to_pandas()
         files["wanted"] = ~pd.MultiIndex.from_frame(files[["path", "content_hash"]]).isin(
@@ -43,29 +48,47 @@ def duplicate_groups(
     files["counterpart"] &= files["is_chosen"]
     hashes = sorted(files["content_hash"][files["wanted"]].unique())
     if against:
-        others = _files(against.snapshot).assign(
+        others = indexed_files(against.snapshot).assign(
             wanted=False, counterpart=True, is_new=False, is_chosen=True
         )
         files = _each_once(pd.concat([others, files], ignore_index=True))
     files["preference"] = verdicts.preference(files, prefer, progress)
 
-    found = confirmed_pairs(chosen, hashes, workers, progress, against, since is not None)
+    found = confirmed_pairs(chosen, files, hashes, workers, progress, against, since is not None)
     found = found[found[pairs.ENDS].isin(set(files["content_hash"])).all(axis=1)]
+    files = files.assign(label=None, supported_label=None)
+    if labels is not None:
+        files = _with_labels(own, files, found, labels, method)
     rows = duplicates.report(files, found, workers, progress)
     columns = ["group", "path", "keep", "differences", *(["index"] if against else [])]
-    freed = int(rows["freed"][~rows["keep"]].sum())
-    return rows[[*columns, "best", "relation", "copy_of", "correlation"]], freed
+    columns += ["best", "relation", "copy_of", "correlation", "companions", "kept_for"]
+    return rows[columns], int(rows["freed"][~rows["keep"]].sum())
+
+
+def _with_labels(
+    own: IndexView, files: pd.DataFrame, found: pd.DataFrame, labels: pd.Series, method: Method
+) -> pd.DataFrame:
+    own.snapshot.check_holds(method.feature_sets)
+    files = files.assign(label=files["path"].map(labels))
+    labelled = files[files["is_chosen"]].dropna(subset="label").drop_duplicates("path")
+    images = labelled.set_index("path")[["content_hash", "label"]].sort_index()
+    images = images.assign(copy_set=label_checks.copy_sets(images, found))
+    return files.assign(supported_label=files["path"].map(supported_labels(own, images, method)))
 
 
 def confirmed_pairs(
     chosen: Collection,
+    files: pd.DataFrame,
     hashes: list[str],
     workers: Workers,
     progress: Progress,
     against: IndexView | None = None,
     few_are_new: bool = False,
 ) -> pd.DataFrame:
-    """The copies of `hashes`, by their thumbnails: in `against`, or else among the `chosen`."""
+    """The copies of `hashes`, by their thumbnails: in `against`, or else among the `chosen`.
+
+    `files` are the `indexed_files` of both.
+    """
     progress(f"Looking for copies of {len(hashes):,} distinct images")
     asked = chosen.distinct()
     targets = against.collection.distinct() if against else asked
@@ -73,8 +96,11 @@ def confirmed_pairs(
         promising = pairs.looked_up(asked, hashes, targets, progress)
     else:
         promising = screened(asked, hashes, workers, progress)
+    annotated = companion_checks.annotated_pictures(files, promising, workers, progress)
+    promising = companion_checks.without_unrelated_masks(promising, annotated)
     with metered(progress, "Verified", len(promising), "pairs") as meter:
         found = workers.verify(promising, meter) if len(promising) else promising.assign(match=None)
+    found = companion_checks.without_unrelated_masks(found, annotated)
     return pairs.with_crowds(found, asked, hashes, targets, progress)
 
 
@@ -97,7 +123,7 @@ def screened(
     return screening.joined(found, hashes)
 
 
-def _files(snapshot: Snapshot) -> pd.DataFrame:
+def indexed_files(snapshot: Snapshot) -> pd.DataFrame:
     snapshot.check_holds()
     files = snapshot.read(["path", "content_hash", "size", "modified"]).to_pandas()
     seconds = files.pop("modified").dt.floor("s")

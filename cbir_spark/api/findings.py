@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from cbir_spark.api.duplicate_groups import confirmed_pairs, workers_for
+from cbir_spark.api.duplicate_groups import confirmed_pairs, indexed_files, workers_for
 from cbir_spark.api.index_view import IndexView
+from cbir_spark.api.label_votes import vote
 from cbir_spark.audit import label_checks, quality, witnesses
 from cbir_spark.audit.picture_measures import MeasuringScan
 from cbir_spark.methods.method import Method
@@ -53,7 +54,8 @@ def _of_labels(
     view: IndexView, collection: Collection, images: pd.DataFrame, faulty: pd.Series, method: Method
 ) -> list[pd.DataFrame]:
     hashes = sorted(images["content_hash"].unique())
-    pairs = confirmed_pairs(collection, hashes, workers_for(view), view.progress)
+    files = indexed_files(view.snapshot)
+    pairs = confirmed_pairs(collection, files, hashes, workers_for(view), view.progress)
     images = images.assign(copy_set=label_checks.copy_sets(images, pairs))
     conflicts = label_checks.conflicts(images, pairs)
 
@@ -67,10 +69,4 @@ def _of_labels(
         )
     if judged.empty:
         return [conflicts]
-    scorer = view.scorer(method)
-    scan = witnesses.NeighbourScan(
-        scorer, scorer.prepare(collection.in_order(voters.index, scorer.columns))
-    )
-    with metered(view.progress, "Found the neighbours of", len(judged), "images") as meter:
-        nearest = collection.only("path", judged.index).sweep(scan, meter)
-    return [conflicts, label_checks.doubts(judged, voters, nearest, view.progress)]
+    return [conflicts, label_checks.doubts(vote(view, judged, voters, method), view.progress)]

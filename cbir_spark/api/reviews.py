@@ -14,6 +14,7 @@ import pyarrow as pa
 from cbir_spark.api import findings
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.results import Result
+from cbir_spark.copies.replacement import KeptFor
 from cbir_spark.engines.memory.pool import parallel_map
 from cbir_spark.errors import CbirError
 from cbir_spark.progress import metered
@@ -23,6 +24,14 @@ from cbir_spark.report.gallery import short
 from cbir_spark.report.review import KINDS, Entry, File, Item
 
 _REQUESTS_AT_ONCE = 20
+_COMPANIONS_NAMED = 2
+# A card's kind, by its row's `keep` and `kept_for`.
+_VERDICTS: Mapping[tuple[bool, str | None], str] = {
+    (False, None): "can go",
+    (True, None): "wants a look",
+    (True, KeptFor.LABEL): "label_conflict",
+    (True, KeptFor.COMPANIONS): "has companions",
+}
 
 
 class Reviewed(Result):
@@ -103,10 +112,18 @@ def _keeps(items: Iterable[Item]) -> dict[File, bool]:
     return keeps
 
 
+def _companions_in_words(paths: Sequence[str]) -> str:
+    named, others = paths[:_COMPANIONS_NAMED], len(paths) - _COMPANIONS_NAMED
+    rest = f" and {others:,} more" if others > 0 else ""
+    return f"goes with {', '.join(map(short, named))}{rest}" if paths else ""
+
+
 class Duplicates(Reviewed):
     """group, path, keep, best, and how each relates to `copy_of`. With `against`, also `index`."""
 
-    _types = dict.fromkeys(("relation", "copy_of", "differences"), pa.string())
+    _types = dict.fromkeys(("relation", "copy_of", "differences", "kept_for"), pa.string()) | {
+        "companions": pa.list_(pa.string())
+    }
 
     def __init__(self, rows: pd.DataFrame, freed: int, views: Sequence[IndexView]) -> None:
         super().__init__("Duplicate groups", rows, views)
@@ -118,10 +135,13 @@ class Duplicates(Reviewed):
         from rich.filesize import decimal
 
         spare = int((~self._rows["keep"]).sum())
-        doubtful = int((self._rows["keep"] & ~self._rows["best"]).sum())
+        bound = self._rows["kept_for"] == KeptFor.COMPANIONS
+        doubtful = int((self._rows["keep"] & ~self._rows["best"] & ~bound).sum())
         files, want = "file" if spare == 1 else "files", "wants" if doubtful == 1 else "want"
         freed = decimal(self.freed_bytes)
-        return f"{spare:,} {files} can go, which frees {freed}; {doubtful:,} {want} a look"
+        stay = "stays for its" if bound.sum() == 1 else "stay for their"
+        rest = f"; {bound.sum():,} {stay} companions" if bound.any() else ""
+        return f"{spare:,} {files} can go, which frees {freed}; {doubtful:,} {want} a look{rest}"
 
     def _items(self) -> list[Item]:
         by_group = groupby(self._rows.to_dict("records"), itemgetter("group"))
@@ -140,11 +160,11 @@ class Duplicates(Reviewed):
             words += self._captions(member)
             kinds = [member["relation"]] if member["relation"] else []
             if not member["best"]:
-                kinds.append("wants a look" if member["keep"] else "can go")
+                kinds.append(_VERDICTS[member["keep"], member["kept_for"]])
                 doubts.append((min(map(KINDS.index, kinds)), member["correlation"]))
-            lines = (
-                words if member["keep"] else [*words, f"adds nothing to {short(member['copy_of'])}"]
-            )
+            lines = [*words, _companions_in_words(member["companions"])]
+            if not member["keep"]:
+                lines.append(f"adds nothing to {short(member['copy_of'])}")
             original = by_path.get(member["copy_of"])
             entries.append(
                 Entry(file, lines, kinds, words, member["keep"], member["best"], original)

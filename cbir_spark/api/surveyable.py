@@ -30,6 +30,7 @@ from cbir_spark.errors import CbirError, NeedsSparkError
 from cbir_spark.evaluation import aggregates
 from cbir_spark.evaluation.aggregates import Evaluation
 from cbir_spark.methods import mahalanobis, registry
+from cbir_spark.methods.method import Method
 from cbir_spark.methods.profile import Profile
 from cbir_spark.search.outliers import outliers
 from cbir_spark.table.location import Location
@@ -49,6 +50,9 @@ class Surveyable(Searchable):
         against: OtherIndex | None = None,
         since: Natural | None = None,
         prefer: Globs = (),
+        labels: LabelSource | None = None,
+        method: MethodName | None = None,
+        profile: Profile | None = None,
         where: Filter | None = None,
     ) -> Duplicates:
         """Group copies, name the best of each group, and prove which can go. Nothing is deleted.
@@ -57,17 +61,23 @@ class Surveyable(Searchable):
             against: Only the groups that are shared with this other index.
             since: Only the groups with an image added or changed after this table version.
             prefer: Of equal files, keep one that matches. The first glob counts most.
+            labels: Lose none of these: the word folder, or a CSV file or table with the columns
+                path and label. In Python, also a DataFrame or a dict.
+            method: What finds the neighbours that vote where copies differ in their label: one of
+                $methods. The first is the default.
+            profile: A file of tuned weights for regions.
             where: Only among this index's rows that meet a SQL condition on the table's columns.
                 In Python, any filter that `search` takes.
 
         Returns:
-            Rows of `group`, `path`, `keep`, `differences`, `best`, `relation`, `copy_of` and
-            `correlation`. `keep` is false only for a file that is proved to add nothing.
+            Rows of `group`, `path`, `keep`, `differences`, `best`, `relation`, `copy_of`,
+            `correlation`, `companions` and `kept_for`. `keep` is false only for a file that is
+            proved to add nothing.
 
         Example:
             >>> spare = [row.path for row in index.duplicates(prefer="masters") if not row.keep]
         """
-        own, other = self._view, None
+        own, other, voting = self._view, None, _voting(labels, method, profile)
         chosen = own.narrowed(where)
         if against is not None:
             other = self._open(*_place_of(against))
@@ -76,7 +86,10 @@ class Surveyable(Searchable):
                     f"An index cannot be checked against itself: leave out {option('against')}."
                 )
         earlier = None if since is None else self._earlier(since)
-        rows, freed = duplicate_groups(own, chosen, other, earlier, as_list(prefer))
+        by_path = None if labels is None else read_labels(own, labels).by_path
+        rows, freed = duplicate_groups(
+            own, chosen, other, earlier, as_list(prefer), by_path, voting
+        )
         return Duplicates(rows, freed, [own, other] if other else [own])
 
     @public
@@ -108,11 +121,7 @@ class Surveyable(Searchable):
             >>> for row in index.audit(labels="folder"):
             ...     print(row.path, row.finding, row.detail)
         """
-        if labels is None and (method or profile):
-            raise CbirError(
-                f"A method or profile only serves to check labels: add {option('labels')}."
-            )
-        view, voting = self._view, registry.find(method, profile)
+        view, voting = self._view, _voting(labels, method, profile)
         where = list(where) if isinstance(where, Iterator) else where  # It is read twice.
         chosen, failed = view.narrowed(where), view.failed_files(where)
         by_path = None if labels is None else read_labels(view, labels).by_path
@@ -233,6 +242,12 @@ class Surveyable(Searchable):
             with suppress(NeedsSparkError):
                 return LocalSnapshot(self._location, version)
             raise
+
+
+def _voting(labels: LabelSource | None, method: str | None, profile: Profile | None) -> Method:
+    if labels is None and (method or profile):
+        raise CbirError(f"A method or profile only serves to check labels: add {option('labels')}.")
+    return registry.find(method, profile)
 
 
 def _place_of(index: OtherIndex) -> tuple[Location, int | None]:

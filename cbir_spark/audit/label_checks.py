@@ -3,15 +3,17 @@
 `images` has label, content_hash and copy_set, by path and in that order.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
-from cbir_spark.audit.label_vote import Ballots
+from cbir_spark.audit.label_vote import Ballots, Verdicts
 from cbir_spark.copies.pairs import ENDS, components
 from cbir_spark.progress import Progress
 
 _DOUBTFUL_FROM = 1 / 3  # A look costs less than a wrong label does.
-_MAJORITY = 0.5
+_MAJORITY, _BEYOND_DOUBT = 0.5, 0.9
 _NEIGHBOURS_NAMED = 10
 
 
@@ -68,38 +70,63 @@ def can_be_judged(images: pd.DataFrame, witnesses: pd.DataFrame) -> pd.DataFrame
     return images[(support > is_witnessed) & (support < len(witnesses))]
 
 
-def doubts(
-    images: pd.DataFrame, witnesses: pd.DataFrame, neighbours: pd.DataFrame, progress: Progress
-) -> pd.DataFrame:
-    """Rows of path, finding, score and detail. `neighbours` are the rows of a NeighbourScan."""
-    codes, names = pd.factorize(pd.concat([images["label"], witnesses["label"]]))
-    own, of_witnesses = np.split(codes, [len(images)])
-    found = neighbours.set_index("path").loc[images.index]
-    nearest, distances = (np.stack(found[name].tolist()) for name in ("nearest", "distances"))
-    is_own = witnesses["copy_set"].to_numpy()[nearest] == images["copy_set"].to_numpy()[:, None]
-    order = np.lexsort((nearest, distances, is_own))[:, :-1]
-    labels = of_witnesses[np.take_along_axis(nearest, order, 1)]
+@dataclass(frozen=True)
+class Votes:
+    """What the neighbours say of each image's label. Labels are positions in `names`."""
 
-    def frequency(some: np.ndarray) -> np.ndarray:
-        return np.bincount(some, minlength=len(names)) / len(some)
+    images: pd.DataFrame
+    names: pd.Index
+    ballots: Ballots
+    verdicts: Verdicts
 
-    distances = np.take_along_axis(distances, order, 1)
-    ballots = Ballots(own, labels, distances, frequency(codes), frequency(of_witnesses))
-    wrong, winner, probability = ballots.verdicts()
+    @classmethod
+    def of(cls, images: pd.DataFrame, witnesses: pd.DataFrame, neighbours: pd.DataFrame) -> "Votes":
+        """`neighbours` are the rows of a NeighbourScan."""
+        codes, names = pd.factorize(pd.concat([images["label"], witnesses["label"]]))
+        own, of_witnesses = np.split(codes, [len(images)])
+        found = neighbours.set_index("path").loc[images.index]
+        nearest, distances = (np.stack(found[name].tolist()) for name in ("nearest", "distances"))
+        is_own = witnesses["copy_set"].to_numpy()[nearest] == images["copy_set"].to_numpy()[:, None]
+        order = np.lexsort((nearest, distances, is_own))[:, :-1]
+        labels = of_witnesses[np.take_along_axis(nearest, order, 1)]
+
+        def frequency(some: np.ndarray) -> np.ndarray:
+            return np.bincount(some, minlength=len(names)) / len(some)
+
+        distances = np.take_along_axis(distances, order, 1)
+        ballots = Ballots(own, labels, distances, frequency(codes), frequency(of_witnesses))
+        return cls(images, names, ballots, ballots.verdicts())
+
+    @property
+    def accuracy(self) -> float:
+        """The share of the labels that the vote predicts."""
+        return float(self.verdicts.winner_probability.mean())
+
+    def beyond_doubt(self) -> pd.Series:
+        """Return the winning label, by path, where it is sure enough to give up a file for."""
+        _, winner, probability = self.verdicts
+        winners = pd.Series(self.names[winner], self.images.index, object)
+        return winners[(probability >= _BEYOND_DOUBT) & (self.accuracy >= _MAJORITY)]
+
+
+def doubts(votes: Votes, progress: Progress) -> pd.DataFrame:
+    """Rows of path, finding, score and detail."""
+    images, names, own = votes.images, votes.names, votes.ballots.own
+    wrong, winner, probability = votes.verdicts
     # A grey or framed copy has odd neighbours. One copy that wins its vote clears the others.
     copies = [images["copy_set"].to_numpy(), own]
     cleared = pd.Series(winner == own).groupby(copies).transform("any").to_numpy(bool)
     doubtful = (wrong >= _DOUBTFUL_FROM) & ~cleared & (probability >= _MAJORITY)
-    if (accuracy := probability.mean()) < _MAJORITY:
+    if votes.accuracy < _MAJORITY:
         progress(
-            f"Neighbours by this method foretell only {accuracy:.0%} of the labels, so none is "
-            "called doubtful. Labels of what a picture shows need the method embedding."
+            f"Neighbours by this method foretell only {votes.accuracy:.0%} of the labels, so none "
+            "is called doubtful. Labels of what a picture shows need the method embedding."
         )
         doubtful[:] = False
 
     details = []
     for row in np.flatnonzero(doubtful):
-        first = labels[row, :_NEIGHBOURS_NAMED]
+        first = votes.ballots.labels[row, :_NEIGHBOURS_NAMED]
         ours, theirs = own[row], winner[row]
         backing, against = (first == ours).sum(), (first == theirs).sum()
         details.append(

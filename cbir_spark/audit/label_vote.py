@@ -13,7 +13,7 @@ import numpy as np
 
 from cbir_spark.arrays import Floats, Integers
 
-_FITTED_ON = 5000  # Images.
+FITTED_ON = 5000  # Images.
 _SCALE_RANK = 10  # The usual gap from the first neighbour to this one is the unit of distance.
 _FURTHEST_EXPONENT = 30
 
@@ -62,7 +62,7 @@ class Ballots:
         def tally(rows: slice) -> _Tally:
             return _Tally(self, self.own[rows], self.labels[rows], gaps[rows], far[rows])
 
-        some = tally(slice(None, None, 1 + len(self.own) // _FITTED_ON))
+        some = tally(slice(None, None, 1 + len(self.own) // FITTED_ON))
         usual, spread = np.array(_USUAL), np.array(_SPREAD)
 
         def cost(values: Floats) -> float:

@@ -96,6 +96,8 @@ def _for_terminal(value: object) -> str:
 
 
 def _for_spreadsheet(value: object) -> object:
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False)
     if (
         isinstance(value, str)
         and value.startswith(_FORMULA_STARTS)

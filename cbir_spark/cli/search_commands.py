@@ -83,12 +83,14 @@ def duplicates(
 ) -> None:
     if options["against"] is not None:
         check_present(Location.parse(options["against"]))
+    registry.find(options["method"], options["profile"])  # Before Spark starts.
 
     def find_in(index: Surveyable) -> tuple[pd.DataFrame, str]:
         groups = index.duplicates(**options)
         return outputs.deliver(groups), groups.summary
 
-    rows, summary = outputs.run(engine.for_long_work(), location, find_in, options["against"])
+    others = options["against"], table_of_labels(options["labels"])
+    rows, summary = outputs.run(engine.for_long_work(), location, find_in, *others)
     print_rows(rows, outputs.style, heading="group")
     sys.stdout.flush()
     say(summary)
@@ -111,7 +113,8 @@ def audit(
     def find_in(index: Surveyable) -> tuple[pd.DataFrame, str]:
         findings = index.audit(**options)
         if groups:
-            copies = index.duplicates(where=options["where"])
+            shared = ("labels", "method", "profile", "where")
+            copies = index.duplicates(**{name: options[name] for name in shared})
             findings = findings.with_groups(outputs.joined(copies))
         return outputs.deliver(findings), findings.summary
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cbir_spark.advice import command
 from cbir_spark.arrays import Rows
-from cbir_spark.copies import groups, inspection, verdicts
+from cbir_spark.copies import companion_checks, groups, inspection, verdicts
 from cbir_spark.copies.component import Component
 from cbir_spark.copies.inspection import FileCheck, IndexedFile, State
 from cbir_spark.copies.pairs import components
@@ -22,16 +22,15 @@ def report(
 ) -> pd.DataFrame:
     """The grouped files, each group's best first, with the columns of `verdicts.decide`.
 
-    `files` has path, content_hash, size, second, is_row and preference. A group is reported only
-    if it has a file that is `wanted`, and one that is a `counterpart`. A file that is not
-    `is_chosen` takes no part, but may be another name for one that does.
+    `files` has path, content_hash, size, second, is_row, preference, label and supported_label. A
+    group is reported only if it has a file that is `wanted`, and one that is a `counterpart`. A
+    file that is not `is_chosen` takes no part, but may be another name for one that does.
     """
     component = components(pairs)
-    files = files.assign(paired=files["content_hash"].isin(component.index))
-    files, left_out = files[files["is_chosen"]], files[~files["is_chosen"]]
-    sets = files["content_hash"].map(component).where(files["paired"], files["content_hash"])
-    files = files[_is_reported(files, sets)]
-    files = pd.concat([files, left_out[left_out["content_hash"].isin(files["content_hash"])]])
+    files = files.assign(paired=files["content_hash"].isin(component.index), parts=0)
+    chosen = files[files["is_chosen"]]
+    sets = chosen["content_hash"].map(component).where(chosen["paired"], chosen["content_hash"])
+    files = files[files["content_hash"].isin(chosen["content_hash"][_is_reported(chosen, sets)])]
     files = files.sort_values("path", kind="stable", ignore_index=True)
     progress(f"Reading the {len(files):,} files that have copies")
     files = _inspected(files, workers, progress)
@@ -48,12 +47,18 @@ def report(
         members, compared = pd.DataFrame([*rest, *found], columns=members.columns), pictures
         # Comparing may take hours, so no verdict rests on what a file was before that.
         progress("Checking that no file has changed meanwhile")
+        chosen = verdicts.with_members(files[files["is_chosen"]], members)
+        intact = chosen["path"][chosen["state"] == State.INTACT]
+        samples = companion_checks.samples_of(intact, workers, progress)
+        hashes = companion_checks.companion_hashes(chosen, samples, workers, progress)
+        parts = {path: len(sample.companions) for path, sample in samples.items()}
+        files = files.assign(parts=files["path"].map(parts).fillna(0))
         files = _inspected(files, workers, progress)
 
     files = files[files["is_chosen"]]
     for message in _warnings(files):
         progress(message)
-    rows = verdicts.decide(files, members)
+    rows = verdicts.decide(verdicts.with_members(files, members), samples, hashes)
     rows = rows[_is_reported(rows, rows["group"])]
     in_path_order = rows[rows["best"]].sort_values("path", kind="stable")["group"]
     rows = rows.assign(group=pd.Index(in_path_order).get_indexer(pd.Index(rows["group"])) + 1)

@@ -1,10 +1,11 @@
 """The verdict on each file: which of identical files stays, and how its row describes it.
 
-`files` has a row for each: path, content_hash, size, preference and what inspection found, which
-is its state, identity, is_indirect and freed.
+`files` has a row for each: path, content_hash, size, preference, label and supported_label, the
+`parts` of its sample, and what inspection found, which is its state, identity, is_indirect and
+freed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ import pandas as pd
 from cbir_spark.arrays import Integers
 from cbir_spark.copies.inspection import State
 from cbir_spark.copies.proof import Relation
+from cbir_spark.copies.replacement import Candidate, KeptFor, Replacements
 from cbir_spark.files import globs
+from cbir_spark.files.companions.samples import Sample
 from cbir_spark.progress import Progress
 
 LOST = (State.CHANGED, State.GONE)
@@ -20,6 +23,10 @@ _OWN_WORDS = {
     State.UNREADABLE: "could not be read",
     State.CHANGED: "changed since it was indexed",
     State.GONE: "gone since it was indexed",
+}
+_KEPT_WORDS = {
+    KeptFor.COMPANIONS: ", kept for its companions",
+    KeptFor.LABEL: ", kept since their labels conflict",
 }
 _RANKS = {State.INTACT: 0, State.ROW: 0, State.UNREADABLE: 1, State.CHANGED: 2, State.GONE: 2}
 
@@ -42,6 +49,9 @@ def in_order(files: pd.DataFrame) -> pd.DataFrame:
             "preference": files["preference"],
             "is_row": files["state"] == State.ROW,
             "has_one_name": ~_has_other_names(files),  # One with several stays anyway.
+            "is_unsupported": files["label"] != files["supported_label"].fillna(""),
+            "is_unlabelled": files["label"].isna(),
+            "parts": -files["parts"],  # A sample with more may hold all that one with fewer does.
             "is_indirect": files["is_indirect"],
             "length": files["path"].map(len),  # "a.jpg" rather than "a copy.jpg".
             "path": files["path"],
@@ -60,38 +70,60 @@ def pictures(files: pd.DataFrame) -> pd.DataFrame:
     return first[["path", "size", "preference", "state"]].assign(is_lost=first["state"].isin(LOST))
 
 
-def decide(files: pd.DataFrame, members: pd.DataFrame) -> pd.DataFrame:
-    """Adds group, keep, best, relation, copy_of, differences and correlation. `files` are in order.
-
-    A file goes only for one that was read in this run. A row may also go for an identical row.
-    """
+def with_members(files: pd.DataFrame, members: pd.DataFrame) -> pd.DataFrame:
+    """Add what was found of each file's picture, with its `group` and its `source_hash`."""
     rows = files.merge(members.rename(columns={"best": "group"}), "left", "content_hash")
-    digest, state = rows["content_hash"], rows["state"]
-    rows["group"] = rows["group"].where(rows["group"].notna(), digest)
-    intact, redundant = state == State.INTACT, rows["redundant"].eq(True)
-    first = rows.drop_duplicates("content_hash").set_index("content_hash")["path"]
-    first_intact = rows[intact].drop_duplicates("content_hash").set_index("content_hash")["path"]
+    digest, redundant = rows["content_hash"], rows["redundant"].eq(True)
+    filled = {name: rows[name].where(rows[name].notna(), digest) for name in ("group", "copy_of")}
+    source = rows["copy_of"].where(redundant, digest)
+    return rows.assign(**filled, redundant=redundant, source_hash=source)
 
-    # An identical file that this one can be given up for, or else its own path.
-    twin = digest.map(first_intact).where(intact, digest.map(first))
-    is_repeat = (twin != rows["path"]) & ~redundant
-    verified = state.isin([State.INTACT, State.ROW])
-    rows["keep"] = ~(verified & ~rows["has_other_names"] & (redundant | is_repeat))
-    rows["best"] = (digest == rows["group"]) & ~digest.duplicated()
 
-    original = rows["copy_of"].map(first_intact).where(redundant, rows["group"].map(first))
-    rows["copy_of"] = twin.where(is_repeat, original)
-    # A file that follows a row of its own content is identical to the best, and must stay.
-    identical = is_repeat | (~redundant & (digest == rows["group"]))
+def decide(
+    rows: pd.DataFrame, samples: Mapping[str, Sample], hashes: Mapping[str, str]
+) -> pd.DataFrame:
+    """Add keep, best, companions and kept_for to rows that are in order and `with_members`.
+
+    From here on, `copy_of` is a path. `hashes` are those of the companions.
+    """
+    facts = rows[list(Candidate._fields)].astype(object)
+    candidates = map(Candidate._make, facts.where(facts.notna(), None).values)
+    replacements = Replacements(candidates, samples, hashes)
+    path, digest = rows["path"], rows["content_hash"]
+    keeper = path.map(replacements.goes_for.get)
+    rows = rows.assign(keep=keeper.isna())
+
+    # A kept file is described beside the first kept one of its own bytes, or of its original.
+    first = rows.sort_values("keep", ascending=False, kind="stable").drop_duplicates("content_hash")
+    firsts = first.set_index("content_hash")["path"]
+    rows["best"] = path == rows["group"].map(firsts)
+    is_repeat = (path != digest.map(firsts)) & ~rows["redundant"]
+    beside = digest.where(is_repeat, rows["copy_of"]).map(firsts)
+    rows["copy_of"] = keeper.where(keeper.notna(), beside).astype(object)
+
+    hash_of = dict(zip(path, digest, strict=True))
+    identical = is_repeat | (keeper.map(hash_of.get) == digest)
     _describe(rows, identical, Relation.IDENTICAL, "identical file")
-    rows.loc[identical, "correlation"] = 1.0
-    aliased = rows["has_other_names"] & (redundant | identical)
+    rows.loc[identical | rows["best"], "correlation"] = 1.0
+    aliased = rows["has_other_names"] & (rows["redundant"] | identical)
     rows.loc[aliased, "differences"] += ", and a file with several names"
     _describe(rows, rows["best"], None, "")
     rows.loc[rows["best"], "copy_of"] = None
+
+    reasons = [replacements.kept_for.get(one) for one in path.where(~rows["best"])]
+    rows["kept_for"] = pd.Series([one and one.value for one in reasons], rows.index, object)
+    for reason, words in _KEPT_WORDS.items():
+        rows.loc[rows["kept_for"] == reason, "differences"] += words
     for trouble, words in _OWN_WORDS.items():
-        _describe(rows, state == trouble, Relation.UNVERIFIED, words)
+        _describe(rows, rows["state"] == trouble, Relation.UNVERIFIED, words)
+    companions = [_companions(one, samples.get(one, Sample(one))) for one in path]
+    rows["companions"] = pd.Series(companions, rows.index, object)
     return rows.astype({"correlation": float})
+
+
+def _companions(path: str, sample: Sample) -> list[str]:
+    """An image names the files that go with it, and each of those names the image."""
+    return [one.path for one in sample.companions] if path == sample.image else [sample.image]
 
 
 def _describe(rows: pd.DataFrame, chosen: pd.Series, relation: Relation | None, words: str) -> None:

@@ -25,6 +25,7 @@ KINDS = (
     "tiny",
     "blank",
     "unreadable",
+    "has companions",
     "resaved",
     "identical",
     "can go",

@@ -64,6 +64,8 @@ class Index:
             wanted=True,
             counterpart=True,
             is_chosen=True,
+            label=None,
+            supported_label=None,
         )
         pairs = pd.DataFrame(ends, columns=["first", "second", "match"], dtype=object)
         progress = meanwhile or self.messages.append

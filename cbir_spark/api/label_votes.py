@@ -1,0 +1,36 @@
+"""Putting labels to the vote of their images' neighbours.
+
+`images` has label, content_hash and copy_set, by path and in that order.
+"""
+
+import pandas as pd
+
+from cbir_spark.api.index_view import IndexView
+from cbir_spark.audit import label_checks, witnesses
+from cbir_spark.audit.label_checks import Votes
+from cbir_spark.audit.label_vote import FITTED_ON
+from cbir_spark.methods.method import Method
+from cbir_spark.progress import metered
+
+
+def vote(view: IndexView, judged: pd.DataFrame, voters: pd.DataFrame, method: Method) -> Votes:
+    """Find the voters nearest to each judged image, and count their labels."""
+    scorer, collection = view.scorer(method), view.collection
+    scan = witnesses.NeighbourScan(
+        scorer, scorer.prepare(collection.in_order(voters.index, scorer.columns))
+    )
+    with metered(view.progress, "Found the neighbours of", len(judged), "images") as meter:
+        nearest = collection.only("path", judged.index).sweep(scan, meter)
+    return Votes.of(judged, voters, nearest)
+
+
+def supported_labels(view: IndexView, images: pd.DataFrame, method: Method) -> pd.Series:
+    """Return, by path, the label that the neighbours leave no doubt of where copies disagree."""
+    voters = witnesses.chosen(images)
+    judged = label_checks.can_be_judged(images, voters)
+    is_disputed = label_checks.is_disputed(images)[judged.index]
+    if not is_disputed.any():
+        return pd.Series(dtype=object)
+    # The other images serve only to fit the vote.
+    is_sampled = judged["content_hash"].rank(method="first") <= FITTED_ON
+    return vote(view, judged[is_disputed | is_sampled], voters, method).beyond_doubt()

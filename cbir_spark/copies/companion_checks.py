@@ -1,0 +1,86 @@
+"""What the search for duplicates needs to know of samples and their companions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, product
+
+import numpy as np
+import pandas as pd
+
+from cbir_spark.copies.pairs import ENDS
+from cbir_spark.copies.workers import Workers
+from cbir_spark.files.companions.contents import hash_files
+from cbir_spark.files.companions.samples import Sample, annotation_paths, find_samples
+from cbir_spark.files.filesystems import Storage
+from cbir_spark.progress import Progress, metered
+
+
+def samples_of(paths: Iterable[str], workers: Workers, progress: Progress) -> dict[str, Sample]:
+    """Return the sample of each file, by its path."""
+    by_folder = defaultdict(list)
+    for path in sorted(paths):
+        by_folder[path.rpartition("/")[0]].append(path)
+    with metered(progress, "Listed", len(by_folder), "folders") as meter:
+        found = workers.map_files(_find_samples, list(by_folder.values()), meter)
+    # A mask may find its photo from further away than the photo looks.
+    whole: dict[str, Sample] = {}
+    for sample in {id(one): one for one in found}.values():
+        both = {*sample.companions, *whole.get(sample.image, sample).companions}
+        whole[sample.image] = sample._replace(companions=tuple(sorted(both)))
+    in_order = chain(*by_folder.values())
+    return {path: whole[sample.image] for path, sample in zip(in_order, found, strict=True)}
+
+
+def _find_samples(by_folder: Sequence[list[str]], storage: Storage) -> list[Sample]:
+    return find_samples(list(chain(*by_folder)), storage)
+
+
+def annotated_pictures(
+    files: pd.DataFrame, pairs: pd.DataFrame, workers: Workers, progress: Progress
+) -> dict[str, set[str]]:
+    """For each paired picture whose files are all masks or the like, return what they annotate.
+
+    Pictures go by their content hashes, and one that is not indexed by its path.
+    """
+    paired = files[files["content_hash"].isin(pairs[ENDS].to_numpy().ravel())]
+    samples = samples_of(paired["path"][~paired["is_row"]], workers, progress)
+    is_annotation = paired["path"].isin(annotation_paths(samples.values()))
+    hash_of = dict(zip(files["path"], files["content_hash"], strict=True))
+    found, pictures = defaultdict(set), paired["content_hash"][~is_annotation]
+    for path in paired["path"][~paired["content_hash"].isin(pictures)]:
+        found[hash_of[path]].add(hash_of.get(samples[path].image, samples[path].image))
+    return dict(found)
+
+
+def without_unrelated_masks(pairs: pd.DataFrame, annotated: Mapping[str, set[str]]) -> pd.DataFrame:
+    """Drop the pairs of masks whose photos are no pair. However alike, they have two originals."""
+    if not annotated:
+        return pairs
+    known = set(map(tuple, pairs[ENDS].to_numpy()))
+
+    def is_related(first: str, second: str) -> bool:
+        if first not in annotated or second not in annotated:
+            return True
+        photos = product(annotated[first], annotated[second])
+        return any(one == other or tuple(sorted((one, other))) in known for one, other in photos)
+
+    return pairs[np.array([is_related(*ends) for ends in pairs[ENDS].to_numpy()], bool)]
+
+
+def companion_hashes(
+    files: pd.DataFrame, samples: Mapping[str, Sample], workers: Workers, progress: Progress
+) -> dict[str, str]:
+    """Hash each companion that has one of its role and size beside a copy of its image.
+
+    `files` has `source_hash`. A companion with several names is left out, so that it stays.
+    """
+    alike = defaultdict(set)
+    for path, source in files[["path", "source_hash"]].values:
+        if path in samples and samples[path].image == path:
+            for companion in samples[path].companions:
+                alike[source, companion.role, companion.size].add((companion.path, companion.size))
+    wanted = sorted({file for some in alike.values() if len(some) > 1 for file in some})
+    with metered(progress, "Read", len(wanted), "companions") as meter:
+        contents = workers.map_files(hash_files, wanted, meter)
+    names = Counter(one.real_path for one in contents)
+    return {one.path: one.content_hash for one in contents if names[one.real_path] == 1}

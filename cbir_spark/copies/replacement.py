@@ -1,0 +1,146 @@
+"""Which file each redundant one is given up for. A sample is redundant only as a whole.
+
+Samples are taken in the order of their claims. One goes if a sample that has stayed holds its
+picture, its label and the bytes of each of its companions. Otherwise it stays too.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from cbir_spark.copies.inspection import State
+from cbir_spark.files.companions.samples import Companion, Sample, annotation_paths
+
+Annotation = tuple[str | None, str]  # A companion's role and hash, or None and a label.
+
+
+class KeptFor(StrEnum):
+    COMPANIONS = "companions"
+    LABEL = "label"
+
+
+class Candidate(NamedTuple):
+    """A file that has copies."""
+
+    path: str
+    content_hash: str
+    source_hash: str  # Of the picture that it is proved redundant beside, or else its own.
+    state: str
+    has_other_names: bool
+    label: str | None
+    supported_label: str | None  # That its neighbours vote for beyond doubt.
+
+    @property
+    def is_verified(self) -> bool:
+        return self.state in (State.INTACT, State.ROW)
+
+    @property
+    def may_go(self) -> bool:
+        return self.is_verified and not self.has_other_names
+
+    def is_replaced_by(self, other: "Candidate") -> bool:
+        """A file goes only for one that was read in this run. A row may go for an identical row."""
+        if other.content_hash == self.content_hash and self.state == State.ROW:
+            return other.is_verified
+        has_picture = other.content_hash in (self.content_hash, self.source_hash)
+        return has_picture and other.state == State.INTACT
+
+
+class Replacements:
+    """`files` come in the order of their claims, and `hashes` are those of companions, by path."""
+
+    def __init__(
+        self, files: Iterable[Candidate], samples: Mapping[str, Sample], hashes: Mapping[str, str]
+    ) -> None:
+        self.goes_for: dict[str, str] = {}  # Both are paths.
+        self.kept_for: dict[str, KeptFor] = {}
+        in_order = sorted(files, key=lambda file: file.content_hash != file.source_hash)
+        self._places = {file: place for place, file in enumerate(in_order)}
+        self._by_path, self._hashes = {file.path: file for file in in_order}, hashes
+        self._holders: dict[tuple[str, Annotation | None], list[Candidate]] = defaultdict(list)
+        self._annotations: dict[Candidate, dict[Annotation, str]] = {}
+
+        annotations, judged = annotation_paths(samples.values()), set[str]()
+        for file in in_order:
+            if (sample := samples.get(file.path)) is None:
+                self._judge(file, [], True)
+            elif file.path in annotations and sample.image in samples:
+                continue  # A mask is judged with its photo, in the photo's turn.
+            elif sample.image not in judged:
+                judged.add(sample.image)
+                self._judge_sample(sample)
+        for spare, keeper in self.goes_for.items():
+            self.goes_for[spare] = self.goes_for.get(keeper, keeper)
+
+    def _judge_sample(self, sample: Sample) -> None:
+        image = self._drop_copies_within(sample)
+        companions = [
+            one for one in sample.companions if one.path != image and one.path not in self.goes_for
+        ]
+        if image in self._by_path:
+            self._judge(self._by_path[image], companions, sample.is_known)
+        for companion in companions:
+            if (file := self._by_path.get(companion.path)) and file.path not in self.goes_for:
+                self._keep(file, {})
+                self.kept_for[file.path] = KeptFor.COMPANIONS
+
+    def _drop_copies_within(self, sample: Sample) -> str:
+        """Give up a.png for a.jpg, or the reverse. Return the image that the rest now go with."""
+        named = {one.image_named for one in sample.companions}
+        others = (one for one in sample.companions if one.may_be_a_copy and not one.is_shared)
+        paths = sample.image, *(one.path for one in others)
+        files = (self._by_path[path] for path in paths if path in self._by_path)
+        kept: list[Candidate] = []
+        for file in sorted(files, key=self._places.__getitem__):
+            keepers = (one for one in kept if file.is_replaced_by(one) and one.label == file.label)
+            if file.may_go and file.path not in named and (keeper := next(keepers, None)):
+                self.goes_for[file.path] = keeper.path
+            else:
+                kept.append(file)
+        return self.goes_for.get(sample.image, sample.image)
+
+    def _judge(self, file: Candidate, companions: list[Companion], is_known: bool) -> None:
+        read = [one for one in companions if one.path in self._hashes]
+        own: dict[Annotation, str] = {(one.role, self._hashes[one.path]): one.path for one in read}
+        rows = [self._by_path[one.path] for one in companions if one.path in self._by_path]
+        may_part = is_known and len(own) == len(companions) and all(one.may_go for one in rows)
+        may_part &= not any(one.is_shared for one in companions)
+        if file.may_go and may_part:
+            labels = [file.label, file.supported_label or file.label] if file.label else [None]
+            for label in dict.fromkeys(labels):
+                needed = own | ({(None, label): ""} if label else {})
+                if keeper := self._holder(file, needed):
+                    theirs = self._annotations[keeper]
+                    self.goes_for[file.path] = keeper.path
+                    self.goes_for |= {path: theirs[part] for part, path in own.items()}
+                    return
+        if file.may_go and self._holder(file, {}):
+            is_label = may_part and self._holder(file, own)
+            self.kept_for[file.path] = KeptFor.LABEL if is_label else KeptFor.COMPANIONS
+        self._keep(file, own | ({(None, file.label): ""} if file.label else {}))
+
+    def _holder(self, file: Candidate, needed: Mapping[Annotation, str]) -> Candidate | None:
+        """Find a kept file that has this one's picture and annotations."""
+        for digest in dict.fromkeys([file.source_hash, file.content_hash]):
+            # Going by the rarest annotation keeps a crowd of different captions linear.
+            fewest = min((self._holders[digest, part] for part in (None, *needed)), key=len)
+            for keeper in fewest:
+                theirs = self._annotations[keeper]
+                if file.is_replaced_by(keeper) and all(
+                    part in theirs and self._is_row_replaced(path, theirs[part])
+                    for part, path in needed.items()
+                ):
+                    return keeper
+        return None
+
+    def _is_row_replaced(self, companion: str, other: str) -> bool:
+        """A companion that has a row of its own can go only for another row."""
+        file, keeper = self._by_path.get(companion), self._by_path.get(other)
+        return file is None or (keeper is not None and file.is_replaced_by(keeper))
+
+    def _keep(self, file: Candidate, annotations: dict[Annotation, str]) -> None:
+        if file.is_verified:
+            self._annotations[file] = annotations
+            for part in (None, *annotations):
+                self._holders[file.content_hash, part].append(file)

@@ -1,0 +1,224 @@
+"""An image goes only together with its companions and its label."""
+
+import io
+import os
+import tarfile
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import pictures
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pictures import blobs, decoded, encoded, photo, stamped
+from PIL import Image, ImageDraw
+from tables import rows_of, rows_of_files, write_index
+
+from cbir_spark import CbirError, Searcher
+from cbir_spark.files.fetching import fetch
+from cbir_spark.files.filesystems import Storage
+
+PHOTO, OTHER = encoded(photo("coffee")), encoded(photo("cat"))
+LESSER = encoded(decoded(PHOTO), quality=60)
+EMPTY = encoded(Image.new("L", (400, 267)), "PNG")
+VIDEO = b"\0\0\0\x14ftypqt  " + bytes(2**21)
+
+
+def write(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return root
+
+
+def duplicates(tmp_path, files, source="", members=(), progress=lambda message: None, **options):
+    """Return the rows by path, with every path relative to the files' folder."""
+    root = write(tmp_path / "set", files)
+    images = rows_of_files(fetch([(f"{root}/{one}", 0, 0) for one in members], Storage()))
+    index = write_index(tmp_path / "index", images if members else rows_of(root / source))
+    rows = Searcher(index, progress=progress).duplicates(**options).to_pandas()
+    rows["companions"] = [[os.path.relpath(one, root) for one in some] for some in rows.companions]
+    return rows.replace(f"^{root}/", "", regex=True).set_index("path")
+
+
+def going(rows):
+    return rows["copy_of"][~rows["keep"]].to_dict()
+
+
+@pytest.mark.parametrize(("name", "content"), [("xmp", "<crop/>"), ("MOV", VIDEO)], ids=str)
+def test_of_identical_photos_the_one_with_a_sidecar_stays(tmp_path, name, content):
+    rows = duplicates(tmp_path, {"a.jpg": PHOTO, "x/long.jpg": PHOTO, f"x/long.{name}": content})
+    assert going(rows) == {"a.jpg": "x/long.jpg"}
+    assert rows["companions"].to_dict() == {"x/long.jpg": [f"x/long.{name}"], "a.jpg": []}
+    assert rows["best"]["x/long.jpg"]
+
+
+@pytest.mark.parametrize("companion", ["images/{}.jpg.json", "images/{}.txt", "labels/{}.txt"])
+@pytest.mark.parametrize("second", [PHOTO, LESSER], ids=["identical", "lesser"])
+def test_a_copy_goes_only_if_its_companions_are_identical_too(tmp_path, companion, second):
+    files = {"images/a.jpg": PHOTO, "images/b.jpg": second, "images/c.jpg": second}
+    texts = {"a": "one", "b": "two", "c": "one"}
+    files |= {companion.format(name): text for name, text in texts.items()}
+    rows = duplicates(tmp_path, files, "images")
+    assert going(rows) == {"images/c.jpg": "images/a.jpg"}
+    assert rows["kept_for"].dropna().to_dict() == {"images/b.jpg": "companions"}
+    assert rows["differences"]["images/b.jpg"].endswith("kept for its companions")
+    assert rows["companions"]["images/b.jpg"] == [companion.format("b")]
+
+
+@pytest.mark.parametrize(("last_byte", "goes"), [(b"0", True), (b"1", False)])
+def test_a_large_companion_is_compared_to_its_end(tmp_path, last_byte, goes):
+    files = {"a.jpg": PHOTO, "b.jpg": PHOTO, "a.MOV": VIDEO + b"0", "b.MOV": VIDEO + last_byte}
+    assert bool(going(duplicates(tmp_path, files))) == goes
+
+
+def test_a_webdataset_sample_goes_only_as_a_whole(tmp_path):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as shard:
+        for key, label in enumerate("787"):
+            for name, content in ((f"{key}.jpg", PHOTO), (f"{key}.cls", label.encode())):
+                member = tarfile.TarInfo(name)
+                member.size = len(content)
+                shard.addfile(member, io.BytesIO(content))
+    members = [f"s.tar/{key}.jpg" for key in range(3)]
+    rows = duplicates(tmp_path, {"s.tar": packed.getvalue()}, members=members)
+    assert going(rows) == {"s.tar/2.jpg": "s.tar/0.jpg"}
+
+
+@pytest.mark.parametrize("mask", ["images/{}_mask.png", "images/{}.png", "masks/{}.png"])
+def test_a_mask_goes_only_with_its_photo(tmp_path, mask):
+    photos = {"a": OTHER, "b": PHOTO, "c": LESSER, "d": encoded(photo("rocket"))}
+    files = {f"images/{name}.jpg": content for name, content in photos.items()}
+    rows = duplicates(tmp_path, files | {mask.format(name): EMPTY for name in photos})
+    assert going(rows) == {"images/c.jpg": "images/b.jpg", mask.format("c"): mask.format("b")}
+    assert rows["companions"][mask.format("d")] == ["images/d.jpg"]
+    assert rows["kept_for"][mask.format("d")] == "companions"
+
+
+def test_masks_stay_where_their_photos_are_not_indexed(tmp_path):
+    files = {"images/a.jpg": PHOTO, "images/b.jpg": OTHER, "masks/a.png": EMPTY}
+    assert going(duplicates(tmp_path, files | {"masks/b.png": EMPTY}, "masks")) == {}
+
+
+def test_masks_that_look_alike_are_no_group_if_their_photos_are_none(tmp_path):
+    files = {"images/a.jpg": PHOTO, "images/b.jpg": OTHER}
+    for name, right in (("a", 300), ("b", 302)):
+        mask = Image.new("L", (400, 267))
+        ImageDraw.Draw(mask).ellipse((100, 40, right, 200), 255)
+        files[f"masks/{name}.png"] = encoded(mask, "PNG")
+    assert duplicates(tmp_path, files).empty
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"a.jpg": PHOTO, "a.png": encoded(decoded(PHOTO), "PNG")}, {"a.png": "a.jpg"}),
+        ({"a.jpg": PHOTO, "a.png": encoded(photo("coffee"), "PNG")}, {"a.jpg": "a.png"}),
+        ({"a.jpg": PHOTO, "a.png": encoded(photo("coffee"), "PNG"), "a.jpg.json": "{}"}, {}),
+    ],
+)
+def test_a_conversion_goes_unless_a_companion_names_it(tmp_path, files, expected):
+    assert going(duplicates(tmp_path, files | {"a.txt": "a cup"})) == expected
+
+
+@pytest.mark.parametrize(("link", "target"), [("a", "b"), ("b", "a")])
+def test_a_companion_is_not_given_up_for_a_link_to_it(tmp_path, link, target):
+    root = write(tmp_path / "set", {f"{target}.txt": "a cup"})
+    (root / f"{link}.txt").symlink_to(root / f"{target}.txt")
+    assert going(duplicates(tmp_path, {"a.jpg": PHOTO, "b.jpg": PHOTO})) == {}
+
+
+def tinted(hue, seed):
+    return encoded(Image.blend(blobs(seed), Image.new("RGB", (96, 64), hue), 0.7))
+
+
+@pytest.mark.parametrize(
+    ("hue", "expected"),
+    [("yellow", {"blue/x.jpg": "yellow/x.jpg"}), ("blue", {"yellow/x.jpg": "blue/x.jpg"})],
+)
+def test_of_two_labels_the_one_that_the_neighbours_support_stays(tmp_path, hue, expected):
+    hues = enumerate(["blue", "yellow"] * 20)
+    files = {f"{name}/{seed}.jpg": tinted(name, seed) for seed, name in hues}
+    files |= dict.fromkeys(["blue/x.jpg", "yellow/x.jpg"], tinted(hue, 99))
+    assert going(duplicates(tmp_path, files, labels="folder")) == expected
+
+
+def test_labels_that_the_neighbours_cannot_settle_both_stay(tmp_path):
+    files = {f"{'ab'[seed % 2]}/{seed}.jpg": encoded(blobs(seed)) for seed in range(40)}
+    files |= dict.fromkeys(["a/x.jpg", "b/x.jpg", "b/x2.jpg"], encoded(blobs(99)))
+    rows = duplicates(tmp_path, files, labels="folder")
+    assert going(rows) == {"b/x2.jpg": "b/x.jpg"}
+    assert rows["kept_for"].dropna().to_dict() == {"b/x.jpg": "label"}
+
+
+def test_a_labelled_file_does_not_go_for_an_unlabelled_one(tmp_path):
+    rows = duplicates(tmp_path, {"a.jpg": PHOTO, "long.jpg": PHOTO}, labels={"long.jpg": "cup"})
+    assert going(rows) == {"a.jpg": "long.jpg"}
+
+
+def test_a_method_needs_labels(tmp_path):
+    with pytest.raises(CbirError, match="only serves to check labels"):
+        duplicates(tmp_path, {"a.jpg": PHOTO}, method="regions")
+
+
+SUBJECTS = [stamped(pictures.blobs(seed, (128, 96)), str(seed)) for seed in range(2)]
+SAVES = [encoded(subject) for subject in SUBJECTS]
+SAVES += [encoded(decoded(data), quality=60) for data in SAVES]
+MASKS = [encoded(Image.new("L", (128, 96), level), "PNG") for level in range(2)]
+PARTS = {
+    "images/{}.txt": [b"a cup", b"a mug"],
+    "images/{}.jpg.json": [b"{}", b"[]"],
+    "labels/{}.txt": [b"0", b"1"],
+    "masks/{}.png": MASKS,
+}
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, len(SAVES) - 1),
+            st.dictionaries(st.sampled_from(list(PARTS)), st.integers(0, 1), max_size=2),
+        ),
+        min_size=4,
+        max_size=9,
+    ),
+    st.sampled_from(["Reading", "Comparing", "Checking"]),
+    st.lists(st.integers(0, 99), max_size=3),
+)
+def test_deleting_what_can_go_loses_no_picture_and_no_annotation(samples, moment, victims):
+    files = {}
+    for number, (save, parts) in enumerate(samples):
+        files[f"images/{number}.jpg"] = SAVES[save]
+        files |= {part.format(number): PARTS[part][choice] for part, choice in parts.items()}
+
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch).resolve() / "set"
+
+        def present():
+            """Return, for each subject, the annotations of each of its samples."""
+            found = defaultdict(list)
+            for number, (save, parts) in enumerate(samples):
+                if (root / f"images/{number}.jpg").exists():
+                    there = (
+                        one for one in parts.items() if (root / one[0].format(number)).exists()
+                    )
+                    found[save % len(SUBJECTS)].append(set(there))
+            return found
+
+        def meanwhile(message):
+            for victim in victims if message.startswith(moment) else ():
+                (root / sorted(files)[victim % len(files)]).unlink(missing_ok=True)
+
+        rows = duplicates(root.parent, files, progress=meanwhile)
+        before = present()
+        for path, companions in rows["companions"][~rows["keep"]].items():
+            assert not rows["keep"].reindex(companions, fill_value=False).any()
+            for name in (path, *companions):
+                (root / name).unlink(missing_ok=True)
+        after = present()
+        for subject, annotated in before.items():
+            assert all(any(one <= other for other in after[subject]) for one in annotated)
+        assert all((root / keeper).exists() for keeper in going(rows).values())
+        assert rows["keep"][rows["best"]].all()
