@@ -132,6 +132,31 @@ def page(seed, size=(850, 1100), font_size=15):
     return image
 
 
+def scanned(image, seed):
+    """One pass of a page through a scanner, with its own place, tilt, bed, tone, noise and dust."""
+    rng = np.random.default_rng(seed)
+    bed, (left, top) = int(rng.choice([20, 255])), rng.integers(0, 40, 2).tolist()
+    laid = ImageOps.expand(image.convert("L"), (left, top, 30, 30), bed)
+    laid = laid.rotate(rng.uniform(-1.5, 1.5), Image.Resampling.BICUBIC, fillcolor=bed)
+    for x, y in rng.uniform(0, 1, (10, 2)) * laid.size:
+        ImageDraw.Draw(laid).ellipse((x, y, x + 2, y + 2), 60)
+    levels = np.asarray(laid.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 0.8)))) / 255
+    toned = 255 * rng.uniform(0.88, 1) * levels ** rng.uniform(0.8, 1.3)
+    return Image.fromarray((toned + rng.normal(0, 3, toned.shape)).clip(0, 255).astype(np.uint8))
+
+
+def receipt(total="", shop=0):
+    """Only the total differs between those of one shop."""
+    rng, image = Random(shop), Image.new("RGB", (520, 800), "white")
+    draw, font = ImageDraw.Draw(image), ImageFont.load_default(22)
+    for top in range(60, 620, 36):
+        draw.text((50, top), _words(rng, rng.randint(1, 4)), "black", font)
+        draw.text((410, top), f"{rng.uniform(1, 99):.2f}" * (rng.random() < 0.6), "black", font)
+    draw.text((50, 690), "TOTAL", "black", font)
+    draw.text((380, 690), total, "black", font)
+    return image
+
+
 def screenshot(seed, messages=8, size=(1280, 800)):
     """One app's window, in which only the messages change."""
     rng, image = Random(seed), Image.new("RGB", size, "#f4f4f4")

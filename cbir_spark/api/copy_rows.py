@@ -1,17 +1,22 @@
 """The rows of a search for copies."""
 
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cbir_spark.api import queries as query_kinds
+from cbir_spark.api.index_view import IndexView
 from cbir_spark.arrays import Rows, take
-from cbir_spark.copies.comparison import compare
+from cbir_spark.copies.comparison import Comparison
 from cbir_spark.copies.copy_search import Copy, find_copies
 from cbir_spark.copies.inspection import Originals
-from cbir_spark.files.filesystems import Storage
+from cbir_spark.copies.pages.proofreading import confirm
+from cbir_spark.copies.pages.rescans import rough_copies
+from cbir_spark.copies.verification import Record
+from cbir_spark.errors import Rejection
 from cbir_spark.methods.method import Scorer
 from cbir_spark.search.scan import Collection
 
@@ -25,18 +30,41 @@ _EVIDENCE: dict[str, Any] = {
 
 
 def copy_rows(
-    targets: Collection, scorer: Scorer, queries: Rows, top: int | None, storage: Storage
+    view: IndexView, targets: Collection, scorer: Scorer, queries: Rows, top: int | None
 ) -> pd.DataFrame:
     """The confirmed copies, with the distance and p-value that every search gives."""
     copies = find_copies(targets, queries)
+    matched, known = len(copies), {copy[:2] for copy in copies}
+    copies += [one for one in rough_copies(targets, queries, view.progress) if one[:2] not in known]
     rows = pd.DataFrame([copy[:2] for copy in copies], columns=["query", "path"])
     rows = rows.astype({"query": "int64"})
     rows["distance"], rows["p_value"] = _scores(targets, scorer, queries, rows).T
     rows = rows.sort_values(["query", "distance", "path"])
-    rows = rows.groupby("query").head(top) if top else rows
-    originals = Originals(storage)
-    facts = [_facts(copies[position], queries, originals) for position in rows.index]
-    return rows.join(pd.DataFrame(facts, rows.index, list(_EVIDENCE)).astype(_EVIDENCE))
+
+    originals = Originals(view.storage)
+    facts: dict[int, tuple[object, ...]] = {}
+    for query, positions in rows.groupby("query").groups.items():
+        record = take(queries, query)
+        outcomes = (
+            (position, _confirm(record, copies[position], position >= matched, originals))
+            for position in positions
+        )
+        confirmed = (
+            (position, _facts(one)) for position, one in outcomes if isinstance(one, Comparison)
+        )
+        facts |= dict(islice(confirmed, top or None))
+    evidence = pd.DataFrame(list(facts.values()), list(facts), list(_EVIDENCE)).astype(_EVIDENCE)
+    return rows.join(evidence, how="inner")
+
+
+def _confirm(
+    query: Record, copy: Copy, is_rough: bool, originals: Originals
+) -> Comparison | Rejection:
+    openers = (
+        query_kinds.opener(query, originals),
+        partial(originals.open, copy.path, copy.content_hash),
+    )
+    return confirm(copy.match, is_rough, query["thumbnail"], *openers)
 
 
 def _scores(targets: Collection, scorer: Scorer, queries: Rows, pairs: pd.DataFrame) -> np.ndarray:
@@ -49,9 +77,7 @@ def _scores(targets: Collection, scorer: Scorer, queries: Rows, pairs: pd.DataFr
     return scores
 
 
-def _facts(copy: Copy, queries: Rows, originals: Originals) -> tuple[float, int, bool, bool, str]:
-    query = query_kinds.opener(take(queries, copy.query), originals)
-    compared = compare(copy.match, query, partial(originals.open, copy.path, copy.content_hash))
+def _facts(compared: Comparison) -> tuple[float, int, bool, bool, str]:
     match = compared.match
     cropped = match.cropped or match.reversed().cropped
     differences = compared.differences("query")

@@ -9,6 +9,7 @@ from cbir_spark.api.label_votes import supported_labels
 from cbir_spark.audit import label_checks
 from cbir_spark.copies import companion_checks, duplicates, pairs, screening, verdicts
 from cbir_spark.copies.cells import Cells
+from cbir_spark.copies.pages.rescans import rescans
 from cbir_spark.copies.workers import Workers
 from cbir_spark.engines.memory.workers import LocalWorkers
 from cbir_spark.engines.spark.collection import SparkCollection
@@ -99,9 +100,13 @@ def confirmed_pairs(
     annotated = companion_checks.annotated_pictures(files, promising, workers, progress)
     promising = companion_checks.without_unrelated_masks(promising, annotated)
     with metered(progress, "Verified", len(promising), "pairs") as meter:
-        found = workers.verify(promising, meter) if len(promising) else promising.assign(match=None)
+        found = promising.assign(match=None)
+        if len(promising):
+            found = workers.map_pairs(pairs.matches, promising, meter)
     found = companion_checks.without_unrelated_masks(found, annotated)
-    return pairs.with_crowds(found, asked, hashes, targets, progress)
+    found = pairs.with_crowds(found, asked, hashes, targets, progress)
+    scans = rescans(asked, hashes, targets, found, workers, progress)
+    return pd.concat([found, scans]).sort_values(pairs.ENDS, ignore_index=True)
 
 
 def workers_for(own: IndexView, against: IndexView | None = None) -> Workers:

@@ -8,10 +8,12 @@ import pandas as pd
 from cbir_spark.api import queries
 from cbir_spark.api.queries import Query
 from cbir_spark.arrays import Rows, count, take
-from cbir_spark.copies.comparison import Comparison, compare
+from cbir_spark.copies.comparison import Comparison
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.inspection import Originals
-from cbir_spark.copies.verification import verify
+from cbir_spark.copies.pages import ink_layout
+from cbir_spark.copies.pages.proofreading import confirm, writing_of
+from cbir_spark.copies.verification import Record, verify
 from cbir_spark.errors import CbirError
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
 from cbir_spark.files.filesystems import Storage
@@ -157,14 +159,20 @@ def explain(a: Query, b: Query) -> Explanation:
     )
 
 
+def _outcome(first: Record, second: Record, originals: Originals) -> Comparison | str:
+    openers = [queries.opener(record, originals) for record in (first, second)]
+    if isinstance(match := verify(first, second), CopyMatch):
+        return confirm(match, False, first["thumbnail"], *openers)
+    rough = ink_layout.align(first, second) if all(map(writing_of, openers)) else None
+    return confirm(rough, True, first["thumbnail"], *openers) if rough else match
+
+
 def explain_rows(first: Rows, second: Rows, scorer: Scorer, storage: Storage) -> Explanation:
     if count(first) != 1 or count(second) != 1:
         raise CbirError("An explanation compares one image with one other: name two files.")
     distance, p_value = scorer.score(scorer.prepare(first), scorer.prepare(second))[0].tolist()
     tests = region_tests.region_tests(first, second)
     records, originals = (take(first, 0), take(second, 0)), Originals(storage)
-    match = verify(*records)
-    openers = (queries.opener(record, originals) for record in records)
-    outcome = str(match) if isinstance(match, str) else compare(match, *openers)
+    outcome = _outcome(*records, originals)
     sentence = region_tests.sentence(first, second, tests)
     return Explanation(distance, p_value, sentence, tests, outcome, (first, second))

@@ -7,6 +7,7 @@ from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.label_votes import vote
 from cbir_spark.audit import label_checks, quality, witnesses
 from cbir_spark.audit.picture_measures import MeasuringScan
+from cbir_spark.copies.links import proofread_pairs
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import metered
 from cbir_spark.search.scan import Collection
@@ -55,7 +56,10 @@ def _of_labels(
 ) -> list[pd.DataFrame]:
     hashes = sorted(images["content_hash"].unique())
     files = indexed_files(view.snapshot)
-    pairs = confirmed_pairs(collection, files, hashes, workers_for(view), view.progress)
+    workers = workers_for(view)
+    pairs = confirmed_pairs(collection, files, hashes, workers, view.progress)
+    images = images.assign(copy_set=label_checks.copy_sets(images, pairs))
+    pairs = proofread_pairs(pairs, images[label_checks.is_disputed(images)], workers, view.progress)
     images = images.assign(copy_set=label_checks.copy_sets(images, pairs))
     conflicts = label_checks.conflicts(images, pairs)
 

@@ -81,7 +81,7 @@ def for_similar(method: Method, top: int | None, alpha: float | None, expand: bo
 
 def for_copies(method: Method, top: int | None) -> Search:
     def run(view: IndexView, targets: Collection, queries: Rows) -> pd.DataFrame:
-        return copy_rows(targets, view.scorer(method), queries, top, view.storage)
+        return copy_rows(view, targets, view.scorer(method), queries, top)
 
     return Search(
         "Confirmed copies", method.feature_sets, partial(_in_batches, run, QUERIES_AT_ONCE)

@@ -4,15 +4,28 @@ import pickle
 from collections.abc import Callable, Mapping
 from functools import partial
 
+import pandas as pd
+
 from cbir_spark.arrays import Rows, take
 from cbir_spark.copies import comparison
 from cbir_spark.copies.comparison import Comparison
 from cbir_spark.copies.copy_match import CopyMatch, Shape
 from cbir_spark.copies.inspection import Originals, State
+from cbir_spark.copies.pages.ink_layout import may_be_a_page
+from cbir_spark.copies.pages.proofreading import proofread, writing_of
+from cbir_spark.copies.pages.reading import Reading
 from cbir_spark.copies.verification import Record, verify
 from cbir_spark.errors import UnreadableError
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.imaging.image_file import ImageFile
+
+
+def with_partners(pictures: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows for `Component.of`, from pictures that are indexed by their content hash."""
+    partners: dict[str, dict[str, bytes | None]] = {digest: {} for digest in pictures.index}
+    for first, second, match in pairs[pairs["first"].isin(pictures.index)].to_numpy():
+        partners[first][second] = match
+    return pictures.assign(partners=list(map(pickle.dumps, partners.values()))).reset_index()
 
 
 class Component:
@@ -32,6 +45,8 @@ class Component:
         self.records, self.pairs, self.open_file = records, pairs, open_file
         self._matches: dict[tuple[str, str], CopyMatch | None] = {}
         self._comparisons: dict[tuple[str, str], Comparison] = {}
+        self._pages: dict[str, bool] = {}
+        self._readings: dict[tuple[str, str], Reading | None] = {}
 
     @classmethod
     def of(cls, pictures: Rows, storage: Storage) -> "Component":
@@ -73,6 +88,27 @@ class Component:
         if pair not in self._comparisons:
             self._comparisons[pair] = comparison.compare(match, *self._openers(*pair))
         return self._comparisons[pair] if first < second else self._comparisons[pair].reversed()
+
+    def is_page(self, digest: str) -> bool:
+        """Say whether a picture's content is its writing."""
+        if digest not in self._pages:
+            is_plain = may_be_a_page(self.records[digest]["thumbnail"])
+            self._pages[digest] = is_plain and bool(writing_of(*self._openers(digest)))
+        return self._pages[digest]
+
+    def reading(self, first: str, second: str) -> Reading | None:
+        """Compare two pages' writing. None stands for other pictures, and for a proved copy."""
+        pair = min(first, second), max(first, second)
+        if pair not in self._readings:
+            compared = self.compare(*pair) if all(map(self.is_page, pair)) else None
+            self._readings[pair] = proofread(compared, *self._openers(*pair)) if compared else None
+        reading = self._readings[pair]
+        return reading if reading is None or first < second else reading.reversed()
+
+    def is_copy(self, first: str, second: str) -> bool:
+        """Say whether the thumbnails match, and no writing tells the two apart."""
+        reading = self.reading(first, second)
+        return bool(self.match(first, second)) and not (reading and reading.differs)
 
     def likely_order(self, first: str, second: str) -> int:
         compared = self.compare(first, second)

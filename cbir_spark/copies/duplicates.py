@@ -1,13 +1,11 @@
 """The report of duplicates, from confirmed pairs. An engine spreads the long stages."""
 
-import pickle
-
 import pandas as pd
 
 from cbir_spark.advice import command
 from cbir_spark.arrays import Rows
 from cbir_spark.copies import companion_checks, groups, inspection, verdicts
-from cbir_spark.copies.component import Component
+from cbir_spark.copies.component import Component, with_partners
 from cbir_spark.copies.inspection import FileCheck, IndexedFile, State
 from cbir_spark.copies.pairs import components
 from cbir_spark.copies.workers import Workers
@@ -82,12 +80,8 @@ def _divided(
     if pictures.empty:
         return []
     progress(f"Comparing {len(pictures):,} pictures at full size")
-    partners: dict[str, dict[str, bytes | None]] = {digest: {} for digest in pictures.index}
-    for first, second, match in pairs[pairs["first"].isin(pictures.index)].to_numpy():
-        partners[first][second] = match
-    pictures = pictures.assign(partners=list(map(pickle.dumps, partners.values())))
     with metered(progress, "Compared", len(pictures), "pictures") as meter:
-        return workers.map_components(_divide, pictures.reset_index(), meter)
+        return workers.map_components(_divide, with_partners(pictures, pairs), meter)
 
 
 @one_thread()

@@ -1,11 +1,13 @@
 """From confirmed pairs to groups, each of a best picture and confirmed copies of it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from cbir_spark.copies.component import Component
 from cbir_spark.copies.keepers import is_better, prior_rank
+from cbir_spark.copies.links import Links, confirmed_links
 from cbir_spark.copies.redundancy import find_redundant
 
 _CONTESTS = 2  # The winner of one may have copies that the first pick did not.
@@ -26,38 +28,49 @@ class Member(NamedTuple):
 def form_groups(component: Component) -> Iterator[Member]:
     """Divide a component. The best picture takes its copies, then the best of the rest.
 
-    A redundant picture goes with the one that it was proved against.
+    A redundant picture goes with the one that it was proved against, and one that is left alone
+    with a confirmed copy of it.
     """
     keepers = find_redundant(component)
-    links: dict[str, set[str]] = defaultdict(set)
-    for pair in component.pairs:
-        first, second = (keepers.get(digest, digest) for digest in pair)
-        links[first].add(second)
-        links[second].add(first)
+    ends = ([keepers.get(digest, digest) for digest in pair] for pair in component.pairs)
+    links = confirmed_links(component, ((one, other) for one, other in ends if one != other))
 
     free = component.records.keys() - keepers.keys()
-    best_of: dict[str, str] = {}
+    groups: dict[str, list[str]] = {}
     for pick in sorted(free, key=lambda digest: prior_rank(component, digest)):
         while pick in free:
-            best, copies = _best_and_copies(component, pick, links, free)
-            best_of |= dict.fromkeys([best, *copies], best)
-            free -= {best, *copies}
-            yield Member(best, best, best, False, "", "", 1.0)
-            yield from (_member(component, copy, best, best, False) for copy in copies)
-    for spare, keeper in keepers.items():
+            best, groups[best] = _best_and_copies(component, pick, links, free)
+            free -= {best, *groups[best]}
+    best_of = {digest: best for best, copies in groups.items() for digest in (best, *copies)}
+    spares = defaultdict(list)
+    for spare, keeper in sorted(keepers.items()):
+        spares[keeper].append(spare)
         yield _member(component, spare, best_of[keeper], keeper, True)
+
+    for best, copies in groups.items():
+        yield from (_member(component, copy, best, best, False) for copy in copies)
+        # Only one step is taken beyond a best's own copies, so that no chain forms.
+        settled = [one for one in sorted(links[best]) if groups[best_of[one]] or spares[one]]
+        tried = (
+            [] if copies or spares[best] else [*settled, *chain(*map(spares.__getitem__, settled))]
+        )
+        if partner := next((one for one in tried if component.is_copy(one, best)), None):
+            yield _member(component, best, best_of[keepers.get(partner, partner)], partner, False)
+        else:
+            yield Member(best, best, best, False, "", "", 1.0)
 
 
 def _member(component: Component, digest: str, best: str, copy_of: str, redundant: bool) -> Member:
     compared = component.compare(copy_of, digest)
     assert compared
-    relation, differences = compared.proof.relation.value, compared.differences("best")
+    name = "best" if copy_of == best or redundant else "the other"
+    relation, differences = compared.proof.relation.value, compared.differences(name)
     correlation = compared.match.correlation
     return Member(digest, best, copy_of, redundant, relation, differences, correlation)
 
 
 def _best_and_copies(
-    component: Component, best: str, links: Mapping[str, set[str]], free: set[str]
+    component: Component, best: str, links: Links, free: set[str]
 ) -> tuple[str, list[str]]:
     copies, judged = _copies(component, best, links, free), {best}
     for _ in range(_CONTESTS):
@@ -71,14 +84,12 @@ def _best_and_copies(
     return best, copies
 
 
-def _copies(
-    component: Component, best: str, links: Mapping[str, set[str]], free: set[str]
-) -> list[str]:
+def _copies(component: Component, best: str, links: Links, free: set[str]) -> list[str]:
     """Only neighbours of members are tried, so a long chain costs no more than its length."""
     members, tried = [best], {best}
     for member in members:
         for other in sorted((links[member] & free) - tried):
             tried.add(other)
-            if component.match(best, other):
+            if component.is_copy(best, other):
                 members.append(other)
     return members[1:]

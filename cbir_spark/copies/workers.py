@@ -15,6 +15,8 @@ from cbir_spark.search.scan import Collection
 
 COMPONENT_COLUMNS = ("path", "format", "frames", *verification.COLUMNS)
 
+# From the verification.COLUMNS of the first and of the second ends, a packed match for each pair.
+PairWork = Callable[[Sequence[Rows]], list[bytes | None]]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -27,8 +29,8 @@ class Workers(ABC):
         """Call screening.screen on each of the cells' blocks."""
 
     @abstractmethod
-    def verify(self, promising: pd.DataFrame, meter: Meter) -> pd.DataFrame:
-        """Return those of the pairs that are copies, each with its `match`."""
+    def map_pairs(self, work: PairWork, pairs: pd.DataFrame, meter: Meter) -> pd.DataFrame:
+        """Return those of the pairs for which `work` finds a `match`, with that."""
 
     @abstractmethod
     def map_files(

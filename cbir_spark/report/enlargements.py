@@ -10,6 +10,7 @@ from PIL import Image
 from cbir_spark.arrays import Integers
 from cbir_spark.copies import inspection, verification
 from cbir_spark.copies.copy_match import CopyMatch, Shape
+from cbir_spark.copies.pages import ink_layout
 from cbir_spark.copies.worst_place import Overlay
 from cbir_spark.errors import BadImageError, UnreadableError
 from cbir_spark.files.filesystems import Storage
@@ -79,12 +80,12 @@ def _preview(picture: Integers, side: int) -> str:
 def _compared(
     original: Record, image: Record, first: Integers | None, second: Integers | None
 ) -> dict[str, Any] | None:
-    match = verification.verify(dict(original), dict(image))
-    if not isinstance(match, CopyMatch):
-        match = verification.verify(dict(image), dict(original))
-        if not isinstance(match, CopyMatch):
+    one, other = dict(original), dict(image)
+    if not isinstance(match := verification.verify(one, other), CopyMatch):
+        back = verification.verify(other, one) or ink_layout.align(other, one)
+        if not isinstance(back, CopyMatch):
             return None
-        match = match.reversed()
+        match = back.reversed()
     if first is None or second is None:
         overlay, is_read = Overlay.of(_restored(original), _restored(image), match), False
     else:

@@ -191,7 +191,9 @@ def test_new_near_copies_are_confirmed_against_a_few_each(spark, tmp_path, crowd
     hashes = [row["content_hash"] for row in stored(tmp_path / "new-index").values()]
     asked, targets = new._view.collection, old._view.collection
     promising = pairs.looked_up(asked, hashes, targets, print)
-    found = workers_for(new._view, old._view).verify(promising, Meter(print, "", 1, ""))
+    found = workers_for(new._view, old._view).map_pairs(
+        pairs.matches, promising, Meter(print, "", 1, "")
+    )
     found = pairs.with_crowds(found, asked, hashes, targets, print)
     assert len({*found["first"], *found["second"]}) == crowd
     assert len(found) <= 6 * crowd

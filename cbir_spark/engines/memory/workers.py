@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Rows, concatenate, count, in_parts, take
-from cbir_spark.copies import pairs, screening, verification
+from cbir_spark.copies import screening, verification
 from cbir_spark.copies.cells import Cells
 from cbir_spark.copies.pairs import ENDS
-from cbir_spark.copies.workers import COMPONENT_COLUMNS, Item, Result, Workers
+from cbir_spark.copies.workers import COMPONENT_COLUMNS, Item, PairWork, Result, Workers
 from cbir_spark.engines.memory.collection import streamed
 from cbir_spark.engines.memory.pool import parallel_map
 from cbir_spark.files.filesystems import Storage
@@ -39,20 +39,18 @@ class LocalWorkers(Workers):
             meter.add(meter.total * visits // (count(rows) * len(cells.centroids)) - meter.done)
         return found
 
-    def verify(self, promising: pd.DataFrame, meter: Meter) -> pd.DataFrame:
-        hashes = pd.unique(promising[ENDS].to_numpy().ravel()).tolist()
+    def map_pairs(self, work: PairWork, pairs: pd.DataFrame, meter: Meter) -> pd.DataFrame:
+        hashes = pd.unique(pairs[ENDS].to_numpy().ravel()).tolist()
         rows = self._stored("content_hash", hashes, verification.COLUMNS)
         rows = take(rows, ~pd.Index(rows["content_hash"]).duplicated())
-        ends = [
-            pd.Index(rows["content_hash"]).get_indexer(pd.Index(promising[end])) for end in ENDS
-        ]
-        starts = range(0, len(promising), _PAIRS)
-        work = ([take(rows, end[start : start + _PAIRS]) for end in ends] for start in starts)
+        ends = [pd.Index(rows["content_hash"]).get_indexer(pd.Index(pairs[end])) for end in ENDS]
+        starts = range(0, len(pairs), _PAIRS)
+        parts = ([take(rows, end[start : start + _PAIRS]) for end in ends] for start in starts)
         matches: list[bytes | None] = []
-        for some in parallel_map(pairs.matches, work):
+        for some in parallel_map(work, parts):
             matches += some
             meter.add(len(some))
-        return promising.assign(match=np.array(matches, object)).dropna()
+        return pairs.assign(match=np.array(matches, object)).dropna()
 
     def map_files(
         self,

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 
 from cbir_spark.arrays import Rows
-from cbir_spark.copies import pairs, screening, verification
+from cbir_spark.copies import screening, verification
 from cbir_spark.copies.cells import Cells
 from cbir_spark.copies.pairs import ENDS
-from cbir_spark.copies.workers import COMPONENT_COLUMNS, Item, Result, Workers
+from cbir_spark.copies.workers import COMPONENT_COLUMNS, Item, PairWork, Result, Workers
 from cbir_spark.engines.spark import frames, transfer
 from cbir_spark.engines.spark.collection import SparkCollection
 from cbir_spark.engines.spark.types import DataFrame, SparkSession
@@ -56,30 +56,30 @@ class SparkWorkers(Workers):
         with watched(spark, tasks, meter):
             return transfer.to_objects(spread.mapInArrow(screen, transfer.ITEM))
 
-    def verify(self, promising: pd.DataFrame, meter: Meter) -> pd.DataFrame:
-        def verify(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def map_pairs(self, work: PairWork, pairs: pd.DataFrame, meter: Meter) -> pd.DataFrame:
+        def match(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in filter(len, batches):
                 sides = [
                     schema.from_arrow(pa.RecordBatch.from_struct_array(side))
                     for side in batch.columns
                 ]
                 columns = [side["content_hash"] for side in sides]
-                found = pa.array(pairs.matches(sides), pa.binary())
+                found = pa.array(work(sides), pa.binary())
                 yield pa.record_batch([*columns, found], names=[*ENDS, "match"]).drop_null()
 
         spark = self.images.sparkSession
-        joined = transfer.to_spark(spark, promising)
+        joined = transfer.to_spark(spark, pairs)
         for side in ENDS:
-            rows = frames.keep(self.images, "content_hash", promising[side].unique())
+            rows = frames.keep(self.images, "content_hash", pairs[side].unique())
             record = f"struct({', '.join(verification.COLUMNS)}) AS {side}_row"
             rows = rows.dropDuplicates(["content_hash"]).selectExpr(
                 f"content_hash AS {side}", record
             )
             joined = joined.join(rows, side, "inner")
-        tasks = frames.task_count(spark, len(promising))
+        tasks = frames.task_count(spark, len(pairs))
         spread = joined.select("first_row", "second_row").repartition(tasks)
         with watched(spark, tasks, meter):
-            found = spread.mapInArrow(verify, "first string, second string, match binary")
+            found = spread.mapInArrow(match, "first string, second string, match binary")
             return transfer.to_pandas(found)
 
     def map_files(

@@ -1,0 +1,1 @@
+"""Pictures whose content is their writing, such as scans, forms and screenshots."""

@@ -1,0 +1,127 @@
+"""Laying one page's ink on another's, to a fraction of a stroke.
+
+Two scans differ by more than an affine map, since paper bends and feeds unevenly.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from cbir_spark.arrays import Flags, Floats, Integers
+from cbir_spark.copies.copy_match import CopyMatch, Shape
+from cbir_spark.copies.pages.writing import Writing
+
+_GLYPH = 14  # Pixels. Larger writing is shrunk to this height, which tells any two glyphs apart.
+_KEYPOINTS, _FEWEST_INLIERS = 500, 15
+_ALIGNED = 0.02  # A smaller misfit is left alone, since a stamp could only pull it out of true.
+_MARGIN = 7  # Pixels, both ways together.
+_REACH = 0.08  # Of the longer side. Thumbnails may align two pages a few lines apart.
+_FLOW_STEPS = 6
+_FLOW_CELL = 8  # Half-size pixels. A finer flow could bend one glyph into another.
+
+
+class Registered(NamedTuple):
+    """Both inks in the first one's frame. A usual stroke is 1."""
+
+    first: Floats
+    second: Floats
+    margins: Flags  # Where either page has ended, or has no plain ground.
+    glyph: float  # Its height in these pixels.
+    alignment: Floats  # Affine, from the first file's pixels to the second's.
+
+
+def register(first: Writing, second: Writing, match: CopyMatch) -> Registered:
+    """`match` aligns them roughly. They are compared no finer than the coarser of them."""
+    start, end = map(_from_file, (first.ink, second.ink), match.shapes)
+    zoom = abs(np.linalg.det(end @ match.alignment @ np.linalg.inv(start))) ** 0.5
+    scale = min(1, zoom, _GLYPH / first.glyph)
+    one, other = _scaled(first, scale), _scaled(second, scale / zoom)
+    start, end = map(_from_file, (one, other), match.shapes)
+    warp = end @ match.alignment @ np.linalg.inv(start)
+
+    guide = _guide(one)
+    laid = _guide(_warped(other, warp, one))
+    flow = np.zeros((1, 1, 2), np.float32)
+    if _misfit(guide, laid) > _ALIGNED:
+        warp = warp @ _correction(guide, laid)
+        flow = _flow(guide, _guide(_warped(other, warp, one)))
+    places = cv2.resize(flow, one.shape[::-1])
+    places[..., 0] += np.arange(one.shape[1], dtype=np.float32)
+    places[..., 1] += np.arange(one.shape[0], dtype=np.float32)[:, None]
+    places = cv2.transform(places, warp[:2])
+
+    glyph = first.glyph * len(one) / len(first.ink)
+    ours, theirs = (
+        cv2.resize((~page.is_uneven).view(np.uint8), ink.shape[::-1])
+        for page, ink in ((first, one), (second, other))
+    )
+    plain = ours & cv2.remap(theirs, places, np.empty(0), cv2.INTER_NEAREST)
+    inner = cv2.erode(plain, np.ones((_MARGIN,) * 2, np.uint8), borderValue=0)
+    other = cv2.remap(other, places, np.empty(0), cv2.INTER_CUBIC).clip(0)
+    return Registered(one, other, inner == 0, glyph, np.linalg.inv(end) @ warp @ start)
+
+
+def _misfit(one: Integers, other: Integers) -> float:
+    """Return the share of the fainter page's ink that lies on none of the other's."""
+    shared, *own = (cv2.sumElems(ink)[0] for ink in (cv2.min(one, other), one, other))
+    return float(1 - shared / max(min(own), 1))
+
+
+def _scaled(writing: Writing, scale: float) -> Floats:
+    size = [max(round(side * scale), 2 * _FLOW_CELL) for side in writing.ink.shape[::-1]]
+    ink = (
+        writing.ink if scale > 0.9 else cv2.resize(writing.ink, size, interpolation=cv2.INTER_AREA)
+    )
+    return np.asarray(ink * np.float32(1 / writing.strength), np.float32)
+
+
+def _from_file(picture: Floats | Integers, shape: Shape) -> Floats:
+    """Map a file's pixels to OpenCV's coordinates, in which a pixel's centre is a whole number."""
+    across, down = picture.shape[1] / shape.width, picture.shape[0] / shape.height
+    return np.array([[across, 0, -0.5], [0, down, -0.5], [0, 0, 1]])
+
+
+def _warped(picture: Floats, warp: Floats, like: Floats) -> Floats:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return np.asarray(cv2.warpAffine(picture, warp[:2], like.shape[::-1], flags=flags))
+
+
+def _guide(ink: Floats) -> Integers:
+    """Return the ink in 8 bits and at half its size, which is enough to align by."""
+    half = cv2.resize(ink, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.convertScaleAbs(half, alpha=200))
+
+
+def _correction(one: Integers, other: Integers) -> Floats:
+    """Find the affine map between two guides by keypoints, in full-size pixels."""
+    orb = cv2.ORB.create(_KEYPOINTS, nlevels=1, edgeThreshold=16)
+    (ours, our_bits), (theirs, their_bits) = (orb.detectAndCompute(x, None) for x in (one, other))
+    if min(len(ours), len(theirs)) < _FEWEST_INLIERS:
+        return np.eye(3)
+    start, end = (2 * np.array([key.pt for key in keys]) + 0.5 for keys in (ours, theirs))
+    is_near = abs(start[:, None] - end).max(axis=2) < _REACH * 2 * max(one.shape)
+    matches = cv2.BFMatcher(cv2.NORM_HAMMING).match(our_bits, their_bits, is_near.view(np.uint8))
+    if len(matches) < _FEWEST_INLIERS:
+        return np.eye(3)
+    ends = np.transpose([(found.queryIdx, found.trainIdx) for found in matches])
+    affine, inliers = cv2.estimateAffine2D(start[ends[0]], end[ends[1]], ransacReprojThreshold=5)
+    return np.vstack([affine, (0, 0, 1)]) if inliers.sum() >= _FEWEST_INLIERS else np.eye(3)
+
+
+def _flow(one: Integers, other: Integers) -> Floats:
+    """Return the smooth rest of the motion, in full-size pixels, as shared ink shows it."""
+    if min(one.shape) < 4 * _FLOW_CELL:
+        return np.zeros((1, 1, 2), np.float32)
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    search.setFinestScale(0)
+    search.setGradientDescentIterations(_FLOW_STEPS)
+    search.setPatchSize(2 * _FLOW_CELL)
+    search.setPatchStride(_FLOW_CELL)
+    # Starting from rest keeps it from slipping by a whole line of text.
+    flow = search.calc(one, other, np.zeros((*one.shape, 2), np.float32))
+    weight = cv2.multiply(one, other, dtype=cv2.CV_32F)
+    weighted = cv2.merge([flow[..., 0] * weight, flow[..., 1] * weight, weight])
+    cells = cv2.resize(weighted, None, None, 1 / _FLOW_CELL, 1 / _FLOW_CELL, cv2.INTER_AREA)
+    smooth = cv2.GaussianBlur(cells, (0, 0), 1)
+    return np.asarray(2 * smooth[..., :2] / (smooth[..., 2:] + 1))

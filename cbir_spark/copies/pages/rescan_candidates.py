@@ -1,0 +1,89 @@
+"""Proposing other scans of a page by its ink. The stored statistics mostly show the scanner."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cbir_spark.arrays import Floats, Rows, count, take
+from cbir_spark.copies import candidates
+from cbir_spark.copies.pages import ink_layout
+from cbir_spark.copies.pages.ink_layout import InkLayout
+from cbir_spark.imaging.filters import one_thread
+from cbir_spark.progress import Progress, metered
+from cbir_spark.search.scan import Collection, Scan
+
+_TARGETS = 1000  # For each page that is looked up, the thumbnails of so many others are decoded.
+_NEAREST, _FURTHEST = 6, 0.4  # The second is a squared distance: a correlation of 0.8.
+
+
+class Pages(NamedTuple):
+    hashes: np.ndarray
+    signatures: Floats  # (page, turn, value)
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Pages":
+        """Return the pages among rows that have a layout and ink_layout.COLUMNS."""
+        return cls._found(_InkScan().run([take(rows, ink_layout.may_be_paper(rows["layout"]))]))
+
+    @classmethod
+    def among(cls, collection: Collection, hashes: Iterable[str], progress: Progress) -> "Pages":
+        if not (wanted := sorted(hashes)):
+            return cls._found(_InkScan().run([]))
+        with metered(progress, "Traced the ink of", len(wanted), "pages") as meter:
+            return cls._found(collection.only("content_hash", wanted).sweep(_InkScan(), meter))
+
+    @classmethod
+    def _found(cls, found: pd.DataFrame) -> "Pages":
+        found = found.dropna().drop_duplicates("content_hash").sort_values("content_hash")
+        return cls(found["content_hash"].to_numpy(), np.array(found["signatures"].tolist()))
+
+    def pairs_with(self, targets: "Pages") -> list[tuple[str, str]]:
+        """Pair each page with the targets whose ink lies most like its own, however turned."""
+        if not (len(self.hashes) and len(targets.hashes)):
+            return []
+        turns, length = targets.signatures.shape[1:]
+        offered = targets.signatures.reshape(-1, length)
+        own, found, distance = candidates.nearest(self.signatures[:, 0], offered, _NEAREST + 1)
+        ends = self.hashes[own], targets.hashes[found // turns]
+        is_wanted = (distance <= _FURTHEST) & (ends[0] != ends[1])
+        return sorted(set(zip(ends[0][is_wanted], ends[1][is_wanted], strict=True)))
+
+
+def papers(collection: Collection) -> pd.Series:
+    """Return the stored layout of each picture that may be a sheet of paper, by content hash."""
+    found = collection.scan(_PaperScan()).drop_duplicates("content_hash")
+    return found.set_index("content_hash")["layout"].sort_index()
+
+
+def around(layouts: Floats, targets: pd.Series) -> list[str]:
+    """Return those of some `papers` that are nearest to any of the layouts."""
+    if len(targets) <= _TARGETS * len(layouts):
+        return targets.index.tolist()
+    both = (some.reshape(len(some), -1) for some in (layouts, np.array(targets.tolist())))
+    asked, offered = (some - some.mean(axis=1, keepdims=True) for some in both)
+    return list(targets.index[np.unique(candidates.nearest(asked, offered, _TARGETS)[1])])
+
+
+class _PaperScan(Scan):
+    columns = ("content_hash", "layout")
+    is_brief = True
+
+    def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
+        some = (take(rows, ink_layout.may_be_paper(rows["layout"])) for rows in batches)
+        found = [one for rows in some for one in zip(*map(rows.get, self.columns), strict=True)]
+        return pd.DataFrame(found, columns=list(self.columns))
+
+
+class _InkScan(Scan):
+    """Its rows have a content hash, and the `signatures` if the picture is a page."""
+
+    columns = ("path", *ink_layout.COLUMNS)
+
+    @one_thread()
+    def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
+        records = (take(rows, row) for rows in batches for row in range(count(rows)))
+        layouts = ((one["content_hash"], InkLayout.of(one)) for one in records)
+        found = [(digest, layout and layout.signatures) for digest, layout in layouts]
+        return pd.DataFrame(found, columns=["content_hash", "signatures"], dtype=object)

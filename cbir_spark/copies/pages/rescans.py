@@ -1,0 +1,136 @@
+"""Finding two scans of one page, which thumbnails can only propose and the files must confirm."""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cbir_spark.arrays import Rows, count, take
+from cbir_spark.copies.copy_match import CopyMatch
+from cbir_spark.copies.copy_search import Copy
+from cbir_spark.copies.inspection import Originals
+from cbir_spark.copies.pages import ink_layout, rescan_candidates
+from cbir_spark.copies.pages.ink_layout import InkLayout
+from cbir_spark.copies.pages.proofreading import confirm_rescan
+from cbir_spark.copies.pages.rescan_candidates import Pages
+from cbir_spark.copies.pairs import ENDS, in_order
+from cbir_spark.copies.verification import Record, verify
+from cbir_spark.copies.workers import Workers
+from cbir_spark.files.filesystems import Storage
+from cbir_spark.imaging.filters import one_thread
+from cbir_spark.progress import Progress, metered
+from cbir_spark.search.scan import Collection
+
+# The pages share so many readings, and each has one at least, since a template may have thousands.
+_READINGS = 200
+_UNMOVED = 0.002  # Of a picture's side.
+
+
+class _File(NamedTuple):
+    path: str
+    content_hash: str
+
+
+def rescans(
+    asked: Collection,
+    hashes: list[str],
+    targets: Collection,
+    known: pd.DataFrame,
+    workers: Workers,
+    progress: Progress,
+) -> pd.DataFrame:
+    """Return the confirmed pairs of one of `hashes` and a target, but for the `known` pairs."""
+    papers = rescan_candidates.papers(asked)
+    wanted = papers[papers.index.isin(hashes)]
+    pages = Pages.among(asked, wanted.index, progress)
+    others = pages
+    if len(pages.hashes) and (targets is not asked or len(wanted) < len(papers)):
+        papers = papers if targets is asked else rescan_candidates.papers(targets)
+        near = rescan_candidates.around(np.array(wanted[pages.hashes].tolist()), papers)
+        others = Pages.among(targets, near, progress)
+    pairs = in_order(set(pages.pairs_with(others)))
+    pairs = pairs[~pd.MultiIndex.from_frame(pairs).isin(pd.MultiIndex.from_frame(known[ENDS]))]
+    if pairs.empty:
+        return pairs.assign(match=None)
+    with metered(progress, "Aligned", len(pairs), "pairs of pages") as meter:
+        pairs = workers.map_pairs(_aligned, pairs, meter)
+
+    pairs = _likeliest(pairs, max(_READINGS // len(pages.hashes), 1))
+    files = _files([asked] if targets is asked else [asked, targets], pairs)
+    found = [(files[one], files[other], pickle.loads(fit)[1]) for one, other, fit in pairs.values]
+    with metered(progress, "Proofread", len(found), "pairs of pages") as meter:
+        matches = workers.map_files(_confirmed, found, meter)
+    ends = ((one.content_hash, other.content_hash) for one, other, _ in found)
+    rows = [(*pair, match) for pair, match in zip(ends, matches, strict=True) if match]
+    return pd.DataFrame(rows, columns=[*ENDS, "match"], dtype=object)
+
+
+@one_thread()
+def _aligned(sides: Sequence[Rows]) -> list[bytes | None]:
+    """Return what ink_layout.aligned does for each pair, pickled."""
+    layouts: dict[str, InkLayout | None] = {}
+    found = []
+    for row in range(count(sides[0])):
+        ends: list[Record] = [take(side, row) for side in sides]
+        for end in ends:
+            if end["content_hash"] not in layouts:
+                layouts[end["content_hash"]] = InkLayout.of(end)
+        fit = ink_layout.aligned(*(layouts[end["content_hash"]] for end in ends))
+        # The digital pages of one template lie exactly on each other, and are known already.
+        is_new = fit is not None and (_has_moved(fit[1]) or not verify(ends[0], ends[1]))
+        found.append(pickle.dumps(fit) if is_new else None)
+    return found
+
+
+def _has_moved(match: CopyMatch) -> bool:
+    start, end = (np.diag([shape.width, shape.height, 1]) for shape in match.shapes)
+    return bool(abs(np.linalg.inv(end) @ match.alignment @ start - np.eye(3)).max() > _UNMOVED)
+
+
+def _likeliest(pairs: pd.DataFrame, wanted: int) -> pd.DataFrame:
+    """Keep, for each page, the `wanted` pairs with the least conflict."""
+    pairs = pairs.sort_values(ENDS, ignore_index=True)
+    conflicts = [pickle.loads(fit)[0] for fit in pairs["match"]]
+    ends = pairs[ENDS].iloc[np.argsort(conflicts, kind="stable")].stack()
+    return pairs[
+        pairs.index.isin(ends.groupby(ends.to_numpy()).head(wanted).index.get_level_values(0))
+    ]
+
+
+def _files(collections: list[Collection], pairs: pd.DataFrame) -> dict[str, _File]:
+    hashes = set(pairs[ENDS].to_numpy().ravel())
+    stored = (one.only("content_hash", hashes).rows(_File._fields) for one in collections if hashes)
+    files = (file for rows in stored for file in map(_File, rows["path"], rows["content_hash"]))
+    return {file.content_hash: file for file in files}
+
+
+def _confirmed(
+    pairs: Sequence[tuple[_File, _File, CopyMatch]], storage: Storage
+) -> list[bytes | None]:
+    originals, found = Originals(storage), []
+    for *files, rough in pairs:
+        openers = (partial(originals.open, file.path, file.content_hash) for file in files)
+        match = confirm_rescan(rough, *openers)
+        found.append(match.packed() if match else None)
+    return found
+
+
+def rough_copies(targets: Collection, queries: Rows, progress: Progress) -> Iterator[Copy]:
+    """Yield the targets that may be other scans of the queries, for `confirm_rescan`."""
+    pages = Pages.of(queries)
+    if not len(pages.hashes):
+        return
+    layouts = queries["layout"][pd.Index(queries["content_hash"]).isin(pages.hashes)]
+    near = rescan_candidates.around(layouts, rescan_candidates.papers(targets))
+    pairs = pd.DataFrame(pages.pairs_with(Pages.among(targets, near, progress)), columns=ENDS)
+    if pairs.empty:
+        return
+    stored = targets.only("content_hash", pairs["second"]).rows(("path", *ink_layout.COLUMNS))
+    rows = pd.DataFrame({"second": stored["content_hash"]}).reset_index(names="row")
+    asked = pd.DataFrame({"first": queries["content_hash"]}).reset_index(names="query")
+    for query, row in pairs.merge(asked).merge(rows)[["query", "row"]].to_numpy().tolist():
+        if match := ink_layout.align(take(queries, query), take(stored, row)):
+            yield Copy(query, stored["path"][row], stored["content_hash"][row], match)

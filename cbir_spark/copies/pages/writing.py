@@ -1,0 +1,78 @@
+"""A picture's writing at full size: the thin strokes that stand out from a plain ground."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from cbir_spark.arrays import Flags, Floats, Integers
+from cbir_spark.imaging.decode import View, decode
+from cbir_spark.imaging.image_file import ImageFile
+
+_LARGEST_SIDE = 2000  # Of a square with the same area. That is a sheet of A4 at 200 dpi.
+_THICKEST_STROKE = 15  # Pixels.
+_SAMPLE_STEP = 5
+_FEWEST_GLYPHS, _SMALLEST_GLYPH = 8, 5  # The second is in pixels.
+# These are shares of a usual stroke's strength. On a page the usual pixel is bare, and the ground
+# around the usual stroke varies by 0.02. In a photo it varies by 0.4.
+_PLAIN, INKED, _EDGE = 0.15, 0.3, 0.6
+_SPECK, _RULE = 0.5, 3  # Glyphs. Anything shorter is dust, and anything longer and straight a line.
+
+
+@dataclass(frozen=True)
+class Writing:
+    ink: Integers  # (row, column), in grey levels.
+    is_uneven: Flags  # Where the ground has an edge, as in a picture or beside a panel.
+    strength: float  # Of a usual stroke.
+    glyph: float  # The height of a usual one, in pixels.
+    is_inverted: bool  # Whether it is light on dark.
+
+    @classmethod
+    def of(cls, file: ImageFile) -> "Writing | None":
+        """Return None unless the writing is the picture's content."""
+        view = View(min(round(file.area**0.5), _LARGEST_SIDE), "L")
+        grey = np.asarray(decode(file.data, "", [view]).views[view])
+        is_inverted = has_dark_ground(grey)
+        grey = 255 - grey if is_inverted else grey
+        square = np.ones((_THICKEST_STROKE,) * 2, np.uint8)
+        ground = cv2.morphologyEx(cv2.blur(grey, (3, 3)), cv2.MORPH_CLOSE, square)
+        ink = cv2.subtract(ground, grey)
+        is_stroke = cv2.threshold(ink, 0, 1, cv2.THRESH_OTSU)[1]
+        _, _, width, height, area = cv2.connectedComponentsWithStats(is_stroke)[2][1:].T
+        is_glyph = np.maximum(width, height) >= _SMALLEST_GLYPH
+        if is_glyph.sum() < _FEWEST_GLYPHS:
+            return None
+        strokes = np.flatnonzero(is_stroke.view(bool))[::_SAMPLE_STEP]
+        strength = float(np.quantile(ink.ravel()[strokes], 0.75))
+        unevenness = cv2.morphologyEx(ground, cv2.MORPH_GRADIENT, square)
+        usual = np.median(unevenness.ravel()[strokes]), np.median(ink.ravel()[::_SAMPLE_STEP])
+        if max(usual) > _PLAIN * strength:
+            return None
+        is_uneven = unevenness > _EDGE * strength
+        # Each counts by its size, so that dust and dotted lines do not outvote the letters.
+        heights = np.repeat(height[is_glyph], np.sqrt(area[is_glyph]).astype(int))
+        return cls(
+            ink, is_uneven, strength, max(float(np.median(heights)), _SMALLEST_GLYPH), is_inverted
+        )
+
+
+def has_dark_ground(grey: Integers) -> bool:
+    """The margins are left out, since a scanner leaves dark bars there."""
+    inner = grey[
+        tuple(slice(side // 16, side - side // 16, 1 + side // 400) for side in grey.shape)
+    ]
+    darkest, usual, lightest = np.quantile(inner, (0.002, 0.5, 0.998))
+    return bool(lightest - usual > usual - darkest)
+
+
+def glyphs(ink: Floats, glyph: float, margins: Flags) -> Flags:
+    """Return where there is writing, and not dust, a ruled line or what reaches the `margins`."""
+    is_inked, length = (ink > INKED).view(np.uint8), round(_RULE * glyph) | 1
+    for across, along in (((3, 1), (1, length)), ((1, 3), (length, 1))):
+        widened = cv2.dilate(is_inked, np.ones(across, np.uint8))
+        rules = cv2.morphologyEx(widened, cv2.MORPH_OPEN, np.ones(along, np.uint8))
+        is_inked = cv2.subtract(is_inked, rules)
+    _, parts, facts, _ = cv2.connectedComponentsWithStats(is_inked)
+    is_glyph = facts[:, 2:4].max(axis=1) >= _SPECK * glyph
+    is_glyph[0] = is_glyph[parts[margins]] = False
+    return np.asarray(is_glyph.take(parts))

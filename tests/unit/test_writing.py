@@ -1,0 +1,110 @@
+"""Pages from one template are not copies, and two scans of one page are."""
+
+from pathlib import Path
+
+import pictures
+import pytest
+from pictures import decoded, encoded, photo, receipt, save, scanned, stamped, window
+from PIL import ImageEnhance, ImageFilter, ImageOps
+from tables import rows_of, write_index
+
+from cbir_spark import Searcher, explain
+
+
+def indexed(tmp_path, images):
+    for name, image in images.items():
+        save(image, tmp_path / "set" / f"{name}.jpg")
+    return Searcher(write_index(tmp_path / "index", rows_of(tmp_path / "set")))
+
+
+def stems(paths):
+    return sorted(Path(path).stem for path in paths)
+
+
+def groups(index, **options):
+    rows = index.duplicates(**options).to_pandas()
+    return sorted(stems(paths) for _, paths in rows.groupby("group")["path"])
+
+
+TEMPLATES = {
+    "receipt": lambda text: receipt(f"12.{text}0"),
+    "form": lambda text: stamped(pictures.page(0), f"Account 407{text}2", (80, 40), 18, "black"),
+    "screen": lambda text: stamped(pictures.screenshot(0), f"{text} new", (300, 750), 18, "black"),
+    "dark screen": lambda text: ImageOps.invert(TEMPLATES["screen"](text)),
+}
+
+
+@pytest.mark.parametrize("kind", TEMPLATES)
+def test_pages_that_differ_in_one_digit_are_no_group(tmp_path, kind):
+    images = {digit: TEMPLATES[kind](digit) for digit in "1257"}
+    images["small"] = ImageOps.scale(decoded(encoded(images["5"])), 0.75)
+    assert groups(indexed(tmp_path, images)) == [["5", "small"]]
+
+
+EDITS = {
+    "stamped": lambda page: stamped(page, "PAID", (150, 300), 60, "red"),
+    "annotated": lambda page: stamped(page, "Received 3 May", (60, 15), 20, "blue"),
+    "blurred": lambda page: page.filter(ImageFilter.GaussianBlur(1.2)),
+    "sharpened": lambda page: page.filter(ImageFilter.SHARPEN),
+    "paler": lambda page: ImageEnhance.Contrast(page).enhance(0.6),
+    "black and white": lambda page: page.convert("L").point(lambda level: 255 * (level > 150)),
+    "trimmed": lambda page: window(page, 0.03, 0.03, 0.97, 0.98),
+    "upside down": lambda page: scanned(page, 1).rotate(180),
+    "on its side": lambda page: scanned(page, 2).rotate(90, expand=True),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_of_a_page_is_a_copy(tmp_path, edit):
+    images = {"a": receipt("12.50"), "b": EDITS[edit](receipt("12.50")), "c": receipt("70.25")}
+    assert groups(indexed(tmp_path, images)) == [["a", "b"]]
+
+
+def test_another_caption_on_a_photo_is_an_edit(tmp_path):
+    images = {text: stamped(photo("coffee"), text, size=18) for text in ("MONDAY", "FRIDAY")}
+    assert groups(indexed(tmp_path, images)) == [["FRIDAY", "MONDAY"]]
+
+
+def test_a_blank_form_does_not_join_those_that_are_filled_in(tmp_path):
+    images = {total or "blank": receipt(total) for total in ("", "112.50", "470.25", "936.81")}
+    assert groups(indexed(tmp_path, images)) == []
+
+
+@pytest.fixture(scope="module")
+def scans(tmp_path_factory):
+    papers = {"a": ("12.50", 0), "b": ("47.15", 0), "c": ("12.50", 1), "d": ("90.00", 2)}
+    names = ["x/a1", "y/a2", "x/a3", "y/b1", "x/c1", "x/c2", "y/d1"]
+    images = {name: scanned(receipt(*papers[name[2]]), seed) for seed, name in enumerate(names)}
+    return indexed(tmp_path_factory.mktemp("scans"), images)
+
+
+def test_scans_of_one_paper_are_a_group_and_none_can_go(scans):
+    assert groups(scans) == [["a1", "a2", "a3"], ["c1", "c2"]]
+    assert all(row.keep for row in scans.duplicates())
+    assert "closeUps" in scans.duplicates().to_html()
+
+
+def test_a_new_scan_is_found_in_another_index(scans, tmp_path):
+    new = indexed(tmp_path, {"new": scanned(receipt("47.15"), 20)})
+    assert groups(new, against=scans) == [["b1", "new"]]
+
+
+@pytest.mark.parametrize(("total", "expected"), [("47.15", ["b1"]), ("63.88", [])])
+def test_a_search_for_copies_finds_the_same_paper_alone(scans, total, expected):
+    query = encoded(scanned(receipt(total), 21))
+    assert stems(row.path for row in scans.search(query, copies=True)) == expected
+
+
+def test_only_scans_of_one_paper_can_conflict_in_their_labels(scans):
+    rows = scans.audit(labels="folder").to_pandas()
+    assert {name[0] for name in stems(rows["path"][rows["finding"] == "label_conflict"])} == {"a"}
+
+
+def test_pages_of_one_template_may_have_different_labels(tmp_path):
+    index = indexed(tmp_path, {"paid/a": receipt("12.50"), "due/b": receipt("12.70")})
+    assert "label_conflict" not in [row.finding for row in index.audit(labels="folder")]
+
+
+def test_an_explanation_goes_by_the_writing():
+    assert "two pages" in explain(receipt("12.50"), receipt("12.70")).failed_check
+    assert explain(*(encoded(scanned(receipt("12.50"), seed)) for seed in (5, 6))).copy
