@@ -22,6 +22,7 @@ dbutils.widgets.text("labels", "", "Labels, if any")
 dbutils.widgets.text("method", "regions", "Method that checks them")
 dbutils.widgets.text("output", "main.photos.deduplicated", "New table of paths to keep")
 dbutils.widgets.text("rule", "keep", "keep: all that add something. best: one of each group")
+dbutils.widgets.text("leave_out", "", "Findings to leave out unseen, such as dark,blurred, or all")
 dbutils.widgets.text("prefer", "", "Of equal files, keep those under this glob")
 dbutils.widgets.text("page", "", "HTML file to review on, if any")
 dbutils.widgets.text("decisions", "", "CSV file from the review, if any")
@@ -37,6 +38,11 @@ from cbir_spark import ImageIndex
 rule, output = dbutils.widgets.get("rule"), dbutils.widgets.get("output")
 if rule not in ("keep", "best"):
     raise ValueError(f"The rule is {rule!r}: choose keep or best.")
+kinds = {"blank", "dark", "overexposed", "blurred", "tiny", "label_doubtful", "label_conflict"}
+unseen = set(dbutils.widgets.get("leave_out").replace(",", " ").split())
+if unknown := unseen - kinds - {"all", "unreadable"}:
+    raise ValueError(f"{min(unknown)!r} is no finding: choose all, or from {sorted(kinds)}.")
+unseen = {"unreadable", *(kinds if "all" in unseen else unseen)}
 # One version throughout, in case a nightly run commits meanwhile.
 location = dbutils.widgets.get("index")
 index = ImageIndex(spark, location, version=ImageIndex(spark, location).version)
@@ -44,19 +50,22 @@ index = ImageIndex(spark, location, version=ImageIndex(spark, location).version)
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC First the audit. Of copies that differ in their label, the majority stay. In a tie, one
-# MAGIC stays if the neighbours doubt the others. Otherwise nothing says which is right, and all go.
+# MAGIC First the audit. A finding is a reason to look, so only the unreadable files are left out,
+# MAGIC and the findings named in `leave_out`. If that names `label_conflict`, the majority of the
+# MAGIC copies stay. In a tie, one stays if the neighbours doubt the others, and otherwise all go.
 
 # COMMAND ----------
 
 labels, method = dbutils.widgets.get("labels"), dbutils.widgets.get("method")
-findings = index.audit(labels=labels, method=method) if labels else index.audit()
+labelled = {"labels": labels, "method": method} if labels else {}
+findings = index.audit(**labelled)
 
 reasons = findings.to_pandas().rename(columns={"finding": "reason"})
 doubted = set(reasons["path"][reasons["reason"] == "label_doubtful"])
 copies = reasons["detail"].str.extract(r'but its copy (.*) is labelled "', expand=False)
 is_outvoted = (reasons["score"] > 0.5) & ~copies.isin(doubted)
 reasons = reasons[(reasons["reason"] != "label_conflict") | is_outvoted].drop(columns="score")
+reasons = reasons[reasons["reason"].isin(unseen)]
 findings
 
 # COMMAND ----------
@@ -74,14 +83,14 @@ prefer = dbutils.widgets.get("prefer") or ()
 
 def spare(groups, column):
     rows = groups.to_pandas()
-    rows = rows[~rows[column].astype(bool)]
+    rows = rows[~rows[column].astype(bool) & rows["kept_for"].isna()]
     detail = [f"a copy of {row.copy_of}: {row.differences}" for row in rows.itertuples()]
     return rows[["path"]].assign(reason="duplicate", detail=detail)
 
 
 rescued = set()
 if page or decisions:
-    groups = index.duplicates(prefer=prefer)
+    groups = index.duplicates(prefer=prefer, **labelled)
 if page:
     Path(page).write_text(findings.with_groups(groups).to_html(), "utf-8")
 if decisions:
@@ -102,7 +111,7 @@ if decisions:
 # MAGIC %md
 # MAGIC Then the duplicates among the rest, so that no file gives way to one that is left out.
 # MAGIC The rule `keep` leaves out only what is proved to add nothing. `best` also leaves out crops
-# MAGIC and captions, as suits a training set.
+# MAGIC and captions, as suits a training set, but no file that is kept for its companions or label.
 
 # COMMAND ----------
 
@@ -116,7 +125,7 @@ def as_frame(rows):
 if decisions or not page:
     paths = index.images().select("path")
     sound = paths.join(as_frame(reasons), "path", "left_anti")
-    groups = index.duplicates(where=sound, prefer=prefer)
+    groups = index.duplicates(where=sound, prefer=prefer, **labelled)
     repeats = spare(groups, rule)
     left_out = as_frame(pd.concat([reasons, repeats[~repeats["path"].isin(rescued)]]))
     kept = paths.join(left_out, "path", "left_anti")

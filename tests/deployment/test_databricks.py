@@ -98,7 +98,10 @@ def test_the_cleaning_notebook_gives_the_reason_for_each_image_left_out(
         assert set(kept["path"]) == set(map(str, folder.glob("*/*"))) - set(rest["path"])
         return set(zip(rest["path"].str[len(f"{folder}/") :], rest["reason"], strict=True))
 
-    assert left_out("clean") == {
+    unreviewed = left_out("clean")
+    assert {reason for _, reason in unreviewed} == {"duplicate", "unreadable"}
+    assert ("brick/original copy.jpg", "duplicate") in unreviewed
+    assert left_out("strict", leave_out="all") == {
         ("brick/original copy.jpg", "duplicate"),
         ("cat/dark.jpg", "dark"),
         ("cat/empty.jpg", "unreadable"),
