@@ -22,6 +22,7 @@ from cbir_spark.table.snapshot import Snapshot
 
 # Each is about half a second's work, for small images.
 _SKETCHES, _PAIRS, _FILES, _PICTURES = 4000, 200, 200, 20
+_FEWEST_PARTS = 32  # Few files may still be slow ones, and the first part runs alone.
 
 
 @dataclass
@@ -58,7 +59,8 @@ class LocalWorkers(Workers):
         items: Sequence[Item],
         meter: Meter,
     ) -> list[Result]:
-        parts = [items[start : start + _FILES] for start in range(0, len(items), _FILES)]
+        size = min(len(items) // _FEWEST_PARTS + 1, _FILES)
+        parts = [items[start : start + size] for start in range(0, len(items), size)]
         return _joined(partial(_call, work, self.storage), [[part] for part in parts], len, meter)
 
     def map_components(
