@@ -15,6 +15,7 @@ from cbir_spark.copies.planes import (
     planes,
 )
 from cbir_spark.copies.remaking import DETAILED_FROM, Box, Remake, with_margin
+from cbir_spark.copies.small_marks import has_small_mark
 
 
 class Change(Enum):
@@ -59,7 +60,8 @@ def visible_change(remake: Remake) -> Change | None:
 def explained_by_saving(remake: Remake) -> bool:
     """Whether no cell of the copy lies further from the source than remaking would take it.
 
-    This notices what is too faint to see in a moment, such as a watermark or a slight tint.
+    This notices what is too faint to see in a moment, such as a watermark, a slight tint or a
+    tiny digit.
     """
     measured = [_cells(remake, box) for box in remake.tiles()]
     misfit, noise, shift, noise_shift, peak, noise_peak, detail = np.concatenate(measured, axis=2)
@@ -74,7 +76,8 @@ def explained_by_saving(remake: Remake) -> bool:
         (shift, noise_shift.max(axis=1, keepdims=True)),
         (peak, noise_peak.max(axis=1, keepdims=True)),
     )
-    return all((value <= _NOISE_FACTOR * limit + slack).all() for value, limit in limits)
+    is_near = all((value <= _NOISE_FACTOR * limit + slack).all() for value, limit in limits)
+    return is_near and not has_small_mark(remake)
 
 
 def _cells(remake: Remake, box: Box) -> Floats:

@@ -3,6 +3,7 @@
 import io
 import zlib
 
+import cv2
 import numpy as np
 import pictures
 import pytest
@@ -135,6 +136,45 @@ def test_neither_of_two_lookalikes_can_go(kind, format):
     options = {"quality": 85} if format != "PNG" else {}
     assert spare(encoded(first, format, **options), encoded(second, format, **options)) == ""
     assert spare(encoded(first, "PNG"), encoded(second, format, **options)) == ""
+
+
+SAVES = {
+    "JPEG": lambda image: encoded(image, quality=60),
+    "WebP": lambda image: encoded(image, "WEBP", quality=75),
+    "PNG": lambda image: encoded(image, "PNG"),
+}
+GROUNDS = {
+    "photo": lambda: photo("motorcycle"),
+    "form": lambda: pictures.page(0, (420, 300), 11),
+    "screenshot": lambda: pictures.screenshot(0, 3, (480, 320)),
+}
+
+
+@pytest.mark.parametrize("scale", [1, 0.6])
+@pytest.mark.parametrize("save", SAVES)
+@pytest.mark.parametrize("ground", GROUNDS)
+def test_a_copy_with_one_digit_of_four_pixels_changed_stays(ground, save, scale):
+    def numbered(digit):
+        return encoded(stamped(GROUNDS[ground](), f"41{digit}", (283, 67), 5.5 / scale, "black"))
+
+    def copy(data):
+        return SAVES[save](ImageOps.scale(decoded(data), scale))
+
+    for digit, other in ("38", "56", "09"):
+        assert spare(numbered(digit), copy(numbered(other))) == ""
+    assert "B" in spare(numbered("3"), copy(numbered("3")))
+
+
+def test_a_small_mark_is_seen_in_a_copy_that_another_filter_shrank():
+    def copy(data):
+        area = cv2.resize(np.asarray(decoded(data)), None, None, 0.6, 0.6, cv2.INTER_AREA)
+        return encoded(Image.fromarray(area), "PNG")
+
+    one, other = (
+        encoded(stamped(photo("coffee").crop((0, 0, 400, 265)), digit, (30, 60), 9))
+        for digit in "89"
+    )
+    assert (spare(one, copy(one)), spare(one, copy(other))) == ("B", "")
 
 
 @pytest.mark.parametrize(
