@@ -10,11 +10,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from cbir_spark.arrays import Floats
 from cbir_spark.copies.planes import CELL, cell_detail, cell_maxima, luma
-from cbir_spark.copies.remaking import DETAILED_FROM, ROUNDING_NOISE, Box, Remake, with_margin
+from cbir_spark.copies.remaking import DETAILED_FROM, Box, Remake, with_margin
 
 # Times the next worst place. About 19 in 20 plain copies from other programs stay below it.
 _APART_FROM = 1.4
 _MOST_MARKS = 4  # More places than that may be all the detail that a small picture has.
+_ROUNDING = 1.0  # Grey levels. No place counts as better than that, since programs round unalike.
 _MARK_BLUR = 1.5  # Pixels. It pools the error over the area of the smallest digit.
 _KERNEL, _FIT_STRIDE = 5, 3  # Pixels.
 
@@ -48,7 +49,7 @@ def _has_outlier(remake: Remake) -> bool:
     cells = np.block(list(rows.values()))
     # A mark may lie across several cells, of which only the worst counts.
     places = cells[cells == cv2.dilate(cells, np.ones((3, 3), np.uint8))]
-    worst = np.sort(places)[::-1][: _MOST_MARKS + 1] + np.sqrt(ROUNDING_NOISE)
+    worst = np.sort(places)[::-1][: _MOST_MARKS + 1].clip(_ROUNDING)
     return bool((worst[:-1] >= _APART_FROM * worst[1:]).any())
 
 
