@@ -99,7 +99,8 @@ def strongest(promising: pd.DataFrame) -> pd.DataFrame:
 
     A crowd stays connected through a few pairs each, and has only one of the second set's places.
     """
-    pairs = promising.drop_duplicates(["query", "content_hash"]).sort_values("content_hash")
+    by_score = promising.sort_values("score", ascending=False)
+    pairs = by_score.drop_duplicates(["query", "content_hash"]).sort_values("content_hash")
     leaders = pairs.drop_duplicates(["query", "crowd"])
     rounded = (some.assign(score=some["score"].round(4)) for some in (pairs, leaders))
     ranked = (some.sort_values("score", ascending=False, kind="stable") for some in rounded)

@@ -4,13 +4,13 @@ Thumbnails cannot tell the members of a crowd apart, so this goes by the files t
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 
 import numpy as np
 from PIL import Image
 
-from cbir_spark.arrays import Floats
+from cbir_spark.arrays import Floats, Integers
 from cbir_spark.copies import candidates
 from cbir_spark.copies.component import Component
 from cbir_spark.copies.planes import planes
@@ -19,8 +19,8 @@ from cbir_spark.imaging.decode import turned
 from cbir_spark.imaging.image_file import ImageFile
 
 _NEIGHBOURS = 3  # Each file is tried against so many, which keeps a crowd's cost linear.
-_SKETCH_SIDE = 64  # Fine enough that one digit on a page outweighs the noise of saving.
-_SKETCH_LENGTH = 512  # A random projection to this length keeps distances to within a tenth.
+_SIDE = 256  # Pixels. That is fine enough to tell the digits on a page apart.
+_SKETCH_LENGTH = 1024  # Samples, which take 4 KB for each file.
 
 
 class Neighbours:
@@ -28,10 +28,10 @@ class Neighbours:
         self._is_small = len(component.records) <= _NEIGHBOURS + 1
         self._sketches: dict[str, Floats] = {}
         self._encodings: dict[str, str] = {}
-        for digest in () if self._is_small else sorted(component.records):
-            with suppress(UnreadableError, BadImageError):
-                file = component.open_file(digest)
-                self._sketches[digest], self._encodings[digest] = _sketch(file), _encoding(file)
+        if not self._is_small:
+            varied = _most_varied(component)
+            for digest, file, samples in _opened(component):
+                self._sketches[digest], self._encodings[digest] = samples[varied], _encoding(file)
 
     def of(self, queries: list[str], targets: list[str]) -> dict[str, list[str]]:
         """A picture that is among the targets is its own neighbour."""
@@ -70,15 +70,25 @@ def _encoding(file: ImageFile) -> str:
     return f"{file.format} {file.size} {hash(repr(getattr(file.header, 'quantization', None)))}"
 
 
-def _sketch(file: ImageFile) -> Floats:
-    fine = file.srgb_pixels.resize((4 * _SKETCH_SIDE,) * 2, Image.Resampling.BOX)
-    values = planes(turned(fine, file.upright), with_alpha=True)
-    # Summed in floats, since rounding to 8 bits would drown a small difference.
-    cells = values.reshape(4, _SKETCH_SIDE, 4, _SKETCH_SIDE, 4).mean(axis=(2, 4))
-    coarse = cells[1:].reshape(3, _SKETCH_SIDE // 4, 4, -1, 4).mean(axis=(2, 4))
-    return np.asarray(np.append(cells[0], coarse) @ _projection(cells[0].size + coarse.size))
+def _opened(component: Component) -> Iterator[tuple[str, ImageFile, Floats]]:
+    """Yield each picture that can be read, with its file and its planes at one size, flattened."""
+    for digest in sorted(component.records):
+        with suppress(UnreadableError, BadImageError):
+            file = component.open_file(digest)
+            # A box filter would alias, and differently for each size of one picture.
+            small = file.srgb_pixels.resize((_SIDE, _SIDE), Image.Resampling.LANCZOS, None, 3)
+            yield digest, file, planes(turned(small, file.upright), with_alpha=True).ravel()
 
 
-@cache
-def _projection(length: int) -> Floats:
-    return np.random.default_rng(0).standard_normal((length, _SKETCH_LENGTH), np.float32)
+def _most_varied(component: Component) -> Integers:
+    """Return the samples with the greatest variance across the component.
+
+    The rest is what a crowd shares. It holds only the noise of saving, which would drown a digit.
+    """
+    pictures, (total, squares) = 0, np.zeros((2, 4 * _SIDE**2))
+    for _, _, samples in _opened(component):
+        pictures += 1
+        total += samples
+        squares += np.square(samples, dtype=np.float64)
+    scatter = squares - np.square(total) / max(pictures, 1)
+    return np.argpartition(scatter, -_SKETCH_LENGTH)[-_SKETCH_LENGTH:]

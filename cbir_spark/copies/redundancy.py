@@ -63,9 +63,9 @@ def _chain(picture: str, replaced_by: dict[str, str]) -> list[str]:
 def _also_fits(component: Component, spare: str, keeper: str, rival: str) -> bool:
     """Whether a shrunken file could as well have come from a different picture."""
 
-    def look_alike(one: str, other: str) -> bool:
+    def are_one_picture(one: str, other: str) -> bool:
         compared = component.compare(one, other)
-        return compared is not None and compared.proof.relation != Relation.EDITED
+        return compared is not None and compared.proof.relation == Relation.RESAVED
 
     larger = rival != keeper and component.area(rival) > component.area(spare)
-    return larger and look_alike(rival, spare) and not look_alike(rival, keeper)
+    return larger and are_one_picture(rival, spare) and not are_one_picture(rival, keeper)

@@ -16,6 +16,7 @@ from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION
 COLUMNS = (*candidates.COLUMNS, "thumbnail", "little_content")
 
 _PROMISING = {"query": "int64", "content_hash": "int64", "crowd": "int64", "score": "float32"}
+_CROWDED_FROM = min(candidates.CANDIDATES.values())  # Partners, which fill the shorter list.
 
 
 class Block(NamedTuple):
@@ -58,7 +59,27 @@ def screen(block: Block) -> pd.DataFrame:
     ]
     columns = own["order"][found["query"]], found["order"], found["crowd"], np.concatenate(scores)
     scored = pd.DataFrame(dict(zip(_PROMISING, columns, strict=True))).astype(_PROMISING)
-    return candidates.strongest(scored[scored["score"] >= MIN_COARSE_CORRELATION])
+    promising = scored[scored["score"] >= MIN_COARSE_CORRELATION]
+    return candidates.strongest(pd.concat([_nearest_in_crowds(block, promising), promising]))
+
+
+def _nearest_in_crowds(block: Block, promising: pd.DataFrame) -> pd.DataFrame:
+    """Pair each picture that has too many promising partners with the nearest by its sketch.
+
+    The coarse correlation is alike for all of a crowd, so it cannot say which is the original.
+    """
+    partners = promising["query"].value_counts()
+    is_crowded = np.isin(block.own["order"], partners.index[partners >= _CROWDED_FROM])
+    if is_crowded.sum() < 2:
+        return _none()
+    order = block.own["order"][is_crowded]
+    sketches = block.own["sketch"][is_crowded].reshape(len(order), -1).astype(np.float32)
+    sketches -= sketches.mean(axis=0).round()  # Small whole numbers keep float32 exact.
+    query, target, _ = candidates.nearest(sketches, sketches, 2)  # One is itself.
+    crowd_of = dict(zip(block.targets["order"], block.targets["crowd"], strict=True))
+    columns = order[query], order[target], [crowd_of[one] for one in order[target]], np.inf
+    found = pd.DataFrame(dict(zip(_PROMISING, columns, strict=True))).astype(_PROMISING)
+    return found[query != target]
 
 
 def joined(screened: Sequence[pd.DataFrame], hashes: Sequence[str]) -> pd.DataFrame:
