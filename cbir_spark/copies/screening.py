@@ -79,7 +79,7 @@ def _nearest_in_crowds(block: Block, promising: pd.DataFrame) -> pd.DataFrame:
     crowd_of = dict(zip(block.targets["order"], block.targets["crowd"], strict=True))
     columns = order[query], order[target], [crowd_of[one] for one in order[target]], np.inf
     found = pd.DataFrame(dict(zip(_PROMISING, columns, strict=True))).astype(_PROMISING)
-    return found[query != target]
+    return found.iloc[np.flatnonzero(query != target)]
 
 
 def joined(screened: Sequence[pd.DataFrame], hashes: Sequence[str]) -> pd.DataFrame:
