@@ -13,7 +13,7 @@ from cbir_spark.errors import Rejection
 from cbir_spark.features.keypoints.inverted_index import MOST_IMAGES, InvertedIndex, visited
 from cbir_spark.features.keypoints.records import frame_of
 from cbir_spark.imaging.filters import one_thread
-from cbir_spark.parts import canvas, shared_area, thresholds, voting
+from cbir_spark.parts import canvas, shared_area, strips, thresholds, voting
 from cbir_spark.parts.query import PartQuery
 from cbir_spark.parts.shared_area import SharedArea
 from cbir_spark.search.scan import Collection, LargeScan
@@ -33,7 +33,7 @@ class Shard(NamedTuple):
         return cls(InvertedIndex([one or b"" for one in rows["keypoints"]], wanted), rest)
 
     def judge(self, query: PartQuery) -> dict[int, SharedArea | Rejection]:
-        """By row, for those that the vote lets through: the better of the query's two sides."""
+        """By row, the best outcome of those that win the vote or hold the query as a panel."""
         outcomes: dict[int, SharedArea | Rejection] = {}
         frames = frame_of(self.rows["width"].astype(float), self.rows["height"].astype(float))
         for side in query.sides:
@@ -43,6 +43,9 @@ class Shard(NamedTuple):
                         query, side, candidate, take(self.rows, candidate.image)
                     )
                     outcomes[candidate.image] = best([outcomes.get(candidate.image, found), found])
+        for row in np.flatnonzero(strips.are_strips(query, frames)).tolist():
+            if panel := strips.find(query, take(self.rows, row)):
+                outcomes[row] = best([outcomes.get(row, panel), panel])
         same = np.flatnonzero(self.rows["content_hash"] == query.content_hash).tolist()
         return outcomes | dict.fromkeys(same, shared_area.identical(query))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import pyarrow as pa
 from PIL import Image
@@ -25,6 +26,7 @@ from cbir_spark.parts.canvas import Canvas
 Corners = tuple[float, float, float, float]  # Left, top, right and bottom, in upright pixels.
 
 _VIEW_QUALITY = 92
+_REDUCED_SIDE = 160  # Pixels. That is finer than a panel is compared with a strip.
 _ZOOM_FOR_A_BOX = 4  # So that a box of a quarter of each side is seen as finely as a whole query.
 
 
@@ -79,6 +81,18 @@ class PartQuery:
     def in_pixels(self, places: Places) -> Places:
         width, height = _size(self.box)
         return np.asarray(places * (width * height) ** 0.5 + complex(*self.box[:2]))
+
+    @property
+    def aspect(self) -> float:
+        width, height = _size(self.box)
+        return width / height
+
+    @cached_property
+    def reduced(self) -> Floats:
+        """Return its grey levels, squashed to a small square."""
+        size = (_REDUCED_SIDE, _REDUCED_SIDE)
+        pixels = self.canvas.pixels.astype(np.float32)
+        return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
 
     @cached_property
     def canvas(self) -> Canvas:

@@ -82,16 +82,16 @@ def find(
         + found.agree.sum() / patches.OVERLAPPING * math.log(thresholds.PATCH_CHANCE),
         _RELATIONS[shown[0] >= thresholds.WHOLE_FROM, shown[1] >= thresholds.WHOLE_FROM],
         agreement,
-        _rounded(query.in_pixels(mapped(to_query, outline))),
-        _rounded(mapped(found.to_target, outline) * unit),
-        _rounded(query.in_pixels(matched)),
-        _rounded(fit.target * unit),
+        rounded(query.in_pixels(mapped(to_query, outline))),
+        rounded(mapped(found.to_target, outline) * unit),
+        rounded(query.in_pixels(matched)),
+        rounded(fit.target * unit),
     )
 
 
 def identical(query: PartQuery) -> SharedArea:
     """For the same bytes, which need no keypoints. A repeating pattern may have none that help."""
-    whole = _rounded(projective.rectangle(complex(*query.box[2:])))
+    whole = rounded(projective.rectangle(complex(*query.box[2:])))
     return SharedArea(-math.inf, "same", 1.0, whole, whole, [], [])
 
 
@@ -137,6 +137,6 @@ def _share(found: Patches, outline: Places) -> float:
     return float(agree / max(agree + conflict, 1))
 
 
-def _rounded(places: Places) -> Outline:
+def rounded(places: Places) -> Outline:
     corners: Outline = np.rint(projective.points(places)).clip(0).astype(int).tolist()
     return corners

@@ -62,3 +62,13 @@ FALSE_MATCHES_PER_QUERY = 0.001  # The default alpha is this over the number of 
 
 KEPT_SHARE = 0.85  # Of its agreement, which an outline must keep as it takes in plain areas.
 WHOLE_FROM = 0.85  # Of a picture or an overlap, from which the shared area counts as all of it.
+
+# Panels of strips. Keypoints begin to miss a query that covers a quarter of an image this long.
+STRIP_FROM, PANEL_BELOW = 4, 0.25  # An aspect ratio; a share of the length.
+NARROWEST_PANEL = 0.6  # Of the strip's width. Each narrower width adds to the time.
+PANEL_TRIED_FROM = 10  # Fisher's z of the rough placement. Most unrelated strips stay below it.
+PANEL_NOISE = 4  # Grey levels: what JPEG adds to a thumbnail's slopes.
+PANEL_AGREES_FROM = 0.6  # The slopes' correlation. Screens of one app have reached 0.56.
+# Neighbouring slopes are alike, and the best of many placements is taken. Among unrelated pairs,
+# so many samples weigh as one independent one.
+PANEL_DEPENDENCE = 4.5

@@ -7,7 +7,7 @@ import make_hard_copies
 import numpy as np
 import pandas as pd
 import pytest
-from pictures import encoded, photo, save
+from pictures import encoded, photo, save, screenshot
 from PIL import Image, ImageDraw, ImageOps
 from tables import rows_of, write_index
 
@@ -266,3 +266,42 @@ def test_instances_rank_another_view_above_a_picture_of_like_colours(tmp_path):
         for method in ("regions", "instances")
     ]
     assert [Path(path).stem for path in firsts] == ["shuffled", "view"]
+
+
+def drawn_panel(seed):
+    rng, panel = Random(seed), Image.new("RGB", (400, 300), "white")
+    draw = ImageDraw.Draw(panel)
+    for _ in range(14):
+        left, top = rng.randrange(340), rng.randrange(240)
+        box = left, top, left + rng.randint(30, 130), top + rng.randint(30, 100)
+        draw.ellipse(box, rng.choice([None, "gold", "teal", "tomato"]), "black", 3)
+    return ImageOps.expand(panel.crop((4, 4, 396, 296)), 4, "black")
+
+
+def strip_of(panels):
+    strip = Image.new("RGB", (440, 20 + 320 * len(panels)), "white")
+    for number, panel in enumerate(panels):
+        strip.paste(panel.resize((400, 300)), (20, 20 + 320 * number))
+    return strip
+
+
+@pytest.mark.parametrize("is_wide", [False, True], ids=["tall", "wide"])
+def test_one_panel_finds_its_place_in_a_long_strip_and_in_no_other(tmp_path, is_wide):
+    def laid(image):
+        return image.transpose(Image.Transpose.TRANSPOSE) if is_wide else image
+
+    panels = [*map(drawn_panel, range(14)), photo("coffee").resize((400, 300)), drawn_panel(14)]
+    other = strip_of([drawn_panel(seed) for seed in range(20, 36)])
+    searcher = index_of(tmp_path, comic=laid(strip_of(panels)), other=laid(other))
+    for number, edit in (0, ImageOps.mirror), (6, ImageOps.grayscale), (14, ImageOps.grayscale):
+        hits = found(searcher, ImageOps.scale(edit(laid(panels[number])), 0.7))
+        assert {name: hit.relation for name, hit in hits.items()} == {"comic": "contains"}
+        centre = np.mean(hits["comic"].outline, axis=0)[:: -1 if is_wide else 1]
+        assert centre == pytest.approx([220, 170 + 320 * number], abs=25)
+    assert found(searcher, laid(drawn_panel(99))) == {}
+
+
+def test_a_long_screenshot_is_not_found_by_another_of_the_same_app(tmp_path):
+    searcher = index_of(tmp_path, chat=screenshot(0, 60, (800, 4900)))
+    for seed in range(1, 6):
+        assert found(searcher, screenshot(seed, 8, (800, 800))) == {}
