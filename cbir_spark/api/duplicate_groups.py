@@ -105,8 +105,12 @@ def confirmed_pairs(
             found = workers.map_pairs(pairs.matches, promising, meter)
     found = companion_checks.without_unrelated_masks(found, annotated)
     found = pairs.with_crowds(found, asked, hashes, targets, progress)
-    scans = rescans(asked, hashes, targets, found, workers, progress)
-    return pd.concat([found, scans]).sort_values(pairs.ENDS, ignore_index=True)
+    scans = rescans(asked, hashes, targets, pairs.settled(found), workers, progress)
+    return (
+        pd.concat([scans, found])
+        .drop_duplicates(pairs.ENDS)
+        .sort_values(pairs.ENDS, ignore_index=True)
+    )
 
 
 def workers_for(own: IndexView, against: IndexView | None = None) -> Workers:

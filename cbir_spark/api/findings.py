@@ -8,6 +8,7 @@ from cbir_spark.api.label_votes import vote
 from cbir_spark.audit import label_checks, quality, witnesses
 from cbir_spark.audit.picture_measures import MeasuringScan
 from cbir_spark.copies.links import proofread_pairs
+from cbir_spark.copies.pairs import settled
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import metered
 from cbir_spark.search.scan import Collection
@@ -57,7 +58,7 @@ def _of_labels(
     hashes = sorted(images["content_hash"].unique())
     files = indexed_files(view.snapshot)
     workers = workers_for(view)
-    pairs = confirmed_pairs(collection, files, hashes, workers, view.progress)
+    pairs = settled(confirmed_pairs(collection, files, hashes, workers, view.progress))
     images = images.assign(copy_set=label_checks.copy_sets(images, pairs))
     pairs = proofread_pairs(pairs, images[label_checks.is_disputed(images)], workers, view.progress)
     images = images.assign(copy_set=label_checks.copy_sets(images, pairs))

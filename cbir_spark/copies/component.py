@@ -7,7 +7,7 @@ from functools import partial
 import pandas as pd
 
 from cbir_spark.arrays import Rows, take
-from cbir_spark.copies import comparison
+from cbir_spark.copies import comparison, unsettled
 from cbir_spark.copies.comparison import Comparison
 from cbir_spark.copies.copy_match import CopyMatch, Shape
 from cbir_spark.copies.inspection import Originals, State
@@ -71,13 +71,17 @@ class Component:
         return Shape.of(self.records[digest]).area
 
     def match(self, first: str, second: str) -> CopyMatch | None:
-        """From the thumbnails alone. None unless one is a copy of the other."""
+        """Return None unless one is a copy of the other. The thumbnails mostly settle that."""
         pair = min(first, second), max(first, second)
         if pair not in self._matches:
             one, other = (self.records[digest] for digest in pair)
             packed, shapes = self.pairs.get(pair), (Shape.of(one), Shape.of(other))
             found = CopyMatch.unpacked(packed, shapes) if packed else verify(one, other)
-            self._matches[pair] = found if isinstance(found, CopyMatch) else None
+            self._matches[pair] = (
+                found
+                if isinstance(found, CopyMatch)
+                else unsettled.settle(one, other, *self._openers(*pair))
+            )
         match = self._matches[pair]
         return match if match is None or first < second else match.reversed()
 

@@ -1,6 +1,7 @@
 """Pairs of copies as rows: content hashes `first` and `second`, the lower first, and a `match`.
 
-That is CopyMatch.packed, or None where the two were verified the other way round.
+That is CopyMatch.packed, or None where the two were verified the other way round. It is
+UNSETTLED where only the files can tell.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,13 +10,15 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Rows, count, take
-from cbir_spark.copies import copy_search, verification
+from cbir_spark.copies import copy_search, unsettled, verification
 from cbir_spark.copies.candidates import PAIRS_PER_IMAGE
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.progress import Progress, metered
 from cbir_spark.search.scan import QUERIES_AT_ONCE, Collection
 
 ENDS = ["first", "second"]
+COLUMNS = unsettled.COLUMNS  # What `matches` needs of each side.
+UNSETTLED = b""
 
 
 def looked_up(
@@ -33,10 +36,18 @@ def looked_up(
 def matches(sides: Sequence[Rows]) -> list[bytes | None]:
     """For each pair of a row from the first side and one from the second. None for no copy."""
     first, second = sides
-    found = (
-        verification.verify(take(first, row), take(second, row)) for row in range(count(first))
-    )
-    return [one.packed() if isinstance(one, CopyMatch) else None for one in found]
+    return [_match(take(first, row), take(second, row)) for row in range(count(first))]
+
+
+def _match(first: verification.Record, second: verification.Record) -> bytes | None:
+    if isinstance(found := verification.verify(first, second), CopyMatch):
+        return found.packed()
+    return UNSETTLED if unsettled.is_unsettled(first, second) else None
+
+
+def settled(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Return the pairs that their thumbnails show to be copies."""
+    return pairs.iloc[[row for row, match in enumerate(pairs["match"]) if match != UNSETTLED]]
 
 
 def with_crowds(
@@ -47,14 +58,14 @@ def with_crowds(
     progress: Progress,
 ) -> pd.DataFrame:
     """Screening gives each image only a few pairs. One full search for a crowd finds the rest."""
-    if hubs := _hubs(pairs, hashes):
+    if hubs := _hubs(settled(pairs), hashes):
         progress(f"Searching around {len(hubs):,} crowds of copies")
     found = [
         (queries["content_hash"][copy.query], copy.content_hash)
         for queries in _in_batches(images, hubs)
         for copy in copy_search.find_copies(targets, queries)
     ]
-    both = pd.concat([pairs, in_order(found).assign(match=None)])
+    both = pd.concat([settled(pairs), in_order(found).assign(match=None), pairs])
     return both.drop_duplicates(ENDS).sort_values(ENDS, ignore_index=True)
 
 

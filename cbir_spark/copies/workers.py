@@ -15,7 +15,7 @@ from cbir_spark.search.scan import Collection
 
 COMPONENT_COLUMNS = ("path", "format", "frames", *verification.COLUMNS)
 
-# From the verification.COLUMNS of the first and of the second ends, a packed match for each pair.
+# From the pairs.COLUMNS of the first and of the second ends, a packed match for each pair.
 PairWork = Callable[[Sequence[Rows]], list[bytes | None]]
 Item = TypeVar("Item")
 Result = TypeVar("Result")

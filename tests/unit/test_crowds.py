@@ -19,12 +19,13 @@ FORM = pictures.page(0, (360, 440), 12)
 MEMBERS = {
     "form": lambda number: stamped(FORM, f"Invoice {4000 + number}", (80, 40), 12, "black"),
     "caption": lambda number: stamped(photo("coffee"), f"Day {number}", (10, 220), 16),
-    "screenshot": lambda number: pictures.screenshot(number, 3, (512, 384)),
+    "screenshot": lambda number: pictures.screenshot(number, 3, (560, 340)),
 }
 SAVES = {
     "poor.jpg": lambda image: encoded(image, quality=40),
     "fine.jpg": lambda image: encoded(image, quality=95),
     "half.jpg": lambda image: encoded(ImageOps.scale(image, 0.5), quality=80),
+    "small.png": lambda image: encoded(ImageOps.scale(image, 0.6), "PNG"),
     "web.webp": lambda image: encoded(image, "WEBP", quality=75),
 }
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Rows, concatenate, count, in_parts, take
-from cbir_spark.copies import screening, verification
+from cbir_spark.copies import screening
 from cbir_spark.copies.cells import Cells
-from cbir_spark.copies.pairs import ENDS
+from cbir_spark.copies.pairs import COLUMNS, ENDS
 from cbir_spark.copies.workers import COMPONENT_COLUMNS, Item, PairWork, Result, Workers
 from cbir_spark.engines.memory.collection import streamed
 from cbir_spark.engines.memory.pool import parallel_map
@@ -42,7 +42,7 @@ class LocalWorkers(Workers):
 
     def map_pairs(self, work: PairWork, pairs: pd.DataFrame, meter: Meter) -> pd.DataFrame:
         hashes = pd.unique(pairs[ENDS].to_numpy().ravel()).tolist()
-        rows = self._stored("content_hash", hashes, verification.COLUMNS)
+        rows = self._stored("content_hash", hashes, COLUMNS)
         rows = take(rows, ~pd.Index(rows["content_hash"]).duplicated())
         ends = [pd.Index(rows["content_hash"]).get_indexer(pd.Index(pairs[end])) for end in ENDS]
         starts = range(0, len(pairs), _PAIRS)

@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 
 from cbir_spark.arrays import Rows
-from cbir_spark.copies import screening, verification
+from cbir_spark.copies import screening
 from cbir_spark.copies.cells import Cells
-from cbir_spark.copies.pairs import ENDS
+from cbir_spark.copies.pairs import COLUMNS, ENDS
 from cbir_spark.copies.workers import COMPONENT_COLUMNS, Item, PairWork, Result, Workers
 from cbir_spark.engines.spark import frames, transfer
 from cbir_spark.engines.spark.collection import SparkCollection
@@ -71,7 +71,7 @@ class SparkWorkers(Workers):
         joined = transfer.to_spark(spark, pairs)
         for side in ENDS:
             rows = frames.keep(self.images, "content_hash", pairs[side].unique())
-            record = f"struct({', '.join(verification.COLUMNS)}) AS {side}_row"
+            record = f"struct({', '.join(COLUMNS)}) AS {side}_row"
             rows = rows.dropDuplicates(["content_hash"]).selectExpr(
                 f"content_hash AS {side}", record
             )
