@@ -13,6 +13,7 @@ from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.inspection import Originals
 from cbir_spark.copies.pages import ink_layout
 from cbir_spark.copies.pages.proofreading import confirm, writing_of
+from cbir_spark.copies.unsettled import settle
 from cbir_spark.copies.verification import Record, verify
 from cbir_spark.errors import CbirError
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
@@ -161,10 +162,11 @@ def explain(a: Query, b: Query) -> Explanation:
 
 def _outcome(first: Record, second: Record, originals: Originals) -> Comparison | str:
     openers = [queries.opener(record, originals) for record in (first, second)]
-    if isinstance(match := verify(first, second), CopyMatch):
+    rejection = verify(first, second)
+    if isinstance(match := rejection or settle(first, second, *openers), CopyMatch):
         return confirm(match, False, first["thumbnail"], *openers)
     rough = ink_layout.align(first, second) if all(map(writing_of, openers)) else None
-    return confirm(rough, True, first["thumbnail"], *openers) if rough else match
+    return confirm(rough, True, first["thumbnail"], *openers) if rough else str(rejection)
 
 
 def explain_rows(first: Rows, second: Rows, scorer: Scorer, storage: Storage) -> Explanation:

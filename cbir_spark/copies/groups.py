@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cbir_spark.copies.component import Component
 from cbir_spark.copies.keepers import is_better, prior_rank
 from cbir_spark.copies.links import Links, confirmed_links
+from cbir_spark.copies.neighbours import Neighbours
 from cbir_spark.copies.redundancy import find_redundant
 
 _CONTESTS = 2  # The winner of one may have copies that the first pick did not.
@@ -31,9 +32,12 @@ def form_groups(component: Component) -> Iterator[Member]:
     A redundant picture goes with the one that it was proved against, and one that is left alone
     with a confirmed copy of it.
     """
-    keepers = find_redundant(component)
+    neighbours = Neighbours(component)
+    keepers = find_redundant(component, neighbours)
     ends = ([keepers.get(digest, digest) for digest in pair] for pair in component.pairs)
-    links = confirmed_links(component, ((one, other) for one, other in ends if one != other))
+    links = confirmed_links(
+        component, neighbours, ((one, other) for one, other in ends if one != other)
+    )
 
     free = component.records.keys() - keepers.keys()
     groups: dict[str, list[str]] = {}

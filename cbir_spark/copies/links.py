@@ -23,7 +23,9 @@ Links = Mapping[str, set[str]]  # For each picture, its partners.
 _READINGS = 600
 
 
-def confirmed_links(component: Component, pairs: Iterable[tuple[str, str]]) -> Links:
+def confirmed_links(
+    component: Component, neighbours: Neighbours, pairs: Iterable[tuple[str, str]]
+) -> Links:
     """Return the pairs both ways round. Of those between pages, enough are left to connect them."""
     links: dict[str, set[str]] = defaultdict(set)
     doubted: dict[str, set[str]] = defaultdict(set)
@@ -31,7 +33,9 @@ def confirmed_links(component: Component, pairs: Iterable[tuple[str, str]]) -> L
         some = doubted if component.is_page(first) and component.is_page(second) else links
         some[first].add(second)
         some[second].add(first)
-    for first, second in _without_templates(component, list(_proofread(component, doubted))):
+    for first, second in _without_templates(
+        component, list(_proofread(component, neighbours, doubted))
+    ):
         links[first].add(second)
         links[second].add(first)
     return links
@@ -54,16 +58,18 @@ def proofread_pairs(
 @one_thread()
 def _linked(pictures: Rows, storage: Storage) -> list[tuple[str, str]]:
     component = Component.of(pictures, storage)
-    links = confirmed_links(component, component.pairs)
+    links = confirmed_links(component, Neighbours(component), component.pairs)
     return [(one, other) for one, others in links.items() for other in others]
 
 
-def _proofread(component: Component, doubted: Links) -> Iterator[tuple[str, str]]:
+def _proofread(
+    component: Component, neighbours: Neighbours, doubted: Links
+) -> Iterator[tuple[str, str]]:
     """Thumbnails cannot rank the pages of one template, so each begins with its nearest files."""
     from scipy.cluster.hierarchy import DisjointSet
 
     pages = sorted(doubted)
-    nearest = Neighbours(component).of(pages, pages) if pages else {}
+    nearest = neighbours.of(pages, pages)
     alike = DisjointSet(pages)
     for page in pages:
         patience = max(_READINGS // len(pages), 1)

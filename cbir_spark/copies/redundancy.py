@@ -8,9 +8,8 @@ from cbir_spark.copies.neighbours import Neighbours
 from cbir_spark.copies.proof import Relation
 
 
-def find_redundant(component: Component) -> dict[str, str]:
+def find_redundant(component: Component, neighbours: Neighbours) -> dict[str, str]:
     """For each picture that can go, the one that it has been proved against, which stays."""
-    neighbours = Neighbours(component)
     replaced_by = _replacements(component, neighbours)
 
     # Losses add up along a chain, so each is proved again against a file that stays.
