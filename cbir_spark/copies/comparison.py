@@ -70,9 +70,10 @@ def compare(match: CopyMatch, first: Opener, second: Opener) -> Comparison:
 def likely_order(comparison: Comparison, first: Opener, second: Opener) -> int:
     """1 if the files show that the first came first, -1 if the second, and else 0."""
     match, proof = comparison.match, comparison.proof
-    if proof.order or proof.equally_good or not match.is_whole:
+    if proof.relation in (Relation.IDENTICAL, Relation.RESAVED) or not match.is_whole:
         return proof.order
-    try:
-        return proving.likely_order(first(), second(), _TURNS[match.mirrored][match.turn])
-    except UnreadableError:
-        return 0
+    # A proof that failed took the pair for a plain save, so its order is only the last resort.
+    with suppress(UnreadableError):
+        turn = _TURNS[match.mirrored][match.turn]
+        return proving.likely_order(first(), second(), turn) or proof.order
+    return proof.order

@@ -7,13 +7,12 @@ whether one file can be remade from the other.
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from cbir_spark.arrays import Floats
-from cbir_spark.copies.planes import cell_detail, cell_means, luma
+from cbir_spark.copies.derivation import edit_order
+from cbir_spark.copies.planes import cell_detail
 from cbir_spark.copies.remaking import ROUNDING_NOISE, Remake, is_more_exact
-from cbir_spark.imaging.resaving import resave
 
 # Limits on Remake.excess.
 _SAME_ENCODER = 1.08  # Encoders that round to the nearest step stay below this.
@@ -27,10 +26,8 @@ _REAL_DETAIL_FROM = 0.1
 _CLEARLY_SMALLER = 0.72  # Of a side. Nearer in size, a photo too has next to nothing more.
 _SAME_FILTER = 0.8  # Remake.residual. Unrelated noise gives 1 or more.
 _RANK_COLUMNS, _FILTER_TAPS = 128, 6
-_SAME_TONE, _SOFTER = 1.5, 0.9  # A blur keeps the mean grey level, and lowers the detail.
 _SHARPENED_FROM = 1.2  # Times the detail. Enlarging and shrinking again loses less than that.
 _CAPTURED = "DateTimeOriginal"
-_KERNEL, _FIT_STRIDE = 7, 3  # Pixels.
 
 
 Test = Callable[[Remake, Remake], bool]  # Whether the first remake's source came first.
@@ -60,8 +57,11 @@ def approximate_order(forward: Remake, backward: Remake) -> int:
 
 def likely_order(forward: Remake, backward: Remake) -> int:
     """The same on weaker signs, which survive an edit. They may choose `best`, never `keep`."""
-    tests = [_is_enlarged, _is_mostly_exact, _is_blurred, _lost_colours, _bears_ghost, _lost_date]
-    return _order(forward, backward, tests)
+    return (
+        _order(forward, backward, [_is_enlarged, _is_mostly_exact, _lost_colours])
+        or edit_order(forward, backward)
+        or _order(forward, backward, [_lost_date])
+    )
 
 
 def are_equally_good(forward: Remake, backward: Remake) -> bool:
@@ -182,38 +182,6 @@ def _lost_colours(remake: Remake, reverse: Remake) -> bool:
 
 def _lost_date(remake: Remake, reverse: Remake) -> bool:
     return _CAPTURED in remake.source.metadata and _CAPTURED not in remake.copy.metadata
-
-
-def _is_blurred(remake: Remake, reverse: Remake) -> bool:
-    """A filter makes a blurred copy from its original, and none brings the original back."""
-    if _pixels(remake) != _pixels(reverse) or not reverse.copy.is_jpeg:
-        return False
-    source, _, copy = remake.lumas
-    same_tone = abs(source.mean() - copy.mean()) < _SAME_TONE
-    if not same_tone or cell_detail(copy).mean() > _SOFTER * cell_detail(source).mean():
-        return False
-    explained = _filtered_excess(remake) <= _CLEARLY_WORSE
-    return explained and _filtered_excess(reverse) > _ANY_ENCODER
-
-
-def _filtered_excess(remake: Remake) -> float:
-    """As Remake.excess, after the linear filter that takes the source nearest to the copy."""
-    source, _, copy = remake.lumas
-    around = sliding_window_view(np.pad(source, _KERNEL // 2, mode="edge"), (_KERNEL, _KERNEL))
-    some = np.zeros(copy.shape, bool)
-    some[::_FIT_STRIDE, ::_FIT_STRIDE] = True
-    design = np.column_stack([around[some].reshape(-1, _KERNEL**2), np.ones(some.sum())])
-    kernel = np.linalg.lstsq(design.T @ design, design.T @ copy[some], rcond=None)[0]
-    filtered = np.einsum("yxij,ij->yx", around, kernel[:-1].reshape(_KERNEL, -1)) + kernel[-1]
-    filtered = np.rint(filtered).clip(0, 255).astype(np.float32)
-    saved = filtered
-    if remake.copy.is_jpeg:
-        saved = luma(resave(Image.fromarray(filtered.astype(np.uint8)), remake.copy))
-    return float(np.sqrt(_typical(filtered - copy) / _typical(filtered - saved)))
-
-
-def _typical(difference: Floats) -> float:
-    return float(np.median(cell_means(np.square(difference)))) + ROUNDING_NOISE
 
 
 def _scale(enlarging: Remake) -> float:

@@ -17,7 +17,7 @@ Box = tuple[int, int, int, int]  # Left, top, right and bottom, in pixels.
 _FILTERS = tuple(Image.Resampling)
 WINDOW = 32 * CELL  # Pixels a side: enough cells to tell a direction by.
 _TILE = 64 * CELL
-_OFF_GRID = 3  # Pixels: a shift that takes a picture off JPEG's grid of 8.
+OFF_GRID = 3  # Pixels: a shift that takes a picture off JPEG's grid of 8.
 ROUNDING_NOISE = 0.15  # The mean square by which two sound roundings to 8 bits differ.
 DETAILED_FROM = 2.0  # Grey levels between neighbours. Flatter cells come out alike however saved.
 
@@ -105,14 +105,14 @@ class Remake:
     def is_exact(self) -> bool:
         """Whether remaking gives the copy's very pixels."""
         rest = () if self._window == (0, 0, *self.actual.size) else self.tiles()
-        return _equal(*self._sample[1:]) and all(
+        return _equal(*self.sample[1:]) and all(
             _equal(self.remade(box), self.actual.crop(box)) for box in rest
         )
 
     @cached_property
     def exact_share(self) -> float:
         """In the window."""
-        return exact_share(*self._sample[1:])
+        return exact_share(*self.sample[1:])
 
     @cached_property
     def misfit(self) -> float:
@@ -140,24 +140,25 @@ class Remake:
 
         It is about 1, unless the source has been through such a save already.
         """
-        part = self._sample[0]
+        part = self.sample[0]
         if not self.copy.is_jpeg or min(part.size) < 2 * CELL:
             return 1.0
-        shifted = part.crop((_OFF_GRID, _OFF_GRID, *part.size))
+        shifted = part.crop((OFF_GRID, OFF_GRID, *part.size))
         off_grid = _mean_square(luma(shifted), luma(resave(shifted, self.copy)))
         return float(np.sqrt(self.noise / (off_grid + ROUNDING_NOISE)))
 
     @cached_property
     def lumas(self) -> list[Floats]:
-        """In the window: the fitted source, the remake and the copy."""
-        return [luma(part) for part in self._sample]
+        """Those of the sample."""
+        return [luma(part) for part in self.sample]
 
     @cached_property
     def _window(self) -> Box:
         return _most_detailed(self.actual, WINDOW)
 
     @cached_property
-    def _sample(self) -> tuple[Image.Image, Image.Image, Image.Image]:
+    def sample(self) -> tuple[Image.Image, Image.Image, Image.Image]:
+        """In the window: the fitted source, the remake and the copy."""
         box = self._window
         return self.fitted.crop(box), self.remade(box), self.actual.crop(box)
 
