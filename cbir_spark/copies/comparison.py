@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from PIL import Image
 
-from cbir_spark.copies import insets
+from cbir_spark.copies import insets, overlays
 from cbir_spark.copies import proof as proving
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.proof import Proof, Relation
@@ -57,14 +58,22 @@ def compare(match: CopyMatch, first: Opener, second: Opener) -> Comparison:
     if insets.may_be_inset(match):
         with suppress(UnreadableError):
             match = insets.settle(match, first(), second())
+    proof = _proof(match, first, second)
+    if proof.relation == Relation.EDITED:
+        with suppress(UnreadableError):
+            order = partial(likely_order, Comparison(match, proof), first, second)
+            match = overlays.settle(match, first(), second(), order)
+    return Comparison(match, proof)
+
+
+def _proof(match: CopyMatch, first: Opener, second: Opener) -> Proof:
     edited = Proof(Relation.EDITED, "other proportions")
     if not proving.have_one_shape(*((shape.width, shape.height) for shape in match.shapes)):
-        return Comparison(match, edited)
+        return edited
     try:
-        return Comparison(match, proving.prove(first(), second()))
+        return proving.prove(first(), second())
     except UnreadableError as error:
-        unverified = Proof(Relation.UNVERIFIED, str(error))
-        return Comparison(match, edited if match.edits("") else unverified)
+        return edited if match.edits("") else Proof(Relation.UNVERIFIED, str(error))
 
 
 def likely_order(comparison: Comparison, first: Opener, second: Opener) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import cv2
 import numpy as np
 
 from cbir_spark.arrays import Floats
@@ -14,6 +15,9 @@ _NOTICEABLE = 0.04  # A smaller share of area or change of size is within the al
 MARKED_FROM = 0.005  # Other edits stay below this. So may a caption over a busy area.
 _RETONED_FROM = 0.12  # The log of the contrasts' ratio. Blur and resizing stay below this.
 _PACKED = struct.Struct("12d5?")
+_WHOLE = (0, 0, 1, 1)
+# (x, y or 1; corner): a square of side 1 around the origin. A matrix makes any rectangle of it.
+CORNERS = np.array([[-0.5, 0.5, 0.5, -0.5], [-0.5, -0.5, 0.5, 0.5], [1, 1, 1, 1]])
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class Shape:
     @property
     def area(self) -> int:
         return self.width * self.height
+
+    @property
+    def has_border(self) -> bool:
+        return self.content_box != _WHOLE
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Shape":
@@ -57,6 +65,10 @@ class CopyMatch:
     framed: tuple[bool, bool] = (False, False)  # Whether it sets the other in a surround.
     recoloured: bool = False
     same_bytes: bool = False
+    # Only the files show the last two, so they are not packed.
+    marks: tuple[bool, bool] | None = None  # Whether it has a caption, a logo or a watermark.
+    # Where it shows the other, if a surround takes the place of the rest. As Shape.from_content.
+    windows: tuple[Floats | None, Floats | None] = (None, None)
 
     def packed(self) -> bytes:
         """All but the shapes, in little enough room for a driver to hold millions."""
@@ -75,6 +87,9 @@ class CopyMatch:
     def reversed(self) -> "CopyMatch":
         swapped = replace(
             self, shapes=self.shapes[::-1], grey=self.grey[::-1], framed=self.framed[::-1]
+        )
+        swapped = replace(
+            swapped, marks=self.marks and self.marks[::-1], windows=self.windows[::-1]
         )
         inverse = np.linalg.inv(self.alignment)
         return replace(swapped, alignment=inverse, added=-self.added, contrast=1 / self.contrast)
@@ -112,10 +127,13 @@ class CopyMatch:
     @cached_property
     def shown(self) -> float:
         """The share of the first picture, less its border, that the second shows."""
-        y, x = (np.mgrid[:50, :50].reshape(2, -1) + 0.5) / 50 - 0.5
         first, second = self.shapes
-        x, y, _ = self.alignment @ first.from_content @ np.stack([x, y, np.ones_like(x)])
-        return float(np.mean((x > 0) & (x < second.width) & (y > 0) & (y < second.height)))
+        window = self.windows[1]
+        if window is None:
+            window = replace(second, content_box=_WHOLE).from_content
+        corners = np.linalg.solve(self.alignment @ first.from_content, window @ CORNERS)
+        outlines = (points[:2].T.astype(np.float32) for points in (CORNERS, corners))
+        return float(cv2.intersectConvexConvex(*outlines)[0])
 
     @property
     def is_partial(self) -> bool:
@@ -129,7 +147,9 @@ class CopyMatch:
 
     @property
     def bordered(self) -> bool:
-        """Whether the second picture is larger than the first only by a plain border."""
+        """Whether the second picture sets the first in a plain border."""
+        if self.windows[1] is not None:
+            return not self.framed[1]
         first, second = self.shapes
         first_area = first.area * abs(np.linalg.det(self.alignment))
         larger = second.area > (1 + _NOTICEABLE) * first_area
@@ -142,6 +162,8 @@ class CopyMatch:
     @property
     def marked(self) -> bool:
         """Whether the second picture has a caption or logo that the first lacks."""
+        if self.marks:
+            return self.marks[1]
         # These add or remove edges too.
         surround = any(self.framed) or self.bordered or self.reversed().bordered
         return self.added >= MARKED_FROM and not (self.retoned or self.recoloured or surround)

@@ -58,4 +58,4 @@ def _departures(remake: Remake) -> Floats:
 
 
 def _log_energy(difference: Floats) -> Floats:
-    return np.log(cell_means(np.square(difference @ _LUMA), _BLOCK) + _FLOOR)
+    return np.asarray(np.log(cell_means(np.square(difference @ _LUMA), _BLOCK) + _FLOOR))

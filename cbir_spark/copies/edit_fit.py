@@ -14,7 +14,10 @@ from PIL import Image
 
 from cbir_spark.arrays import Floats
 
-_KNOTS = np.linspace(0, 255, 9, dtype=np.float32)  # Of the piecewise linear tone curve.
+Area = tuple[slice, slice]  # Rows, then columns.
+EVERYWHERE: Area = (slice(None), slice(None))
+
+_KNOTS = np.linspace(0, 255, 17, dtype=np.float32)  # Of the piecewise linear tone curve.
 _BLURS = (0.5, 1, 2, 4)  # Pixels. The filter is a sum of these Gaussians and a 3 by 3 box.
 _SAMPLES = 12_000  # Pixels that are fitted, which is hundreds for each parameter.
 _ROUNDS = 4  # Of reweighting. The fit hardly moves after them.
@@ -25,7 +28,8 @@ _RIDGE = 1.0  # It leaves the curve alone at tones that the picture lacks.
 class EditFit:
     """The edit from `source` to `target`, which ignores places where only one has a mark."""
 
-    def __init__(self, source: Floats, target: Floats) -> None:
+    def __init__(self, source: Floats, target: Floats, area: Area = EVERYWHERE) -> None:
+        """Only the `area` is fitted."""
         self._source, self._target = source, target
         blurred = [cv2.GaussianBlur(source, (0, 0), blur) for blur in _BLURS]
         others = [np.roll(source, shift, axis=2) for shift in (1, 2)]
@@ -34,7 +38,8 @@ class EditFit:
         self._linear = np.stack([_channels(layer - source) for layer in layers], axis=1)
         self._levels = _channels(source).astype(np.uint8)
         # An odd step visits every place in a JPEG block.
-        self._sample = np.s_[..., :: source[..., 0].size // _SAMPLES | 1]
+        places = np.arange(source[..., 0].size).reshape(source.shape[:2])[area].ravel()
+        self._sample = ..., places[:: len(places) // _SAMPLES | 1]
         curve = _hats()[self._levels[self._sample]].transpose(0, 2, 1)
         self._design = np.concatenate([curve, self._linear[self._sample]], axis=1)
 
@@ -82,4 +87,5 @@ def _channels(picture: Floats) -> Floats:
 
 def _hats() -> Floats:
     """Return (level, knot): how much each knot of the curve raises each level."""
-    return np.maximum(_KNOTS[1] - abs(np.arange(256, dtype=np.float32)[:, None] - _KNOTS), 0)
+    distances = abs(np.arange(256, dtype=np.float32)[:, None] - _KNOTS)
+    return np.asarray(np.maximum(_KNOTS[1] - distances, 0))
