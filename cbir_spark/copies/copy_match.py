@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import cv2
 import numpy as np
 
 from cbir_spark.arrays import Floats
@@ -16,8 +15,6 @@ MARKED_FROM = 0.005  # Other edits stay below this. So may a caption over a busy
 _RETONED_FROM = 0.12  # The log of the contrasts' ratio. Blur and resizing stay below this.
 _PACKED = struct.Struct("12d5?")
 _WHOLE = (0, 0, 1, 1)
-# (x, y or 1; corner): a square of side 1 around the origin. A matrix makes any rectangle of it.
-CORNERS = np.array([[-0.5, 0.5, 0.5, -0.5], [-0.5, -0.5, 0.5, 0.5], [1, 1, 1, 1]])
 
 
 @dataclass(frozen=True)
@@ -131,9 +128,10 @@ class CopyMatch:
         window = self.windows[1]
         if window is None:
             window = replace(second, content_box=_WHOLE).from_content
-        corners = np.linalg.solve(self.alignment @ first.from_content, window @ CORNERS)
-        outlines = (points[:2].T.astype(np.float32) for points in (CORNERS, corners))
-        return float(cv2.intersectConvexConvex(*outlines)[0])
+        y, x = (np.mgrid[:50, :50].reshape(2, -1) + 0.5) / 50 - 0.5
+        to_window = np.linalg.solve(window, self.alignment @ first.from_content)
+        points = to_window[:2] @ np.stack([x, y, np.ones_like(x)])
+        return float((abs(points) < 0.5).all(axis=0).mean())
 
     @property
     def is_partial(self) -> bool:

@@ -12,7 +12,7 @@ from numpy.linalg import inv, solve
 from PIL import Image
 
 from cbir_spark.arrays import Floats
-from cbir_spark.copies.copy_match import CORNERS, CopyMatch
+from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.edit_fit import Area, colours
 from cbir_spark.imaging.decode import turned
 from cbir_spark.imaging.image_file import ImageFile, turned_size
@@ -21,6 +21,7 @@ _SIDE = 384  # Pixels at most: three times as fine as a thumbnail.
 _SMALLEST = 24  # Pixels a side. Less leaves too few to fit an edit to.
 _RIM = 2  # Pixels that resampling mixes with whatever lies beyond a picture.
 _ECC_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 1e-4)
+_CORNERS = np.array([[-0.5, 0.5, 0.5, -0.5], [-0.5, -0.5, 0.5, 0.5], [1, 1, 1, 1]])
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def likeness(one: Floats, other: Floats) -> Floats:
 
 def _common(rectangles: list[Floats]) -> Area:
     """Return the area inside all. Each is the matrix that makes it from a centred unit square."""
-    corners = np.sort([(matrix @ CORNERS)[:2] for matrix in rectangles])
+    corners = np.sort([(matrix @ _CORNERS)[:2] for matrix in rectangles])
     left, top = np.rint(corners[..., 1].max(axis=0) + _RIM).astype(int).clip(0)
     right, bottom = np.rint(corners[..., 2].min(axis=0) - _RIM).astype(int).clip(0)
     return np.s_[top:bottom, left:right]
