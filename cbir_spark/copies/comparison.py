@@ -76,7 +76,7 @@ def _proof(match: CopyMatch, first: Opener, second: Opener) -> Proof:
         return edited if match.edits("") else Proof(Relation.UNVERIFIED, str(error))
 
 
-def likely_order(comparison: Comparison, first: Opener, second: Opener) -> int:
+def likely_order(comparison: Comparison, first: Opener, second: Opener, firm: bool = False) -> int:
     """1 if the files show that the first came first, -1 if the second, and else 0."""
     match, proof = comparison.match, comparison.proof
     if proof.relation in (Relation.IDENTICAL, Relation.RESAVED) or not match.is_whole:
@@ -84,5 +84,5 @@ def likely_order(comparison: Comparison, first: Opener, second: Opener) -> int:
     # A proof that failed took the pair for a plain save, so its order is only the last resort.
     with suppress(UnreadableError):
         turn = _TURNS[match.mirrored][match.turn]
-        return proving.likely_order(first(), second(), turn) or proof.order
+        return proving.likely_order(first(), second(), turn, firm) or proof.order
     return proof.order

@@ -21,8 +21,10 @@ def is_better(component: Component, first: str, second: str) -> bool:
         _sign(_lost(match) - _lost(back), _LIKE_AREA)
         or match.greyed - back.greyed
         or (match.bordered or match.framed[1]) - (back.bordered or back.framed[1])
-        or match.marked - back.marked
+        # A mark that the files show outranks the order, and one that only thumbnails show does not.
+        or (match.marked - back.marked if match.marks else 0)
         or component.likely_order(first, second)
+        or match.marked - back.marked
     )
     return lead > 0 if lead else ours < theirs
 

@@ -55,6 +55,11 @@ def approximate_order(forward: Remake, backward: Remake) -> int:
     return _order(forward, backward, [_is_source])
 
 
+def firm_order(forward: Remake, backward: Remake) -> int:
+    """The same for a copy that is remade exactly outside a mark. It never chooses `keep`."""
+    return _order(forward, backward, [_is_mostly_exact])
+
+
 def likely_order(forward: Remake, backward: Remake) -> int:
     """The same on weaker signs, which survive an edit. They may choose `best`, never `keep`."""
     return (

@@ -18,12 +18,13 @@ from cbir_spark.imaging.image_file import ImageFile
 
 _SMALLEST_MARK = 0.002  # Of the picture. Less, such as one digit, is a difference in detail.
 _STROKE = np.ones((5, 5), np.uint8)  # As far as a stroke's blur reaches.
-_HOLE = np.ones((3, 3), np.uint8)
+_SPECK = np.ones((3, 3), np.uint8)
 _LETTER = 4.0  # Pixels of blur over which lost detail cancels out, and ink does not.
 _ONE_WAY = 2 / 3  # Of the change. Lost detail mostly leaves under half, and one ink nearly all.
 
-# Gives 1 if the files show that the first came first, -1 if the second did, and else 0.
-Order = Callable[[], int]
+# Gives 1 if the files show that the first came first, -1 if the second did, and else 0. Its
+# argument asks for firm signs only, as in proof.likely_order.
+Order = Callable[[bool], int]
 
 
 @one_thread()
@@ -56,11 +57,16 @@ def _set_in(match: CopyMatch, both: Overlap, inside: Area) -> CopyMatch:
 
 def _owner_of_mark(difference: Difference, order: Order) -> int:
     """Return 1 if only the second picture is marked, -1 if only the first is, and else 0."""
-    if difference.unexplained.mean() < _SMALLEST_MARK or not (mark := _strokes(difference)).any():
+    # Filters err along the rim and in single specks, and a stroke is wider than those.
+    inner = difference.unexplained[SEAM:-SEAM, SEAM:-SEAM].astype(np.uint8)
+    if not inner.size or cv2.morphologyEx(inner, cv2.MORPH_OPEN, _SPECK).mean() < _SMALLEST_MARK:
+        return 0
+    if not (mark := _strokes(difference)).any():
         return 0
     owner = difference.outlined_in(mark) or difference.dulled_in(mark)
-    # Blurring a face leaves detail in only one file too, and that file is the original.
-    return 0 if owner and not _is_one_ink(difference) and order() == -owner else owner
+    # A blurred face, or white ink on snow, leaves detail in only the original. Ink misleads the
+    # weaker signs of which file came first, so they count only where there is none.
+    return 0 if owner and order(_is_one_ink(difference)) == -owner else owner
 
 
 def _strokes(difference: Difference) -> Flags:
@@ -68,7 +74,7 @@ def _strokes(difference: Difference) -> Flags:
     size = magnitude(blurred(difference.change))
     core = difference.unexplained & (2 * size > cv2.dilate(size, _STROKE))
     # A hole is where the photo happens to have the mark's colour, and outlines the photo's detail.
-    return np.asarray(cv2.morphologyEx(core.astype(np.uint8), cv2.MORPH_CLOSE, _HOLE), bool)
+    return np.asarray(cv2.morphologyEx(core.astype(np.uint8), cv2.MORPH_CLOSE, _SPECK), bool)
 
 
 def _is_one_ink(difference: Difference) -> bool:

@@ -60,12 +60,18 @@ def prove(first: ImageFile, second: ImageFile) -> Proof:
 
 
 @one_thread()
-def likely_order(first: ImageFile, second: ImageFile, turn: Image.Transpose | None) -> int:
-    """As Proof.order, for an edit. `turn` lays the first picture on the second."""
+def likely_order(
+    first: ImageFile, second: ImageFile, turn: Image.Transpose | None, firm: bool = False
+) -> int:
+    """As Proof.order, for an edit. `turn` lays the first picture on the second.
+
+    If `firm`, only pixels that are remade exactly count.
+    """
     try:
         _check_memory(first, second, turn)
         forward, backward = Remake(first, second, turn), Remake(second, first, inverse(turn))
-        return lineage.exact_order(forward, backward) or lineage.likely_order(forward, backward)
+        by_signs = lineage.firm_order if firm else lineage.likely_order
+        return lineage.exact_order(forward, backward) or by_signs(forward, backward)
     except BadImageError:
         return 0
 

@@ -168,10 +168,10 @@ class Remake:
 
 
 def exact_share(remade: Image.Image, actual: Image.Image) -> float:
-    """The share of the detailed cells that remaking gives exactly."""
+    """The share that remaking gives exactly, of the cells that have detail in either picture."""
     wrong = np.asarray(remade.convert("RGBA")) != np.asarray(actual.convert("RGBA"))
     exact = cell_means(wrong.view(np.uint32)[..., 0].astype(np.float32)) == 0
-    detailed = cell_detail(luma(actual)) >= DETAILED_FROM
+    detailed = np.maximum(cell_detail(luma(remade)), cell_detail(luma(actual))) >= DETAILED_FROM
     return float(exact[detailed].mean() if detailed.any() else exact.all())
 
 
