@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 from PIL import Image
 
@@ -59,9 +58,12 @@ def compare(match: CopyMatch, first: Opener, second: Opener) -> Comparison:
         with suppress(UnreadableError):
             match = insets.settle(match, first(), second())
     proof = _proof(match, first, second)
+
+    def order(firm: bool) -> int:
+        return likely_order(Comparison(match, proof), first, second, firm=firm)
+
     if proof.relation == Relation.EDITED:
         with suppress(UnreadableError):
-            order = partial(likely_order, Comparison(match, proof), first, second)
             match = overlays.settle(match, first(), second(), order)
     return Comparison(match, proof)
 
@@ -76,7 +78,9 @@ def _proof(match: CopyMatch, first: Opener, second: Opener) -> Proof:
         return edited if match.edits("") else Proof(Relation.UNVERIFIED, str(error))
 
 
-def likely_order(comparison: Comparison, first: Opener, second: Opener, firm: bool = False) -> int:
+def likely_order(
+    comparison: Comparison, first: Opener, second: Opener, *, firm: bool = False
+) -> int:
     """1 if the files show that the first came first, -1 if the second, and else 0."""
     match, proof = comparison.match, comparison.proof
     if proof.relation in (Relation.IDENTICAL, Relation.RESAVED) or not match.is_whole:

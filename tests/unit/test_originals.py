@@ -108,7 +108,9 @@ MARKS = {
 }
 
 
-@pytest.mark.parametrize(("name", "quality"), [("coffee", 85), ("motorcycle", 85), ("tissue", None)])
+@pytest.mark.parametrize(
+    ("name", "quality"), [("coffee", 85), ("motorcycle", 85), ("tissue", None)]
+)
 @pytest.mark.parametrize("mark", MARKS)
 def test_a_mark_is_laid_to_the_copy(mark, name, quality):
     original = saved(photo(name), quality)
