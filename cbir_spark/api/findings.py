@@ -2,9 +2,11 @@
 
 import pandas as pd
 
+from cbir_spark.advice import option
 from cbir_spark.api.duplicate_groups import confirmed_pairs, indexed_files, workers_for
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.label_votes import vote
+from cbir_spark.arrays import count
 from cbir_spark.audit import label_checks, quality, witnesses
 from cbir_spark.audit.picture_measures import MeasuringScan
 from cbir_spark.copies.links import proofread_pairs
@@ -32,20 +34,53 @@ def findings(
     failed: pd.DataFrame,
     labels: pd.Series | None,
     method: Method,
-) -> pd.DataFrame:
-    """The COLUMNS, and a conflict's `copy_of` and `copy_set`. Each finding's worst is first."""
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the findings, and a sentence for each trait that is taken as a style.
+
+    The rows have the COLUMNS, and a conflict's `copy_of` and `copy_set`.
+    """
     view.snapshot.check_holds(method.feature_sets)
     images = pd.DataFrame(chosen.rows(["path", "content_hash"])).set_index("path").sort_index()
     found = [failed[["path"]].assign(finding="unreadable", score=1.0, detail=failed["reason"])]
-    if len(images):
-        with metered(view.progress, "Measured", len(images), "images") as meter:
-            faults = quality.findings(chosen.sweep(MeasuringScan(), meter))
-        found.append(faults)
-        if len(labelled := images.assign(label=labels).dropna()):
-            some = chosen if len(labelled) == len(images) else chosen.only("path", labelled.index)
-            found += _of_labels(view, some, labelled, faults["path"], method)
+    faults, alike = _of_quality(view, chosen, len(images))
+    for line in (lines := style_lines(alike)):
+        view.progress(f"{line}: {option('styles', True)} lists them")
+    found.append(faults)
+    if len(images) and len(labelled := images.assign(label=labels).dropna()):
+        some = chosen if len(labelled) == len(images) else chosen.only("path", labelled.index)
+        found += _of_labels(view, some, labelled, faults["path"], method)
+    return _in_order(found), lines
 
-    records = [record for part in found for record in part.to_dict("records")]
+
+def shared_traits(view: IndexView, chosen: Collection) -> pd.DataFrame:
+    """Return rows as `findings` does, for the images whose trait is taken as a style."""
+    return _of_quality(view, chosen, count(chosen.rows(["path"])))[1]
+
+
+def style_lines(styles: pd.DataFrame) -> list[str]:
+    """Return a sentence for each trait."""
+    return [
+        f"{size:,} images are {trait} alike, which is taken as their style"
+        if size > 1
+        else f"1 image is {trait} like others of its kind, which is taken as their style"
+        for trait, size in styles["finding"].value_counts(sort=False).items()
+    ]
+
+
+def _of_quality(
+    view: IndexView, chosen: Collection, size: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the faults and the styles."""
+    if not size:
+        return _in_order([]), _in_order([])
+    with metered(view.progress, "Measured", size, "images") as meter:
+        rows = quality.judge(chosen.sweep(MeasuringScan(), meter))
+    return rows[~rows["is_style"]], _in_order([rows[rows["is_style"]]])
+
+
+def _in_order(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """Join the rows, with each finding's worst first."""
+    records = [record for part in parts for record in part.to_dict("records")]
     rows = pd.DataFrame(records, columns=[*COLUMNS, "copy_of", "copy_set"])
     rows = rows.assign(kind=rows["finding"].map(_FINDINGS.index), score=rows["score"].astype(float))
     rows = rows.sort_values(["kind", "score", "path"], ascending=[True, False, True])

@@ -177,9 +177,17 @@ class Findings(Reviewed):
 
     _types = dict.fromkeys(("path", "finding", "detail"), pa.string())
     _groups: Duplicates | None = None
+    _HEADING = "Findings"
 
-    def __init__(self, rows: pd.DataFrame, failed: pd.DataFrame, view: IndexView) -> None:
-        super().__init__("Findings", rows[findings.COLUMNS], [view])
+    def __init__(
+        self,
+        rows: pd.DataFrame,
+        failed: pd.DataFrame,
+        view: IndexView,
+        style_lines: Sequence[str] = (),
+    ) -> None:
+        super().__init__(self._HEADING, rows[findings.COLUMNS], [view])
+        self._style_lines = style_lines
         self._conflicts = rows.dropna(subset="copy_of").set_index("path")
         self._failed = failed.assign(thumbnail=None).set_index("path").to_dict("index")
 
@@ -203,11 +211,12 @@ class Findings(Reviewed):
             raise CbirError("These groups are from another index or version: find both again.")
         both = copy.copy(self)
         both._groups, both._snapshots = groups, groups._snapshots
-        both._title = "Findings and duplicate groups"
+        both._title = f"{self._HEADING} and duplicate groups"
         return both
 
     def _page_summary(self) -> str:
-        return ". ".join(one.summary for one in (self, self._groups) if one is not None)
+        of_groups = [] if self._groups is None else [self._groups.summary]
+        return ". ".join([self.summary, *self._style_lines, *of_groups])
 
     def _records(self, files: Iterable[File]) -> dict[File, Record]:
         failed = {one for one in files if not one.source and one.path in self._failed}
@@ -236,3 +245,14 @@ class Findings(Reviewed):
             doubts, entries = map(list, zip(*sorted(members, key=itemgetter(0)), strict=True))
             items.append(Item(KINDS[doubts[0][0]], entries, doubts[0]))
         return items + ([] if self._groups is None else self._groups._items())
+
+
+class Styles(Findings):
+    """The images that share a trait with their kind. The column `finding` names the trait."""
+
+    _HEADING = "Styles"
+
+    @property
+    def summary(self) -> str:
+        """A sentence for each trait."""
+        return ". ".join(findings.style_lines(self._rows)) or "No styles"

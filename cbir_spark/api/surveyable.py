@@ -11,7 +11,7 @@ import pandas as pd
 
 from cbir_spark.advice import option
 from cbir_spark.api.duplicate_groups import duplicate_groups
-from cbir_spark.api.findings import findings
+from cbir_spark.api.findings import findings, shared_traits
 from cbir_spark.api.hits import Outliers
 from cbir_spark.api.index_view import Filter, IndexView
 from cbir_spark.api.labelled import (
@@ -23,7 +23,7 @@ from cbir_spark.api.labelled import (
     read_labels,
 )
 from cbir_spark.api.options import Count, Globs, MethodName, Natural, Place, as_list, public
-from cbir_spark.api.reviews import Duplicates, Findings
+from cbir_spark.api.reviews import Duplicates, Findings, Styles
 from cbir_spark.api.searchable import Searchable
 from cbir_spark.engines.memory.snapshot import LocalSnapshot
 from cbir_spark.errors import CbirError, NeedsSparkError
@@ -100,6 +100,7 @@ class Surveyable(Searchable):
         method: MethodName | None = None,
         profile: Profile | None = None,
         where: Filter | None = None,
+        styles: bool = False,
     ) -> Findings:
         """List the faulty images and the doubtful labels, with reasons. Nothing is deleted.
 
@@ -111,6 +112,8 @@ class Surveyable(Searchable):
             profile: A file of tuned weights for regions.
             where: Only among the rows that meet a SQL condition on the table's columns. In Python,
                 any filter that `search` takes.
+            styles: In place of the findings, list the images whose trait, such as being dark, is
+                taken as a style because others of their kind share it.
 
         Returns:
             Rows of `path`, `finding`, `score` and `detail`. The findings are unreadable, blank,
@@ -121,11 +124,16 @@ class Surveyable(Searchable):
             >>> for row in index.audit(labels="folder"):
             ...     print(row.path, row.finding, row.detail)
         """
+        if styles and labels is not None:
+            raise CbirError(f"Labels play no part in {option('styles')}: drop {option('labels')}.")
         view, voting = self._view, _voting(labels, method, profile)
         where = list(where) if isinstance(where, Iterator) else where  # It is read twice.
         chosen, failed = view.narrowed(where), view.failed_files(where)
+        if styles:
+            return Styles(shared_traits(view, chosen), failed, view)
         by_path = None if labels is None else read_labels(view, labels).by_path
-        return Findings(findings(view, chosen, failed, by_path, voting), failed, view)
+        found, lines = findings(view, chosen, failed, by_path, voting)
+        return Findings(found, failed, view, lines)
 
     @public
     def outliers(

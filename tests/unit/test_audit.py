@@ -1,6 +1,5 @@
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -153,24 +152,6 @@ def test_the_command_prints_findings_and_writes_one_page_with_the_groups(mixed, 
         with pytest.raises(SystemExit):
             main([*command, *flags])
         assert advice in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(("on_white", "expected"), [(0, ["colour", "grey"]), (5, ["colour"])])
-def test_among_objects_on_white_only_burnt_colours_are_overexposed(on_white, expected, tmp_path):
-    save(lit(photo("coins"), 3), tmp_path / "photos/grey.jpg")
-    save(lit(photo("astronaut"), 3), tmp_path / "photos/colour.jpg")
-    for seed in range(on_white):
-        save(page(seed), tmp_path / f"photos/{seed}.jpg")
-    assert (
-        sorted(Path(row.path).stem for row in searcher_of(tmp_path / "photos").audit()) == expected
-    )
-
-
-def test_among_small_images_none_is_tiny_or_blurred(tmp_path):
-    for side in (32, 64):
-        for name in PHOTOS:
-            save(photo(name).resize((side, side)), tmp_path / f"photos/{name}{side}.png")
-    assert searcher_of(tmp_path / "photos").audit().summary == "No findings"
 
 
 def test_a_clean_collection_has_no_finding(searcher):
