@@ -26,7 +26,8 @@ _BLACK = 12  # Lower levels all look the same, so none of them stands out from a
 # Stars and lamps stand so far above the highlights, however much a thumbnail dims them.
 _LIGHTS_OVER_HIGHLIGHTS, _FAINTEST_LIGHTS = 2.5, 40
 # A thumbnail dims light letters on black too. The more of them, the sharper and the less flat.
-_CRISP, _LETTERS_OVER_GROUND = 1.1, 1.5
+_CRISP = 1.1
+_OVER_GROUND = 1.5  # Whatever is to be seen on black is this much brighter than the mean.
 
 _BLOWN = 0.19  # A mean of the clipped shares. Hardly one sound photo in 1,000 reaches it.
 _WASHED_SHADOWS, _WASHED_HIGHLIGHTS = 160, 240  # Fog and sand are as pale, but do not reach white.
@@ -84,8 +85,7 @@ def _blank(images: pd.DataFrame) -> pd.DataFrame:
     limit = (_BLANK_RELIEF_IF_BLACK + _RELIEF_PER_LEVEL * images["peak"]).clip(upper=_BLANK_RELIEF)
     left = images["relief"] / limit
     fails = left < 1
-    most_bytes = _HEADER_BYTES + _NOISELESS_BYTES_PER_PIXEL * _side(images) ** 2
-    is_noiseless = images["format"].isin(_LOSSLESS) & (images["size"] < most_bytes)
+    is_noiseless = _is_noiseless(images)
     holds_shapes = ~fails | (is_noiseless & (images["relief"] >= _FAINTEST_RELIEF))
     noise = (~is_noiseless).astype(float).where(holds_shapes)
     may_be_array = fails & is_noiseless & (images["peak"] < _BLACK)
@@ -96,14 +96,21 @@ def _blank(images: pd.DataFrame) -> pd.DataFrame:
     return _rows(blank, "blank", left, is_style, details)
 
 
+def _is_noiseless(images: pd.DataFrame) -> pd.Series:
+    most_bytes = _HEADER_BYTES + _NOISELESS_BYTES_PER_PIXEL * _side(images) ** 2
+    return images["format"].isin(_LOSSLESS) & (images["size"] < most_bytes)
+
+
 def _dark(images: pd.DataFrame) -> pd.DataFrame:
-    peak = images["peak"]
+    peak, level, ground = images["peak"], images["brightest_cell"], images["brightness"]
+    # A blind camera's frames may be too noisy to count as blank, and are still no style.
+    is_blind = (level < (_OVER_GROUND * ground).clip(upper=2 * _BLACK)) & ~_is_noiseless(images)
     has_lights = peak > (_LIGHTS_OVER_HIGHLIGHTS * images["highlights"]).clip(_FAINTEST_LIGHTS)
     is_crisp = images["flatness"] + images["sharpness"] >= _CRISP
-    has_letters = is_crisp & (peak > _LETTERS_OVER_GROUND * images["brightness"])
+    has_letters = is_crisp & (peak > _OVER_GROUND * ground) & ~is_blind
     fails = (peak < _DARK_PEAK) & ~(has_lights | has_letters | images["has_light_border"])
     # A blur lowers the peak too, but hardly the mean of a whole cell.
-    is_style = _is_shared(images, images["brightest_cell"].clip(_BLACK), fails)
+    is_style = _is_shared(images, level.clip(_BLACK), fails) & ~is_blind
 
     dark, words = images[fails], "its brightest place is at level {:.0f} of 255"
     return _rows(dark, "dark", peak / _DARK_PEAK, is_style, map(words.format, dark["peak"]))

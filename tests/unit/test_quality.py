@@ -134,6 +134,15 @@ def test_a_blind_camera_is_no_style(suffix, has_noise, tmp_path):
     ]
 
 
+def test_nor_are_blind_frames_that_are_too_noisy_to_be_blank(tmp_path):
+    def frame(seed):
+        levels = np.random.default_rng(seed).normal(15, 10, (120, 160))
+        return Image.fromarray(levels.clip(0, 255).astype(np.uint8))
+
+    night = numbered("night-{:02}.jpg", frame, 30)
+    assert named(searcher_of(tmp_path, night).audit()) == [(name, "dark") for name in night]
+
+
 def test_masks_of_zeros_and_ones_are_not_blank_but_a_black_photo_beside_them_is(tmp_path):
     masks = numbered("mask-{}.png", lambda seed: discs(seed, 1), 10)
     images = masks | numbered("photo-{}.jpg", snapshot, 10) | {"cap.jpg": Image.new("RGB", SIZE)}
