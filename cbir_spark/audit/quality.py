@@ -24,7 +24,7 @@ _LOSSLESS, _NOISELESS_BYTES_PER_PIXEL, _HEADER_BYTES = ("PNG", "GIF", "TIFF"), 0
 _DARK_PEAK = 115  # The brightest place of a sound photo is seldom below 160.
 _BLACK = 12  # Lower levels all look the same, so none of them stands out from another.
 # Stars and lamps stand so far above the highlights, however much a thumbnail dims them.
-_LIGHTS_OVER_HIGHLIGHTS, _FAINTEST_LIGHTS = 2.5, 40
+_LIGHTS_OVER_HIGHLIGHTS, _LIGHTS_OVER_GROUND, _FAINTEST_LIGHTS = 2.5, 5, 40
 # A thumbnail dims light letters on black too. The more of them, the sharper and the less flat.
 _CRISP = 1.1
 _OVER_GROUND = 1.5  # Whatever is to be seen on black is this much brighter than the mean.
@@ -40,7 +40,7 @@ _DRAWN, _LETTERED = 0.4, 0.7  # Flatness, and sharpness.
 _FLAT_COLOUR = 0.1  # Of what is not white. In a photo, only the white is flat.
 
 _SHARPNESS, _STEADINESS = 0.2, 1.3  # Of 1,000 sound photos, about one falls below either.
-_STEADINESS_OF_A_STREAK = 1
+_STEADINESS_OF_A_STREAK, _STEEP = 1, 2  # A sharp photo is about so far above a streak.
 _SHARP_SUBJECT = 0.15  # It clears a picture whose strongest edges lie in a soft background.
 
 _TINY = 150  # The side of a square with the same area.
@@ -104,8 +104,12 @@ def _is_noiseless(images: pd.DataFrame) -> pd.Series:
 def _dark(images: pd.DataFrame) -> pd.DataFrame:
     peak, level, ground = images["peak"], images["brightest_cell"], images["brightness"]
     # A blind camera's frames may be too noisy to count as blank, and are still no style.
-    is_blind = (level < (_OVER_GROUND * ground).clip(upper=2 * _BLACK)) & ~_is_noiseless(images)
+    has_noise = ~_is_noiseless(images)
+    is_blind = has_noise & (level < (_OVER_GROUND * ground).clip(upper=2 * _BLACK))
     has_lights = peak > (_LIGHTS_OVER_HIGHLIGHTS * images["highlights"]).clip(_FAINTEST_LIGHTS)
+    # Lights are no excuse where the peers too show only lights on a dark ground.
+    may_be_dimmed = has_lights & has_noise & (peak < _DARK_PEAK)
+    has_lights &= ~(lower_quartiles(images, peak / ground, may_be_dimmed) > _LIGHTS_OVER_GROUND)
     is_crisp = images["flatness"] + images["sharpness"] >= _CRISP
     has_letters = is_crisp & (peak > _OVER_GROUND * ground) & ~is_blind
     fails = (peak < _DARK_PEAK) & ~(has_lights | has_letters | images["has_light_border"])
@@ -156,7 +160,9 @@ def _blurred(images: pd.DataFrame) -> pd.DataFrame:
     )
     left = pd.concat([soft, streaked], axis=1).min(axis=1)
     fails = (left < 1) & (images["local_sharpness"] < _SHARP_SUBJECT)
-    is_style = _is_shared(images, images["local_sharpness"], fails)
+    # In a faint picture the fine band is mostly noise, so the slopes of its edges count too.
+    steepness = (images["steadiness"] - _STEADINESS_OF_A_STREAK).clip(0, _STEEP)
+    is_style = _is_shared(images, images["local_sharpness"] ** 0.75 * steepness**0.25, fails)
     details = (
         "it is streaked in one direction" if share >= 1 else "even its strongest edges are soft"
         for share in soft[fails]

@@ -149,6 +149,14 @@ def test_masks_of_zeros_and_ones_are_not_blank_but_a_black_photo_beside_them_is(
     assert named(searcher_of(tmp_path, images).audit()) == [("cap.jpg", "blank")]
 
 
+def test_a_few_lights_do_not_excuse_a_dimmed_image_whose_peers_have_as_few(tmp_path):
+    def sparse(seed):
+        return with_noise(discs(seed, 250, count=1), seed)
+
+    images = numbered("{}.png", sparse, 20) | {"dimmed.png": lit(sparse(30), 0.3)}
+    assert named(searcher_of(tmp_path, images).audit()) == [("dimmed.png", "dark")]
+
+
 def test_a_handful_of_images_gets_its_faults_reported(tmp_path):
     dark = numbered("dark-{}.jpg", lambda seed: lit(snapshot(seed), 0.2), 4)
     found = named(searcher_of(tmp_path, dark | {"sound.jpg": snapshot(9)}).audit())
