@@ -162,6 +162,7 @@ def _blurred(images: pd.DataFrame) -> pd.DataFrame:
     fails = (left < 1) & (images["local_sharpness"] < _SHARP_SUBJECT)
     # In a faint picture the fine band is mostly noise, so the slopes of its edges count too.
     steepness = (images["steadiness"] - _STEADINESS_OF_A_STREAK).clip(0, _STEEP)
+    steepness = steepness.mask(_is_noiseless(images), 1)
     is_style = _is_shared(images, images["local_sharpness"] ** 0.75 * steepness**0.25, fails)
     details = (
         "it is streaked in one direction" if share >= 1 else "even its strongest edges are soft"
