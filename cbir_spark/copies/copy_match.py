@@ -13,7 +13,7 @@ from cbir_spark.arrays import Floats
 _NOTICEABLE = 0.04  # A smaller share of area or change of size is within the alignment's error.
 MARKED_FROM = 0.005  # Other edits stay below this. So may a caption over a busy area.
 _RETONED_FROM = 0.12  # The log of the contrasts' ratio. Blur and resizing stay below this.
-_PACKED = struct.Struct("12d5?")
+_PACKED = struct.Struct("12d6?")
 _WHOLE = (0, 0, 1, 1)
 
 
@@ -61,6 +61,7 @@ class CopyMatch:
     contrast: float = 1  # The second picture's over the first's.
     framed: tuple[bool, bool] = (False, False)  # Whether it sets the other in a surround.
     recoloured: bool = False
+    is_proofread: bool = False  # Whether two pages were found to say the same at full size.
     same_bytes: bool = False
     # Only the files show the last two, so they are not packed.
     marks: tuple[bool, bool] | None = None  # Whether it has a caption, a logo or a watermark.
@@ -69,7 +70,7 @@ class CopyMatch:
 
     def packed(self) -> bytes:
         """All but the shapes, in little enough room for a driver to hold millions."""
-        flags = *self.grey, *self.framed, self.recoloured
+        flags = *self.grey, *self.framed, self.recoloured, self.is_proofread
         return _PACKED.pack(
             self.correlation, self.added, self.contrast, *self.alignment.flat, *flags
         )
@@ -77,9 +78,11 @@ class CopyMatch:
     @classmethod
     def unpacked(cls, data: bytes, shapes: tuple[Shape, Shape]) -> "CopyMatch":
         values = _PACKED.unpack(data)
-        (correlation, added, contrast), flags = values[:3], values[-5:]
-        alignment = np.reshape(values[3:-5], (3, 3))
-        return cls(correlation, alignment, shapes, flags[:2], added, contrast, flags[2:4], flags[4])
+        (correlation, added, contrast), flags = values[:3], values[-6:]
+        alignment = np.reshape(values[3:-6], (3, 3))
+        return cls(
+            correlation, alignment, shapes, flags[:2], added, contrast, flags[2:4], *flags[4:]
+        )
 
     def reversed(self) -> "CopyMatch":
         swapped = replace(

@@ -73,7 +73,11 @@ def _proofread(
     alike = DisjointSet(pages)
     for page in pages:
         patience = max(_READINGS // len(pages), 1)
-        for other in dict.fromkeys([*nearest.get(page, ()), *sorted(doubted[page])]):
+        linked = sorted(doubted[page])
+        known = [
+            one for one in linked if (match := component.match(page, one)) and match.is_proofread
+        ]
+        for other in dict.fromkeys([*known, *nearest.get(page, ()), *linked]):
             if not patience or alike.connected(page, other) or not component.match(page, other):
                 continue
             reading = component.reading(page, other)

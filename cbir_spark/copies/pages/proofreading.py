@@ -44,7 +44,7 @@ def confirm_rescan(rough: CopyMatch, first: Opener, second: Opener) -> CopyMatch
     registered = _registered(rough, first, second)
     if registered is None or (reading := read(registered)) is None or reading.differs:
         return None
-    return replace(rough, alignment=registered.alignment)
+    return replace(rough, alignment=registered.alignment, is_proofread=True)
 
 
 def confirm(
