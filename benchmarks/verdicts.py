@@ -1,11 +1,13 @@
 """Verdicts on any collections, each alone and mixed with photos, beside CleanVision.
 
-    python benchmarks/verdicts.py --photos FOLDER [--sheets FOLDER] [NAME=]COLLECTION...
+    python benchmarks/verdicts.py --photos FOLDER [--sheets FOLDER] [--only PART] [NAME=]COLLECTION...
 
 A collection is a folder of image files, or a quoted glob of folders: 'masks=camvid/*annot'.
 """
 
 import argparse
+import contextlib
+import io
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -16,7 +18,8 @@ from random import Random
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from audit import FAULTS, PLANTED, cleanvision, quiet
+from audit import FAULTS, PLANTED, cleanvision, quiet, timed
+from cleanvision import Imagelab
 from figures import print_table
 from PIL import Image, ImageDraw, ImageOps
 
@@ -24,6 +27,8 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 from tables import rows_of, write_index
 
 PLANTED_FAULTS = "dark", "blurred"
+DUPLICATES = "exact_duplicates", "near_duplicates"
+PARTS = "audit", "duplicates"
 ON_A_SHEET, IN_A_ROW, TILE, CAPTION = 20, 5, 256, 16
 
 
@@ -89,19 +94,55 @@ def recalls(trials, scratch):
     return shares.mean().reindex(PLANTED_FAULTS, fill_value="").to_numpy().ravel().tolist()
 
 
+def write_sheet(paths, file, in_a_row=IN_A_ROW):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    lines = -(-len(paths) // in_a_row)
+    sheet = Image.new("RGB", (in_a_row * (TILE + CAPTION), lines * (TILE + CAPTION)), "teal")
+    for number, path in enumerate(paths):
+        top, left = (place * (TILE + CAPTION) for place in divmod(number, in_a_row))
+        sheet.paste(ImageOps.contain(Image.open(path).convert("RGB"), (TILE, TILE)), (left, top))
+        ImageDraw.Draw(sheet).text((left, top + TILE), path[-40:])
+    sheet.save(file)
+
+
+def some_of(rows):
+    return rows.sample(min(len(rows), ON_A_SHEET), random_state=0)
+
+
 def write_sheets(findings, folder, name):
     """Draw a random sample of each finding, to be judged by eye."""
-    folder.mkdir(parents=True, exist_ok=True)
     for finding, rows in findings.groupby("finding"):
-        paths = rows["path"].sample(min(len(rows), ON_A_SHEET), random_state=0)
-        lines = -(-len(paths) // IN_A_ROW)
-        sheet = Image.new("RGB", (IN_A_ROW * (TILE + CAPTION), lines * (TILE + CAPTION)), "teal")
-        for number, path in enumerate(paths):
-            top, left = (place * (TILE + CAPTION) for place in divmod(number, IN_A_ROW))
-            picture = ImageOps.contain(Image.open(path).convert("RGB"), (TILE, TILE))
-            sheet.paste(picture, (left, top))
-            ImageDraw.Draw(sheet).text((left, top + TILE), path[-40:])
-        sheet.save(folder / f"{name}-{finding}.png")
+        write_sheet(some_of(rows)["path"], folder / f"{name}-{finding}.png")
+
+
+def cleanvision_groups(paths):
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        lab = Imagelab(filepaths=list(paths), verbose=False)
+        lab.find_issues({kind: {} for kind in DUPLICATES}, verbose=False)
+    return [files for kind in DUPLICATES for files in lab.info[kind]["sets"]]
+
+
+def duplicates_table(collections, sheets, scratch):
+    """The sheets show a random sample of the copies that are not identical, each by its original."""
+    table = []
+    for collection in collections:
+        groups, seconds = timed(collection.searcher(scratch).duplicates)
+        theirs, their_seconds = timed(cleanvision_groups, collection.paths)
+        rows = groups.to_pandas()
+        others = rows[~rows["best"] & (rows["relation"] != "identical")]
+        if sheets and len(others):
+            pairs = some_of(others)[["copy_of", "path"]].to_numpy().ravel()
+            write_sheet(pairs, sheets / f"{collection.name}-copies.png", 8)
+        counts = [rows["best"], rows["relation"] == "identical", rows.index.isin(others.index)]
+        counts += [~rows["keep"], rows["kept_for"] == "companions"]
+        figures = [int(flags.sum()) for flags in counts]
+        times = f"{seconds:.0f} s", f"{seconds / their_seconds:.1f}"
+        table.append([collection.name, len(collection.rows), *figures, len(theirs), *times])
+    headings = ["Groups", "Identical", "Other copies", "Can go", "Stay for companions"]
+    print_table(
+        ["Collection", "Images", *headings, "CleanVision's groups", "Time", "Over CleanVision's"],
+        table,
+    )
 
 
 def quality_table(collections, photos, seeds, sheets, scratch):
@@ -130,11 +171,16 @@ def main():
     parser.add_argument("--photos", required=True, help="what each collection is mixed with")
     parser.add_argument("--seeds", type=int, default=3, help="how often faults are planted")
     parser.add_argument("--sheets", type=Path, help="a folder for contact sheets of the findings")
+    parser.add_argument("--only", choices=PARTS)
     given = parser.parse_args()
     collections = list(map(Collection.read, given.collections))
-    photos = Collection.read(given.photos)
     with tempfile.TemporaryDirectory() as folder:
-        quality_table(collections, photos, given.seeds, given.sheets, Path(folder).resolve())
+        scratch = Path(folder).resolve()
+        if given.only != "duplicates":
+            photos = Collection.read(given.photos)
+            quality_table(collections, photos, given.seeds, given.sheets, scratch)
+        if given.only != "audit":
+            duplicates_table(collections, given.sheets, scratch)
 
 
 if __name__ == "__main__":
