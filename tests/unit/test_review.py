@@ -52,9 +52,9 @@ def test_the_place_that_differs_most_is_found_through_an_edit(edit, tmp_path):
 
 
 def test_one_digit_on_a_large_page_is_found(tmp_path):
-    for digit in "38":
-        form = stamped(page(0, (1700, 2200), 26), f"Account 4{digit}1", (900, 30), 22, "black")
-        save(form, tmp_path / f"photos/{digit}.png")
+    for digit in "", "3":
+        form = stamped(page(0, (1700, 2200), 26), f"Account 4{digit}", (900, 30), 22, "black")
+        save(form, tmp_path / f"photos/{digit or 'none'}.png")
     place, _ = worst_place(searcher_of(tmp_path / "photos").duplicates().to_html(), "3.png")
     assert place == pytest.approx([1005, 44], abs=12)
 
