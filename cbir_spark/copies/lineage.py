@@ -52,7 +52,9 @@ def approximate_order(forward: Remake, backward: Remake) -> int:
 
     0 if nothing shows which came first.
     """
-    return _order(forward, backward, [_is_source])
+    order = _order(forward, backward, [_is_source])
+    # An original can pass for a coarse save of its mildly softened or sharpened copy.
+    return 0 if order and edit_order(forward, backward) == -order else order
 
 
 def firm_order(forward: Remake, backward: Remake) -> int:

@@ -159,3 +159,12 @@ def test_a_surround_does_not_count_toward_what_a_crop_shows(surround, name, scal
 def test_a_tiny_pair_is_compared_without_error(size):
     small = photo().resize(size)
     assert better(encoded(small), encoded(GLOBAL_EDITS["darkened"](small))) != "original, copy"
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("edit", [ImageFilter.GaussianBlur(0.4), ImageFilter.UnsharpMask(1, 20, 0)])
+def test_an_original_does_not_go_for_its_faintly_filtered_copy_of_more_bytes(name, edit):
+    original = encoded(photo(name), quality=75)
+    assert (
+        "A" not in explain(original, encoded(decoded(original).filter(edit), quality=95)).redundant
+    )
