@@ -1,6 +1,6 @@
 """Verdicts on any collections, each alone and mixed with photos, beside CleanVision.
 
-    python benchmarks/verdicts.py --photos FOLDER [--sheets FOLDER] [--only PART] [NAME=]COLLECTION...
+    verdicts.py --photos FOLDER [--sheets FOLDER] [--only PART] [NAME=]COLLECTION...
 
 A collection is a folder of image files, or a quoted glob of folders: 'masks=camvid/*annot'.
 """
@@ -123,7 +123,7 @@ def cleanvision_groups(paths):
 
 
 def duplicates_table(collections, sheets, scratch):
-    """The sheets show a random sample of the copies that are not identical, each by its original."""
+    """The sheets show a sample of the copies that are not identical, each by its original."""
     table = []
     for collection in collections:
         groups, seconds = timed(collection.searcher(scratch).duplicates)
