@@ -35,8 +35,7 @@ _FREQUENCIES = 12
 _WHITENING = np.hypot(*np.mgrid[:_FREQUENCIES, :_FREQUENCIES]) ** 0.8
 _TURNS = [np.linalg.matrix_power([[0, -1, 0], [1, 0, 0], [0, 0, 1]], turn) for turn in range(4)]
 _REFINEMENTS = ((24, 4), (64, 6))  # Cells and steps.
-# Two scans of dense print may fit as badly as this. Those of sparser print have half the conflict.
-_LEAST_CORRELATION, _MOST_CONFLICT = 0.35, 24
+_LEAST_CORRELATION = 0.35  # Two scans of dense print may fit as badly as this.
 
 
 def may_be_a_page(stored_thumbnail: bytes) -> bool:
@@ -132,10 +131,8 @@ def aligned(one: InkLayout | None, other: InkLayout | None) -> tuple[float, Copy
         if correlation < _LEAST_CORRELATION:
             return None
     views = refinement.own_view(one.ink, SIDE), refinement.aligned_view(other.ink, alignment, SIDE)
-    if (conflict := _conflict(*views)) > _MOST_CONFLICT:
-        return None
     in_pixels = other.shape.from_content @ alignment @ np.linalg.inv(one.shape.from_content)
-    return conflict, CopyMatch(correlation, in_pixels, (one.shape, other.shape))
+    return _conflict(*views), CopyMatch(correlation, in_pixels, (one.shape, other.shape))
 
 
 def _conflict(one: Floats, other: Floats) -> float:

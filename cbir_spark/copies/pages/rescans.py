@@ -24,8 +24,9 @@ from cbir_spark.imaging.filters import one_thread
 from cbir_spark.progress import Progress, metered
 from cbir_spark.search.scan import Collection
 
-# The pages share so many readings, and each has one at least, since a template may have thousands.
-_READINGS = 200
+# The pairs with the least conflict are read. Beyond those each page has its best one, if that is
+# within a conflict that nine in ten rescans stay under, and half of a template's pages exceed.
+_READINGS, _MOST_CONFLICT = 100, 24
 _UNMOVED = 0.002  # Of a picture's side.
 
 
@@ -58,7 +59,7 @@ def rescans(
     with metered(progress, "Aligned", len(pairs), "pairs of pages") as meter:
         pairs = workers.map_pairs(_aligned, pairs, meter)
 
-    pairs = _likeliest(pairs, max(_READINGS // len(pages.hashes), 1))
+    pairs = _likeliest(pairs)
     files = _files([asked] if targets is asked else [asked, targets], pairs)
     found = [(files[one], files[other], pickle.loads(fit)[1]) for one, other, fit in pairs.values]
     with metered(progress, "Proofread", len(found), "pairs of pages") as meter:
@@ -90,14 +91,14 @@ def _has_moved(match: CopyMatch) -> bool:
     return bool(abs(np.linalg.inv(end) @ match.alignment @ start - np.eye(3)).max() > _UNMOVED)
 
 
-def _likeliest(pairs: pd.DataFrame, wanted: int) -> pd.DataFrame:
-    """Keep, for each page, the `wanted` pairs with the least conflict."""
+def _likeliest(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Choose the pairs to read, in order."""
     pairs = pairs.sort_values(ENDS, ignore_index=True)
-    conflicts = [pickle.loads(fit)[0] for fit in pairs["match"]]
-    ends = pairs[ENDS].iloc[np.argsort(conflicts, kind="stable")].stack()
-    return pairs[
-        pairs.index.isin(ends.groupby(ends.to_numpy()).head(wanted).index.get_level_values(0))
-    ]
+    conflicts = pd.Series([pickle.loads(fit)[0] for fit in pairs["match"]], dtype=float)
+    conflicts = conflicts.sort_values(kind="stable")
+    ends = pairs.loc[conflicts.index[conflicts <= _MOST_CONFLICT], ENDS].stack()
+    chosen = {*ends.drop_duplicates().index.get_level_values(0), *conflicts.index[:_READINGS]}
+    return pairs.loc[sorted(chosen)]
 
 
 def _files(collections: list[Collection], pairs: pd.DataFrame) -> dict[str, _File]:
