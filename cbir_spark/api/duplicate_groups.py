@@ -20,6 +20,8 @@ from cbir_spark.progress import Progress, metered
 from cbir_spark.search.scan import Collection
 from cbir_spark.table.snapshot import Snapshot
 
+_FLAT_FROM = 0.5  # Of the pixels. A mask has more, and a photo with a clipped sky has fewer.
+
 
 def duplicate_groups(
     own: IndexView,
@@ -134,7 +136,8 @@ def screened(
 
 def indexed_files(snapshot: Snapshot) -> pd.DataFrame:
     snapshot.check_holds()
-    files = snapshot.read(["path", "content_hash", "size", "modified"]).to_pandas()
+    files = snapshot.read(["path", "content_hash", "size", "modified", "flatness"]).to_pandas()
+    files["is_flat"] = files.pop("flatness") >= _FLAT_FROM
     seconds = files.pop("modified").dt.floor("s")
     with_origin: pd.DataFrame = files.assign(
         second=seconds, is_row=seconds.isna(), index=str(snapshot.location)

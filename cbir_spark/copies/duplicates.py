@@ -20,9 +20,10 @@ def report(
 ) -> pd.DataFrame:
     """The grouped files, each group's best first, with the columns of `verdicts.decide`.
 
-    `files` has path, content_hash, size, second, is_row, preference, label and supported_label. A
-    group is reported only if it has a file that is `wanted`, and one that is a `counterpart`. A
-    file that is not `is_chosen` takes no part, but may be another name for one that does.
+    `files` has path, content_hash, size, second, is_row, is_flat, preference, label and
+    supported_label. A group is reported only if it has a file that is `wanted`, and one that is a
+    `counterpart`. A file that is not `is_chosen` takes no part, but may be another name for one
+    that does.
     """
     component = components(pairs)
     files = files.assign(paired=files["content_hash"].isin(component.index), parts=0)

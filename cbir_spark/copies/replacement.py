@@ -28,6 +28,7 @@ class Candidate(NamedTuple):
     source_hash: str  # Of the picture that it is proved redundant beside, or else its own.
     state: str
     has_other_names: bool
+    is_flat: bool  # As a mask is.
     label: str | None
     supported_label: str | None  # That its neighbours vote for beyond doubt.
 
@@ -54,6 +55,7 @@ class Replacements:
         self, files: Iterable[Candidate], samples: Mapping[str, Sample], hashes: Mapping[str, str]
     ) -> None:
         self.goes_for: dict[str, str] = {}  # Both are paths.
+        self.leaves_sample: set[str] = set()  # Those that go for another form of their own image.
         self.kept_for: dict[str, KeptFor] = {}
         in_order = sorted(files, key=lambda file: file.content_hash != file.source_hash)
         self._places = {file: place for place, file in enumerate(in_order)}
@@ -61,6 +63,9 @@ class Replacements:
         self._holders: dict[tuple[str, Annotation | None], list[Candidate]] = defaultdict(list)
         self._annotations: dict[Candidate, dict[Annotation, str]] = {}
 
+        for distinct in {id(one): one for one in samples.values()}.values():
+            shared = (one.path for one in distinct.companions if one.is_shared)
+            self.kept_for |= dict.fromkeys(shared, KeptFor.COMPANIONS)
         annotations, judged = annotation_paths(samples.values()), set[str]()
         for file in in_order:
             if (sample := samples.get(file.path)) is None:
@@ -78,8 +83,9 @@ class Replacements:
         companions = [
             one for one in sample.companions if one.path != image and one.path not in self.goes_for
         ]
-        if image in self._by_path:
-            self._judge(self._by_path[image], companions, sample.is_known)
+        if file := self._by_path.get(image):
+            may_be_a_mask = sample.is_named_as_annotation and file.is_flat
+            self._judge(file, companions, sample.is_known and not may_be_a_mask)
         for companion in companions:
             if (file := self._by_path.get(companion.path)) and file.path not in self.goes_for:
                 self._keep(file, {})
@@ -88,14 +94,21 @@ class Replacements:
     def _drop_copies_within(self, sample: Sample) -> str:
         """Give up a.png for a.jpg, or the reverse. Return the image that the rest now go with."""
         named = {one.image_named for one in sample.companions}
-        others = (one for one in sample.companions if one.may_be_a_copy and not one.is_shared)
-        paths = sample.image, *(one.path for one in others)
-        files = (self._by_path[path] for path in paths if path in self._by_path)
+        if (image := self._by_path.get(sample.image)) is None:
+            return sample.image
+        paths = (one.path for one in sample.companions if one.may_be_a_copy and not one.is_shared)
+        others = (self._by_path[path] for path in paths if path in self._by_path)
+        files = image, *(one for one in others if one.source_hash == image.source_hash)
         kept: list[Candidate] = []
         for file in sorted(files, key=self._places.__getitem__):
             keepers = (one for one in kept if file.is_replaced_by(one) and one.label == file.label)
-            if file.may_go and file.path not in named and (keeper := next(keepers, None)):
+            if (
+                file.may_go
+                and not (file.path in named or file.path in self.kept_for)
+                and (keeper := next(keepers, None))
+            ):
                 self.goes_for[file.path] = keeper.path
+                self.leaves_sample.add(file.path)
             else:
                 kept.append(file)
         return self.goes_for.get(sample.image, sample.image)
@@ -106,7 +119,7 @@ class Replacements:
         rows = [self._by_path[one.path] for one in companions if one.path in self._by_path]
         may_part = is_known and len(own) == len(companions) and all(one.may_go for one in rows)
         may_part &= not any(one.is_shared for one in companions)
-        if file.may_go and may_part:
+        if file.may_go and may_part and file.path not in self.kept_for:
             labels = [file.label, file.supported_label or file.label] if file.label else [None]
             for label in dict.fromkeys(labels):
                 needed = own | ({(None, label): ""} if label else {})

@@ -1,7 +1,7 @@
 """The verdict on each file: which of identical files stays, and how its row describes it.
 
-`files` has a row for each: path, content_hash, size, preference, label and supported_label, the
-`parts` of its sample, and what inspection found, which is its state, identity, is_indirect and
+`files` has a row for each: path, content_hash, size, is_flat, preference, label, supported_label,
+the `parts` of its sample, and what inspection found, which is its state, identity, is_indirect and
 freed.
 """
 
@@ -116,7 +116,12 @@ def decide(
         rows.loc[rows["kept_for"] == reason, "differences"] += words
     for trouble, words in _OWN_WORDS.items():
         _describe(rows, rows["state"] == trouble, Relation.UNVERIFIED, words)
-    companions = [_companions(one, samples.get(one, Sample(one))) for one in path]
+    # What a row that goes names can be deleted with it, so a mere conversion names nothing.
+    is_alone = replacements.leaves_sample
+    companions = [
+        _companions(one, samples[one]) if one in samples and one not in is_alone else []
+        for one in path
+    ]
     rows["companions"] = pd.Series(companions, rows.index, object)
     return rows.astype({"correlation": float})
 

@@ -64,6 +64,7 @@ class Index:
             wanted=True,
             counterpart=True,
             is_chosen=True,
+            is_flat=False,
             label=None,
             supported_label=None,
         )

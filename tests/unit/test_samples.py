@@ -96,6 +96,45 @@ def test_a_mask_goes_only_with_its_photo(tmp_path, mask):
     assert rows["kept_for"][mask.format("d")] == "companions"
 
 
+# Each has an image's path and its annotation's.
+UNUSUAL = [
+    "images/a{}.jpg annotations/trimaps/a{}.png",
+    "train2017/00{}.jpg annotations/panoptic_train2017/00{}.png",
+    "Data/CLS/train/n01/a{}.jpg Annotations/CLS/train/n01/a{}.xml",
+    "train_images/train_images/{}.jpg train_masks/train_masks/{}.png",
+    "imagesTr/case_00{}_0000.jpg labelsTr/case_00{}.png",
+    "frames/train_frame_{}.jpg masks/train_mask_{}.png",
+    "images/a{}.jpg masks/a{}/0.png",
+    "a{}.jpg a{}_1stHO.png",
+    "IMG_000{}.jpg IMG_O000{}.AAE",
+    "a{}.jpg RAW/a{}.CR2",
+]
+
+
+@pytest.mark.parametrize("layout", UNUSUAL)
+def test_no_annotation_is_lost_in_an_unusual_layout(tmp_path, layout):
+    image, annotation = layout.split()
+    full = encoded(Image.new("L", (400, 267), 255), "PNG")
+    samples = enumerate([(PHOTO, EMPTY), (PHOTO, full), (OTHER, EMPTY)], 1)
+    files = {}
+    for number, (picture, mask) in samples:
+        content = mask if annotation.endswith(".png") else str(len(mask))
+        files |= {image.format(number): picture, annotation.format(number): content}
+    assert going(duplicates(tmp_path, files)) == {}
+
+
+def test_one_mask_does_not_go_for_another_of_its_photo(tmp_path):
+    files = {"images/a.jpg": PHOTO, "road/a.png": EMPTY, "cars/a.png": EMPTY}
+    assert going(duplicates(tmp_path, files)) == {}
+
+
+def test_a_folder_of_previews_does_not_take_the_labels(tmp_path):
+    files = {
+        f"{folder}/{name}.jpg": PHOTO for folder in ("train", "preview_images") for name in "ab"
+    }
+    assert going(duplicates(tmp_path, files | {"labels/a.txt": "1", "labels/b.txt": "2"})) == {}
+
+
 def test_masks_stay_where_their_photos_are_not_indexed(tmp_path):
     files = {"images/a.jpg": PHOTO, "images/b.jpg": OTHER, "masks/a.png": EMPTY}
     assert going(duplicates(tmp_path, files | {"masks/b.png": EMPTY}, "masks")) == {}
@@ -119,7 +158,9 @@ def test_masks_that_look_alike_are_no_group_if_their_photos_are_none(tmp_path):
     ],
 )
 def test_a_conversion_goes_unless_a_companion_names_it(tmp_path, files, expected):
-    assert going(duplicates(tmp_path, files | {"a.txt": "a cup"})) == expected
+    rows = duplicates(tmp_path, files | {"a.txt": "a cup"})
+    assert going(rows) == expected
+    assert not any(rows["companions"][~rows["keep"]])  # Those would be deleted with it.
 
 
 @pytest.mark.parametrize(("link", "target"), [("a", "b"), ("b", "a")])

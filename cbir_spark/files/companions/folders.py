@@ -45,6 +45,12 @@ class Folder:
         return {self.names[file].key: file for file in sorted(images, key=claim, reverse=True)}
 
     @cached_property
+    def only_picture(self) -> str | None:
+        """The image of a folder that holds one sample."""
+        files = [file for key, file in self.pictures.items() if not names_an_annotation(key)]
+        return files[0] if len(files) == 1 else None
+
+    @cached_property
     def numbered(self) -> dict[str, list[str]]:
         """The same by Name.numbers, of the images that are not named as annotations."""
         found = defaultdict(list)

@@ -23,12 +23,16 @@ _ANNOTATION = _any_of(
     r"gt|seg|anno?|lbl|target|manual|alpha|ir|nir|b?box|boxe|meta|txt|json|xml|xmp",
 )
 _PICTURE = _any_of(
-    r"leftimg8bit|image|photo|picture|frame|jpe?g|original|input", r"img|im|pic|rgb|raw|data|src"
+    r"leftimg8bit|image|photo|picture|frame|jpe?g|original|input",
+    r"img|im|pic|rgb|raw|data|src|h[rq]",
 )
-# These follow the key, as in a.jpg.json and a.seg.png. A number, as in cat.1.jpg, is part of it.
-_AFTER_AN_IMAGE = re.compile(rf"\.(?:{IMAGE_SUFFIXES.pattern})(?=\.|(\(\d+\))\.)")
-_DOTTED_WORDS = re.compile(r"(?<=.)(?:\.[a-z][a-z0-9_]{0,15})+\Z")
-_BEFORE_A_WORD = re.compile(r"(?<=.)[-_ ](?=[a-z])")
+_LESSER = re.compile(r"(?<![a-z])l[rq](?![a-z])")  # A folder of the inputs for super-resolution.
+# What follows this describes the image, as in a.jpg.json. Google Takeout describes a(1).jpg in
+# a.jpg(1).json, or in a.jpg.supplemental-metadata(1).json.
+_AFTER_AN_IMAGE = re.compile(rf"\.(?:{IMAGE_SUFFIXES.pattern})(?=\.|\(\d+\)\.)")
+_COPY_NUMBER = re.compile(r"\(\d+\)(?=\.)")
+_BEFORE_A_WORD = re.compile(r"(?<=.)[-_. ](?=.)|(?<=[^-_. ])(?=mask)")
+_SPLIT, _FEW_LETTERS = re.compile(r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|[0-9]"), 4
 _OUTER_WORDS = re.compile(r"\A[a-z]+[-_ ]?(?=.)"), re.compile(r"(?<=.)[-_ ][a-z][a-z0-9]*\Z")
 
 
@@ -49,12 +53,10 @@ class Name(NamedTuple):
         is_image = has_no_ending or bool(IMAGE_SUFFIXES.fullmatch(ending))
         kind, own = (is_image, bool(_LOSSLESS.fullmatch(ending))), stem if is_image else name
         if inner := _AFTER_AN_IMAGE.search(name):
-            # Google Takeout describes a(1).jpg in a.jpg(1).json.
-            key = name[: inner.start()] + (inner[1] or "")
-            rest = own[inner.end() + len(inner[1] or "") :]
+            number = "".join(_COPY_NUMBER.findall(name, inner.end())[:1])
+            key, rest = name[: inner.start()] + number, _COPY_NUMBER.sub("", own[inner.end() :])
             return cls(key, rest, *kind, key + inner[0])
-        key = _DOTTED_WORDS.sub("", stem)
-        return cls(key, own[len(key) :], *kind, "")
+        return cls(stem, own[len(stem) :], *kind, "")
 
     def cut(self, length: int) -> "Name":
         """Return the name with a shorter key."""
@@ -68,6 +70,15 @@ class Name(NamedTuple):
         if word := _ANNOTATION.match(self.key):
             yield self.key[word.end() :].lstrip("-_ "), f"{word[0]}*{self.rest}"
 
+    def clues(self) -> list[str]:
+        """Return what a loosely named annotation shares with its image: whole, then less its end.
+
+        That is the name's numbers, or else its words but for those of a role.
+        """
+        if numbers := [str(int(one)) for one in re.findall(r"[0-9]+", self.key)]:
+            return list(filter(None, ["_".join(numbers), "_".join(numbers[:-1])]))
+        return [bare(self.key) or self.key]
+
     def numbers(self) -> set[str]:
         """Return the key without a word at either end: image_7 and 7_sat both go with 7_mask."""
         keys = {pattern.sub("", self.key) for pattern in _OUTER_WORDS}
@@ -79,20 +90,32 @@ def names_an_annotation(name: str) -> bool:
     return bool(_ANNOTATION.search(name.casefold()))
 
 
-def affinity(pictures: str, annotations: str) -> int:
-    """Rate how well two parallel folders go together by their names.
+def holds_annotations(folder_name: str) -> bool:
+    return names_an_annotation(folder_name) or bool(_LESSER.search(folder_name.casefold()))
 
-    It is 2 for names that differ only in their roles, as train_images and train_masks do, 1 if the
-    first is named for pictures, and else 0.
-    """
-    if bare(pictures) == bare(annotations):
-        return 2
-    return int(bool(_PICTURE.search(pictures.casefold())))
+
+@lru_cache(maxsize=4096)
+def is_for_annotations(name: str) -> bool:
+    """Say whether a name says little else, as labelsTr does and mask_detector does not."""
+    return holds_annotations(name) and len(_SPLIT.sub("", bare(name))) <= _FEW_LETTERS
+
+
+def is_for_pictures(name: str) -> bool:
+    """Say the same of a name for pictures or for a split, such as JPEGImages or train2017."""
+    has_word = _PICTURE.search(name.casefold()) or not _SPLIT.sub("", name.casefold())
+    return bool(has_word) and len(_SPLIT.sub("", bare(name))) <= _FEW_LETTERS
+
+
+def are_paired(pictures: str, annotations: str) -> bool:
+    """Say whether two folders' names differ only in their roles, as x_images and x_masks do."""
+    return bare(pictures) == bare(annotations)
 
 
 def bare(folder_name: str) -> str:
     """Return a folder's name without the words for a role."""
-    return re.sub(r"[\W_]", "", _PICTURE.sub("", _ANNOTATION.sub("", folder_name.casefold())))
+    return re.sub(
+        r"[\W_]", "", _PICTURE.sub("", _ANNOTATION.sub("", _LESSER.sub("", folder_name.casefold())))
+    )
 
 
 def role_of(folder_name: str) -> str:

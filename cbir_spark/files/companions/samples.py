@@ -12,11 +12,11 @@ from typing import NamedTuple
 from cbir_spark.files import paths
 from cbir_spark.files.companions import naming
 from cbir_spark.files.companions.folders import Folder, Folders
-from cbir_spark.files.companions.naming import Name, names_an_annotation
+from cbir_spark.files.companions.naming import Name, holds_annotations, names_an_annotation
+from cbir_spark.files.companions.strays import FEW_FOLDERS, Strays
 from cbir_spark.files.filesystems import Storage
 
 _LEVELS = 3  # How far up two paths may part, as gtFine/train/city and leftImg8bit/train/city do.
-_FEW_FOLDERS = 16  # More siblings than this are classes or albums, so only their names can tell.
 _MASK_BYTES = 1 / 4  # Of its photo's, at most. A lossless photo is no smaller than its neighbours.
 
 
@@ -33,6 +33,7 @@ class Sample(NamedTuple):
     image: str
     companions: tuple[Companion, ...] = ()
     is_known: bool = True  # False if its folder could not be listed.
+    is_named_as_annotation: bool = False  # By its path, although no image was found for it.
 
 
 def find_samples(images: Sequence[str], storage: Storage) -> list[Sample]:
@@ -41,9 +42,14 @@ def find_samples(images: Sequence[str], storage: Storage) -> list[Sample]:
 
 
 def annotation_paths(samples: Iterable[Sample]) -> set[str]:
-    """Return the companions that cannot be just their image in another format."""
+    """Return the companions that belong to one image, and cannot be just a copy of it."""
     distinct = {id(sample): sample for sample in samples}.values()
-    return {one.path for sample in distinct for one in sample.companions if not one.may_be_a_copy}
+    return {
+        one.path
+        for sample in distinct
+        for one in sample.companions
+        if not (one.may_be_a_copy or one.is_shared)
+    }
 
 
 class _Parallel(NamedTuple):
@@ -60,8 +66,9 @@ class _Finder:
         self._parallels = cache(lambda folder: list(self._find_parallels(folder)))
         self._annotation_names = cache(self._find_annotation_names)
         self._attached = cache(self._find_attached)
+        self._strays = Strays(folders, lambda folder, file: bool(self._owners(folder, file)))
         self._sample = cache(self._find_sample)
-        self._looks_like_masks = cache(self._has_small_lossless_images)
+        self._are_small = cache(self._has_small_images)
 
     def sample(self, path: str) -> Sample:
         folder, _, file = path.rpartition("/")
@@ -73,7 +80,10 @@ class _Finder:
         home = image.rpartition("/")[0]
         places = dict.fromkeys([home, folder, *(one.path for one in self._parallels(home))])
         found = (one for place in places for one in self._attached(place).get(image, ()))
-        return Sample(image, tuple(sorted(found)))
+        strays = (Companion(*one, "", is_shared=True) for one in self._strays.of(image).items())
+        *above, file = image.split("/")[-_LEVELS - 1 :]
+        is_named = names_an_annotation(file) or any(map(naming.is_for_annotations, above))
+        return Sample(image, tuple(sorted([*found, *strays])), True, is_named)
 
     def _find_attached(self, folder: str) -> dict[str, list[Companion]]:
         """Return this folder's companions, by the path of their image."""
@@ -96,7 +106,7 @@ class _Finder:
         if not owners:
             owners, role = self._elsewhere(folder, file, name)
         is_in_a_shard = bool(here.archive and name.rest)
-        may_be_a_copy = name.is_image and not (names_an_annotation(role) or is_in_a_shard)
+        may_be_a_copy = name.is_image and not (holds_annotations(role) or is_in_a_shard)
         named = name.image_named and f"{folder}/{name.image_named}"
         facts = here.sizes[file], role, len(owners) > 1, may_be_a_copy, named
         return dict.fromkeys(owners, Companion(f"{folder}/{file}", *facts))
@@ -105,36 +115,52 @@ class _Finder:
         here = self._folders[folder]
         if here.pictures.get(name.key, file) != file:
             return [f"{folder}/{here.pictures[name.key]}"], name.rest
-        is_annotation = not name.is_image or names_an_annotation(name.key)
-        for key, rest in name.shorter_keys(not name.is_image) if is_annotation else ():
-            if files := _pictures_with(here, key, names_an_annotation(rest)):
-                return [f"{folder}/{one}" for one in files], rest
+        is_named = names_an_annotation(name.key)
+        for key, rest in name.shorter_keys(not name.is_image or name.is_lossless):
+            is_mask = names_an_annotation(rest)
+            for one in (files := _pictures_with(here, key, is_mask))[:1]:
+                if is_mask or not name.is_image or here.sizes[file] < _MASK_BYTES * here.sizes[one]:
+                    return [f"{folder}/{other}" for other in files], rest
+        # A folder for each sample may hold image.png and mask.png, or photo.jpg and caption.txt.
+        if (
+            here.only_picture
+            and is_named
+            and not naming.bare(name.key)
+            and (name.is_lossless or not name.is_image)
+        ):
+            return [f"{folder}/{here.only_picture}"], file.casefold()
         return [], ""
 
     def _elsewhere(self, folder: str, file: str, name: Name) -> tuple[list[str], str]:
         """Look in the parallel folders, of which those with the best fitting names count."""
         claims: dict[int, list[tuple[str, str]]] = defaultdict(list)
         for other in self._parallels(folder):
-            is_named = names_an_annotation(other.own_name)
-            if name.is_image and (
-                names_an_annotation(other.name)
-                or not (is_named or self._looks_like_masks(folder, other.path))
-            ):
-                continue
+            is_named, is_theirs_named = map(holds_annotations, (other.own_name, other.name))
+            is_paired = naming.are_paired(other.name, other.own_name)
+            if name.is_image:
+                # A class may be called mask or box, and then its photos are as large as any.
+                signs = (
+                    is_named,
+                    name.is_lossless,
+                    (is_named and is_paired) or self._are_small(folder, other.path),
+                )
+                if is_theirs_named or sum(signs) < 2:
+                    continue
+            elif not is_named and self._folders[folder].pictures:
+                continue  # It lies among another album's photos.
             files, rest = _matching(self._folders[other.path], file, name, is_named)
-            fit = naming.affinity(other.name, other.own_name) - 3 * names_an_annotation(other.name)
+            fit = is_paired - 2 * is_theirs_named
             role = f"{naming.role_of(other.own_name)}/{rest}"
             claims[fit] += [(f"{other.path}/{one}", role) for one in files]
         best = next((claims[fit] for fit in sorted(claims, reverse=True) if claims[fit]), [])
         return [owner for owner, _ in best], best[0][1] if best else ""
 
-    def _has_small_lossless_images(self, folder: str, other: str) -> bool:
-        """Say whether a folder of any name holds what masks of the other's images would be."""
+    def _has_small_images(self, folder: str, other: str) -> bool:
+        """Say whether a folder's images take as few bytes as masks of the other's would."""
         here, there = self._folders[folder], self._folders[other]
         keys = here.pictures.keys() & there.pictures.keys()
         own, theirs = (sum(one.sizes[one.pictures[key]] for key in keys) for one in (here, there))
-        is_lossless = all(here.names[file].is_lossless for file in here.pictures.values())
-        return is_lossless and own < _MASK_BYTES * theirs
+        return own < _MASK_BYTES * theirs
 
     def _find_parallels(self, folder: str) -> Iterator[_Parallel]:
         """Yield the folders that may hold this one's annotations, or its annotations' images."""
@@ -145,14 +171,14 @@ class _Finder:
             above, _, own = above.rpartition("/")
             if not own or (paths.is_uri(folder) and not paths.is_uri(above)):
                 return
-            is_named, siblings = names_an_annotation(own), self._folders[above].subfolders
-            are_few = len(siblings) <= _FEW_FOLDERS
+            is_named, siblings = holds_annotations(own), self._folders[above].subfolders
+            are_few = len(siblings) <= FEW_FOLDERS
             if is_named and not level:
                 yield _Parallel(above, own, "")
             for name in sorted(siblings) if is_named or are_few else self._annotation_names(above):
                 annotations, pictures = (own, name) if is_named else (name, own)
-                fits = names_an_annotation(annotations) and (
-                    naming.affinity(pictures, annotations) == 2
+                fits = holds_annotations(annotations) and (
+                    naming.are_paired(pictures, annotations)
                     or (are_few and not naming.bare(annotations))
                 )
                 if name != own and (fits or (are_few and not level)):
@@ -160,7 +186,7 @@ class _Finder:
             tail = f"/{own}{tail}"
 
     def _find_annotation_names(self, folder: str) -> list[str]:
-        return sorted(filter(names_an_annotation, self._folders[folder].subfolders))
+        return sorted(filter(holds_annotations, self._folders[folder].subfolders))
 
 
 def _matching(there: Folder, file: str, name: Name, is_named: bool) -> tuple[list[str], str]:
@@ -170,7 +196,7 @@ def _matching(there: Folder, file: str, name: Name, is_named: bool) -> tuple[lis
         if files := _pictures_with(there, key, is_named):
             return files, rest
     # A folder for each sample has one image, and may have a mask for each object in it.
-    is_only = is_named and len(there.pictures) == 1
+    is_only = is_named and len(there.pictures) == 1 and (name.is_lossless or not name.is_image)
     return list(there.pictures.values()) if is_only else [], file
 
 
