@@ -19,10 +19,10 @@ def is_better(component: Component, first: str, second: str) -> bool:
     match, back = compared.match, compared.match.reversed()
     lead = (
         _sign(_lost(match) - _lost(back), _LIKE_AREA)
-        or match.greyed - back.greyed
         or (match.bordered or match.framed[1]) - (back.bordered or back.framed[1])
-        # A mark that the files show outranks the order, and one that only thumbnails show does not.
+        # A mark that the files show outranks the rest, since a red stamp colours a grey page.
         or (match.marked - back.marked if match.marks else 0)
+        or match.greyed - back.greyed
         or component.likely_order(first, second)
         or match.marked - back.marked
     )

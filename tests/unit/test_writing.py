@@ -65,6 +65,18 @@ def test_another_caption_on_a_photo_is_an_edit(tmp_path):
     assert groups(indexed(tmp_path, images)) == [["FRIDAY", "MONDAY"]]
 
 
+def test_questionnaires_with_crosses_in_other_places_are_no_group(tmp_path):
+    images = {
+        f"{row}": stamped(receipt(), "X", (20, 60 + 36 * row), 22, "black") for row in (1, 5, 9)
+    }
+    assert groups(indexed(tmp_path, images)) == []
+
+
+def test_a_red_stamp_does_not_make_a_grey_page_the_best(tmp_path):
+    index = indexed(tmp_path, {"clean": receipt(), "a": EDITS["stamped"](receipt())})
+    assert stems(row.path for row in index.duplicates() if row.best) == ["clean"]
+
+
 def test_a_blank_form_does_not_join_those_that_are_filled_in(tmp_path):
     images = {total or "blank": receipt(total) for total in ("", "112.50", "470.25", "936.81")}
     assert groups(indexed(tmp_path, images)) == []

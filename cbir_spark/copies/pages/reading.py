@@ -23,8 +23,8 @@ _FLAT_SLOPE = 0.2
 _QUANTILES, _TIMES, _LIMITS, _LEAST_TOLERANCE = (0.9, 0.99), (1.5, 2), (0.6, 0.3), 0.06
 _LACKING = 0.4  # Of a stroke's ink. An opaque stamp lightens the strokes under it by less.
 _LOPSIDED = 0.1  # So much of one page's extra ink may show as the other's, as beside a stamp.
-# Extra ink, as shares of a square as high as a glyph. The first is multiplied by the tolerance.
-_PART_OF_A_STROKE, _WORD = 0.03, 0.3
+# Extra ink, as shares of a square as high as a glyph. Both are multiplied by the tolerance.
+_PART_OF_A_STROKE, _WORD = 0.03, 1
 _WORD_LENGTH, _CELLS_IN_A_GLYPH = 4, 3
 _PRIOR = 0.001  # The weight of a usual stroke, which decides where two pages share none.
 _PLACES_CHECKED = 12
@@ -115,7 +115,7 @@ class _Side:
 
     def adds(self) -> bool:
         is_bare = self._other[tuple(self._places)] < INKED
-        return bool(self.sums(self.extra() * is_bare, _WORD_LENGTH).max() >= _WORD)
+        return bool(self.sums(self.extra() * is_bare, _WORD_LENGTH).max() >= _WORD * self.tolerance)
 
     def within(self, length: int, middle: Floats) -> Integers:
         """Return the pixels that lie in a window of `length` glyphs a side."""

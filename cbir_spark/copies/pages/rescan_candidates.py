@@ -16,6 +16,7 @@ from cbir_spark.search.scan import Collection, Scan
 
 _TARGETS = 1000  # For each page that is looked up, the thumbnails of so many others are decoded.
 _NEAREST, _FURTHEST = 6, 0.4  # The second is a squared distance: a correlation of 0.8.
+_FEW_PAIRS = 300  # So many are aligned however far apart.
 
 
 class Pages(NamedTuple):
@@ -47,7 +48,8 @@ class Pages(NamedTuple):
         offered = targets.signatures.reshape(-1, length)
         own, found, distance = candidates.nearest(self.signatures[:, 0], offered, _NEAREST + 1)
         ends = self.hashes[own], targets.hashes[found // turns]
-        is_wanted = (distance <= _FURTHEST) & (ends[0] != ends[1])
+        is_near = (distance <= _FURTHEST) | (len(distance) <= _FEW_PAIRS)
+        is_wanted = is_near & (ends[0] != ends[1])
         return sorted(set(zip(ends[0][is_wanted], ends[1][is_wanted], strict=True)))
 
 
