@@ -87,7 +87,8 @@ def _blank(images: pd.DataFrame) -> pd.DataFrame:
     fails = left < 1
     is_noiseless = _is_noiseless(images)
     holds_shapes = ~fails | (is_noiseless & (images["relief"] >= _FAINTEST_RELIEF))
-    noise = (~is_noiseless).astype(float).where(holds_shapes)
+    is_on_black = images["brightness"] < _DARK_PEAK  # A screenshot is noiseless too.
+    noise = (~(is_noiseless & is_on_black)).astype(float).where(holds_shapes)
     may_be_array = fails & is_noiseless & (images["peak"] < _BLACK)
     is_style = lower_quartiles(images, noise, may_be_array) == 0
 
@@ -111,7 +112,8 @@ def _dark(images: pd.DataFrame) -> pd.DataFrame:
     may_be_dimmed = has_lights & has_noise & (peak < _DARK_PEAK)
     has_lights &= ~(lower_quartiles(images, peak / ground, may_be_dimmed) > _LIGHTS_OVER_GROUND)
     is_crisp = images["flatness"] + images["sharpness"] >= _CRISP
-    has_letters = is_crisp & (peak > _OVER_GROUND * ground) & ~is_blind
+    is_light_on_dark = peak - ground > ground - images["shadows"]  # Dimmed ink on paper is not.
+    has_letters = is_crisp & is_light_on_dark & (peak > _OVER_GROUND * ground) & ~is_blind
     fails = (peak < _DARK_PEAK) & ~(has_lights | has_letters | images["has_light_border"])
     # A blur lowers the peak too, but hardly the mean of a whole cell.
     is_style = _is_shared(images, level.clip(_BLACK), fails) & ~is_blind

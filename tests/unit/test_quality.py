@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pictures import PHOTOS, page, photo, save, window
-from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 from tables import rows_of, write_index
 
 from cbir_spark import CbirError, Searcher
@@ -155,6 +155,18 @@ def test_a_few_lights_do_not_excuse_a_dimmed_image_whose_peers_have_as_few(tmp_p
 
     images = numbered("{}.png", sparse, 20) | {"dimmed.png": lit(sparse(30), 0.3)}
     assert named(searcher_of(tmp_path, images).audit()) == [("dimmed.png", "dark")]
+
+
+def test_black_frames_among_light_screens_are_blank(tmp_path):
+    screens = numbered("{}.png", lambda seed: ImageOps.invert(discs(seed, 255, count=5)), 20)
+    findings = searcher_of(tmp_path, screens | {"black.png": Image.new("L", SIZE)}).audit()
+    assert [(Path(row.path).name, row.finding) for row in findings] == [("black.png", "blank")]
+
+
+def test_a_dimmed_drawing_is_dark_however_crisp(tmp_path):
+    drawings = numbered("{}.png", lambda seed: ImageOps.invert(discs(seed, 255, count=85)), 20)
+    findings = searcher_of(tmp_path, drawings | {"0.png": lit(drawings["0.png"], 0.25)}).audit()
+    assert [(Path(row.path).name, row.finding) for row in findings] == [("0.png", "dark")]
 
 
 def test_a_handful_of_images_gets_its_faults_reported(tmp_path):
