@@ -17,22 +17,22 @@ from cbir_spark.progress import Progress, metered
 
 def samples_of(paths: Iterable[str], workers: Workers, progress: Progress) -> dict[str, Sample]:
     """Return the sample of each file, by its path."""
-    by_folder = defaultdict(list)
+    by_parent: dict[str, list[str]] = defaultdict(list)  # Sibling folders need the same listings.
     for path in sorted(paths):
-        by_folder[path.rpartition("/")[0]].append(path)
-    with metered(progress, "Listed", len(by_folder), "folders") as meter:
-        found = workers.map_files(_find_samples, list(by_folder.values()), meter)
+        by_parent[path.rsplit("/", 2)[0]].append(path)
+    with metered(progress, "Listed", len(by_parent), "sets of folders") as meter:
+        found = workers.map_files(_find_samples, list(by_parent.values()), meter)
     # A mask may find its photo from further away than the photo looks.
     whole: dict[str, Sample] = {}
     for sample in {id(one): one for one in found}.values():
         both = {*sample.companions, *whole.get(sample.image, sample).companions}
         whole[sample.image] = sample._replace(companions=tuple(sorted(both)))
-    in_order = chain(*by_folder.values())
+    in_order = chain(*by_parent.values())
     return {path: whole[sample.image] for path, sample in zip(in_order, found, strict=True)}
 
 
-def _find_samples(by_folder: Sequence[list[str]], storage: Storage) -> list[Sample]:
-    return find_samples(list(chain(*by_folder)), storage)
+def _find_samples(by_parent: Sequence[list[str]], storage: Storage) -> list[Sample]:
+    return find_samples(list(chain(*by_parent)), storage)
 
 
 def annotated_pictures(

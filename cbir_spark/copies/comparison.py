@@ -51,13 +51,22 @@ class Comparison:
 
 
 def compare(match: CopyMatch, first: Opener, second: Opener) -> Comparison:
+    return with_overlays(proved(match, first, second), first, second)
+
+
+def proved(match: CopyMatch, first: Opener, second: Opener) -> Comparison:
     """The files are opened only where they can add to what the thumbnails show."""
     if match.same_bytes:
         return Comparison(match, Proof(Relation.IDENTICAL, equally_good=True))
     if insets.may_be_inset(match):
         with suppress(UnreadableError):
             match = insets.settle(match, first(), second())
-    proof = _proof(match, first, second)
+    return Comparison(match, _proof(match, first, second))
+
+
+def with_overlays(compared: Comparison, first: Opener, second: Opener) -> Comparison:
+    """Add an edit's marks and surround. That takes longer than the proof, and few pairs need it."""
+    match, proof = compared.match, compared.proof
 
     def order(firm: bool) -> int:
         return likely_order(Comparison(match, proof), first, second, firm=firm)

@@ -44,6 +44,7 @@ class Component:
     ) -> None:
         self.records, self.pairs, self.open_file = records, pairs, open_file
         self._matches: dict[tuple[str, str], CopyMatch | None] = {}
+        self._proofs: dict[tuple[str, str], Comparison] = {}
         self._comparisons: dict[tuple[str, str], Comparison] = {}
         self._pages: dict[str, bool] = {}
         self._readings: dict[tuple[str, str], Reading | None] = {}
@@ -85,12 +86,21 @@ class Component:
         match = self._matches[pair]
         return match if match is None or first < second else match.reversed()
 
-    def compare(self, first: str, second: str) -> Comparison | None:
+    def proved(self, first: str, second: str) -> Comparison | None:
+        """Compare two files only as far as the proof does."""
         pair = min(first, second), max(first, second)
         if (match := self.match(*pair)) is None:
             return None
+        if pair not in self._proofs:
+            self._proofs[pair] = comparison.proved(match, *self._openers(*pair))
+        return self._proofs[pair] if first < second else self._proofs[pair].reversed()
+
+    def compare(self, first: str, second: str) -> Comparison | None:
+        pair = min(first, second), max(first, second)
+        if (proved := self.proved(*pair)) is None:
+            return None
         if pair not in self._comparisons:
-            self._comparisons[pair] = comparison.compare(match, *self._openers(*pair))
+            self._comparisons[pair] = comparison.with_overlays(proved, *self._openers(*pair))
         return self._comparisons[pair] if first < second else self._comparisons[pair].reversed()
 
     def is_page(self, digest: str) -> bool:
@@ -104,7 +114,7 @@ class Component:
         """Compare two pages' writing. None stands for other pictures, and for a proved copy."""
         pair = min(first, second), max(first, second)
         if pair not in self._readings:
-            compared = self.compare(*pair) if all(map(self.is_page, pair)) else None
+            compared = self.proved(*pair) if all(map(self.is_page, pair)) else None
             self._readings[pair] = proofread(compared, *self._openers(*pair)) if compared else None
         reading = self._readings[pair]
         return reading if reading is None or first < second else reading.reversed()

@@ -18,8 +18,10 @@ Area = tuple[slice, slice]  # Rows, then columns.
 EVERYWHERE: Area = (slice(None), slice(None))
 
 _KNOTS = np.linspace(0, 255, 17, dtype=np.float32)  # Of the piecewise linear tone curve.
+# (level, knot): how much each knot raises each level.
+_HATS = np.maximum(_KNOTS[1] - abs(np.arange(256, dtype=np.float32)[:, None] - _KNOTS), 0)
 _BLURS = (0.5, 1, 2, 4)  # Pixels. The filter is a sum of these Gaussians and a 3 by 3 box.
-_SAMPLES = 12_000  # Pixels that are fitted, which is hundreds for each parameter.
+_SAMPLES = 4000  # Pixels that are fitted, which is over a hundred for each parameter.
 _ROUNDS = 4  # Of reweighting. The fit hardly moves after them.
 _OUTLIER = 4  # Times the median squared error, at which a place has a quarter of the weight.
 _RIDGE = 1.0  # It leaves the curve alone at tones that the picture lacks.
@@ -30,18 +32,23 @@ class EditFit:
 
     def __init__(self, source: Floats, target: Floats, area: Area = EVERYWHERE) -> None:
         """Only the `area` is fitted."""
-        self._source, self._target = source, target
-        blurred = [cv2.GaussianBlur(source, (0, 0), blur) for blur in _BLURS]
-        others = [np.roll(source, shift, axis=2) for shift in (1, 2)]
+        self._shape, self._target = source.shape, _channels(target)
+        self._source = _channels(source)
+        planes = self._source.reshape(3, *source.shape[:2])
         # (channel, term, pixel): the terms that an edit adds in proportion.
-        layers = [*blurred, cv2.blur(source, (3, 3)), *others]
-        self._linear = np.stack([_channels(layer - source) for layer in layers], axis=1)
-        self._levels = _channels(source).astype(np.uint8)
+        terms = np.empty((3, len(_BLURS) + 3, *source.shape[:2]), np.float32)
+        for channel, plane in enumerate(planes):
+            blurred = [cv2.GaussianBlur(plane, (0, 0), blur) for blur in _BLURS]
+            layers = *blurred, cv2.blur(plane, (3, 3)), planes[channel - 1], planes[channel - 2]
+            for layer, term in zip(layers, terms[channel], strict=True):
+                np.subtract(layer, plane, out=term)
+        self._linear = terms.reshape(3, terms.shape[1], -1)
+        self._levels = self._source.astype(np.uint8)
         # An odd step visits every place in a JPEG block.
         places = np.arange(source[..., 0].size).reshape(source.shape[:2])[area].ravel()
-        self._sample = ..., places[:: len(places) // _SAMPLES | 1]
-        curve = _hats()[self._levels[self._sample]].transpose(0, 2, 1)
-        self._design = np.concatenate([curve, self._linear[self._sample]], axis=1)
+        self._sample = places[:: len(places) // _SAMPLES | 1]
+        curve = _HATS[self._sampled(self._levels)].transpose(0, 2, 1)
+        self._design = np.concatenate([curve, self._sampled(self._linear)], axis=1)
 
     def edited(self, save: Callable[[Floats], Floats] | None = None) -> Floats:
         """Return the source after the edit.
@@ -51,27 +58,37 @@ class EditFit:
         """
         edited = self._source
         for _ in range(_ROUNDS):
-            edited = self._improved(edited, edited.clip(0, 255))
+            edited = self._improved(edited, edited)
         if save:
             for _ in range(_ROUNDS):
-                edited = self._improved(edited, save(edited.clip(0, 255)))
-        return edited.clip(0, 255)
+                edited = self._improved(edited, _channels(save(self._picture(edited))))
+        return self._picture(edited)
 
     def _improved(self, edited: Floats, outcome: Floats) -> Floats:
         """Take one Gauss-Newton step, which brings `outcome` nearer to the target."""
-        error = cv2.blur(np.square(self._target - edited.clip(0, 255)) @ np.ones(3, "f"), (5, 5))
-        error = error.ravel()[self._sample]
+        misfit = self._target - edited.clip(0, 255)
+        squares = np.einsum("cp,cp->p", misfit, misfit).reshape(self._shape[:2])
+        error = self._sampled(cv2.blur(squares, (5, 5)).ravel())
         weights = (1 + error / (_OUTLIER * np.median(error) + 1)) ** -2
         # A value that is clipped does not follow a small change of the edit.
-        is_free = abs(_channels(edited)[self._sample] - 127.5) <= 127.5
+        is_free = abs(self._sampled(edited) - 127.5) <= 127.5
         weighted = self._design * (weights * is_free)[:, None]
         normal = weighted @ self._design.transpose(0, 2, 1) + _RIDGE * np.eye(weighted.shape[1])
-        residual = _channels(self._target - outcome)[self._sample]
-        step = np.linalg.solve(normal, weighted @ residual[..., None]).astype(np.float32)
-        curves = (_hats() @ step[:, : len(_KNOTS)])[..., 0]
-        change = (step[:, len(_KNOTS) :].transpose(0, 2, 1) @ self._linear)[:, 0]
-        change += [curve.take(levels) for curve, levels in zip(curves, self._levels, strict=True)]
-        return np.asarray(edited + change.T.reshape(edited.shape))
+        residual = self._sampled(self._target) - self._sampled(outcome).clip(0, 255)
+        step = np.linalg.solve(normal, weighted @ residual[..., None]).astype(np.float32)[..., 0]
+        improved = edited.copy()
+        for channel, (knots, factors) in enumerate(
+            zip(*np.hsplit(step, [len(_KNOTS)]), strict=True)
+        ):
+            improved[channel] += cv2.LUT(self._levels[channel], _HATS @ knots).ravel()
+            improved[channel] += factors @ self._linear[channel]
+        return improved
+
+    def _sampled(self, values: np.ndarray) -> np.ndarray:
+        return values.take(self._sample, axis=-1)
+
+    def _picture(self, channels: Floats) -> Floats:
+        return np.asarray(cv2.merge(list(channels.clip(0, 255).reshape(3, *self._shape[:2]))))
 
 
 def colours(image: Image.Image) -> Floats:
@@ -82,10 +99,5 @@ def colours(image: Image.Image) -> Floats:
 
 
 def _channels(picture: Floats) -> Floats:
-    return picture.reshape(-1, 3).T
-
-
-def _hats() -> Floats:
-    """Return (level, knot): how much each knot of the curve raises each level."""
-    distances = abs(np.arange(256, dtype=np.float32)[:, None] - _KNOTS)
-    return np.asarray(np.maximum(_KNOTS[1] - distances, 0))
+    """Return (channel, pixel), in which the steps run twice as fast."""
+    return np.ascontiguousarray(picture.reshape(-1, 3).T, np.float32)

@@ -47,7 +47,7 @@ def _sign(value: float, tolerance: float) -> int:
 
 def replaces(component: Component, keeper: str, spare: str) -> bool:
     """Whether the proof allows it, and where it allows both ways, whether this way is wanted."""
-    compared = component.compare(keeper, spare)
+    compared = component.proved(keeper, spare)
     if compared is None or not compared.proof.first_replaces_second:
         return False
     ours, theirs = (_precedence(component, digest) for digest in (keeper, spare))

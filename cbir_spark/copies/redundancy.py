@@ -63,7 +63,7 @@ def _also_fits(component: Component, spare: str, keeper: str, rival: str) -> boo
     """Whether a shrunken file could as well have come from a different picture."""
 
     def are_one_picture(one: str, other: str) -> bool:
-        compared = component.compare(one, other)
+        compared = component.proved(one, other)
         return compared is not None and compared.proof.relation == Relation.RESAVED
 
     larger = rival != keeper and component.area(rival) > component.area(spare)

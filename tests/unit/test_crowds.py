@@ -54,8 +54,8 @@ def test_the_resaves_in_a_crowd_go_after_a_few_comparisons_for_each_file(
     for name, data in files.items():
         (tmp_path / name).write_bytes(data)
     searcher = Searcher(write_index(tmp_path / "index", rows_of(tmp_path)))
-    compared, compare = [], comparison.compare
-    monkeypatch.setattr(comparison, "compare", lambda *pair: compared.append(1) or compare(*pair))
+    compared, compare = [], comparison.proved
+    monkeypatch.setattr(comparison, "proved", lambda *pair: compared.append(1) or compare(*pair))
     monkeypatch.setattr(pool, "SECONDS_ALONE", float("inf"))
     going = searcher.duplicates().to_pandas().query("not keep")
     assert {Path(row.path).name: Path(row.copy_of).name for row in going.itertuples()} == originals

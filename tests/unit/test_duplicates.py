@@ -226,8 +226,8 @@ def test_a_crowds_comparisons_grow_with_its_size_and_not_its_square(tmp_path, mo
         image = stamped(small, f"{number}") if edit == "stamped" else small
         save(image, tmp_path / f"{number}.jpg", quality=85 if edit == "stamped" else 40 + number)
     save(ImageOps.scale(PICTURE, 0.5), tmp_path / "original.jpg", quality=92)
-    compared, compare = [], comparison.compare
-    monkeypatch.setattr(comparison, "compare", lambda *pair: compared.append(1) or compare(*pair))
+    compared, compare = [], comparison.proved
+    monkeypatch.setattr(comparison, "proved", lambda *pair: compared.append(1) or compare(*pair))
     rows = Index(tmp_path).report(pairs=lambda records: ((records[0], one) for one in records[1:]))
     assert len(compared) < 6 * len(rows)
     assert (len(rows), best(rows)) == (41, ["original.jpg"])
