@@ -69,7 +69,7 @@ PAIRS = {
 PROVER = """
 import sys, pandas, pyspark.sql
 from cbir_spark.imaging.image_file import ImageFile
-from cbir_spark.copies.proof import prove
+from cbir_spark.copies.proof.relation import prove
 proof = prove(*(ImageFile(open(name, "rb").read()) for name in sys.argv[1:]))
 assert "large" not in proof.reason, proof
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])

@@ -19,7 +19,7 @@ from processes import timed
 from scale import in_turn
 
 from cbir_spark import ImageIndex
-from cbir_spark.copies.proof import prove
+from cbir_spark.copies.proof.relation import prove
 from cbir_spark.engines.spark.session import start_local
 from cbir_spark.files.reading import content_hash
 from cbir_spark.imaging.image_file import ImageFile

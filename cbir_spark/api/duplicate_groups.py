@@ -6,11 +6,13 @@ import pandas as pd
 
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.label_votes import supported_labels
-from cbir_spark.audit import label_checks
-from cbir_spark.copies import companion_checks, duplicates, pairs, screening, verdicts
-from cbir_spark.copies.cells import Cells
+from cbir_spark.copies import duplicates, pairs
+from cbir_spark.copies.candidates import screening
+from cbir_spark.copies.candidates.cells import Cells
+from cbir_spark.copies.groups import companion_checks, verdicts
 from cbir_spark.copies.pages.rescans import rescans
 from cbir_spark.copies.workers import Workers
+from cbir_spark.curation import label_checks
 from cbir_spark.engines.memory.workers import LocalWorkers
 from cbir_spark.engines.spark.collection import SparkCollection
 from cbir_spark.engines.spark.workers import SparkWorkers

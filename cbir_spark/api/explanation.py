@@ -14,7 +14,7 @@ from cbir_spark.copies.inspection import Originals
 from cbir_spark.copies.pages import ink_layout
 from cbir_spark.copies.pages.proofreading import confirm, writing_of
 from cbir_spark.copies.unsettled import settle
-from cbir_spark.copies.verification import Record, verify
+from cbir_spark.copies.verification.thumbnails import Record, verify
 from cbir_spark.errors import CbirError
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
 from cbir_spark.files.filesystems import Storage

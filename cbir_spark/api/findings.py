@@ -7,10 +7,10 @@ from cbir_spark.api.duplicate_groups import confirmed_pairs, indexed_files, work
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.label_votes import vote
 from cbir_spark.arrays import count
-from cbir_spark.audit import label_checks, quality, witnesses
-from cbir_spark.audit.picture_measures import MeasuringScan
-from cbir_spark.copies.links import proofread_pairs
+from cbir_spark.copies.groups.links import proofread_pairs
 from cbir_spark.copies.pairs import settled
+from cbir_spark.curation import label_checks, quality, witnesses
+from cbir_spark.curation.picture_measures import MeasuringScan
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import metered
 from cbir_spark.search.scan import Collection

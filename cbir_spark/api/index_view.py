@@ -10,7 +10,7 @@ from cbir_spark.advice import use_spark
 from cbir_spark.api import queries
 from cbir_spark.api.options import as_list
 from cbir_spark.arrays import Rows
-from cbir_spark.copies import calibration_sample
+from cbir_spark.copies.candidates import calibration_sample
 from cbir_spark.engines.spark import transfer
 from cbir_spark.engines.spark.collection import SparkCollection, SparkSnapshot
 from cbir_spark.engines.spark.delta_table import Table

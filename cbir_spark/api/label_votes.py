@@ -6,9 +6,9 @@
 import pandas as pd
 
 from cbir_spark.api.index_view import IndexView
-from cbir_spark.audit import label_checks, witnesses
-from cbir_spark.audit.label_checks import Votes
-from cbir_spark.audit.label_vote import FITTED_ON
+from cbir_spark.curation import label_checks, witnesses
+from cbir_spark.curation.label_checks import Votes
+from cbir_spark.curation.label_vote import FITTED_ON
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import metered
 

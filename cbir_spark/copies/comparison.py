@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from cbir_spark.copies import insets, overlays
-from cbir_spark.copies import proof as proving
 from cbir_spark.copies.copy_match import CopyMatch
-from cbir_spark.copies.proof import Proof, Relation
-from cbir_spark.copies.sameness import Change
+from cbir_spark.copies.proof import relation as proving
+from cbir_spark.copies.proof.relation import Proof, Relation
+from cbir_spark.copies.proof.sameness import Change
+from cbir_spark.copies.verification import insets, overlays
 from cbir_spark.errors import UnreadableError
 from cbir_spark.imaging.image_file import ImageFile
 

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Rows, count, ranks, take
-from cbir_spark.copies import candidates, coarse_correlation, verification
-from cbir_spark.copies.coarse_correlation import Fit
+from cbir_spark.copies.candidates import coarse_correlation
+from cbir_spark.copies.candidates import signatures as candidates
+from cbir_spark.copies.candidates.coarse_correlation import Fit
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION
+from cbir_spark.copies.verification import thumbnails as verification
 from cbir_spark.search.scan import FEW_QUERIES, Collection, Scan
 
 QUERY_COLUMNS = tuple(dict.fromkeys(candidates.COLUMNS + verification.COLUMNS))

@@ -4,8 +4,10 @@ import pandas as pd
 
 from cbir_spark.advice import command
 from cbir_spark.arrays import Rows
-from cbir_spark.copies import companion_checks, groups, inspection, verdicts
-from cbir_spark.copies.component import Component, with_partners
+from cbir_spark.copies import inspection
+from cbir_spark.copies.groups import companion_checks, verdicts
+from cbir_spark.copies.groups import grouping as groups
+from cbir_spark.copies.groups.component import Component, with_partners
 from cbir_spark.copies.inspection import FileCheck, IndexedFile, State
 from cbir_spark.copies.pairs import components
 from cbir_spark.copies.workers import Workers

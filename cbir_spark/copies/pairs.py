@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Rows, count, take
-from cbir_spark.copies import copy_search, unsettled, verification
-from cbir_spark.copies.candidates import PAIRS_PER_IMAGE
+from cbir_spark.copies import copy_search, unsettled
+from cbir_spark.copies.candidates.signatures import PAIRS_PER_IMAGE
 from cbir_spark.copies.copy_match import CopyMatch
+from cbir_spark.copies.verification import thumbnails as verification
 from cbir_spark.progress import Progress, metered
 from cbir_spark.search.scan import QUERIES_AT_ONCE, Collection
 

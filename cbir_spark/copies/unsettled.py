@@ -8,11 +8,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from cbir_spark.copies import coarse_correlation, edge_agreement, thresholds, verification
+from cbir_spark.copies import thresholds
+from cbir_spark.copies.candidates import coarse_correlation
 from cbir_spark.copies.comparison import Opener
 from cbir_spark.copies.copy_match import CopyMatch, Shape
-from cbir_spark.copies.proof import Relation, have_one_shape, prove
-from cbir_spark.copies.verification import Record
+from cbir_spark.copies.proof.relation import Relation, have_one_shape, prove
+from cbir_spark.copies.verification import edge_agreement
+from cbir_spark.copies.verification import thumbnails as verification
+from cbir_spark.copies.verification.thumbnails import Record
 from cbir_spark.errors import UnreadableError
 from cbir_spark.imaging import thumbnail
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 import pandas as pd
 
 from cbir_spark.arrays import Rows
-from cbir_spark.copies import verification
-from cbir_spark.copies.cells import Cells
+from cbir_spark.copies.candidates.cells import Cells
+from cbir_spark.copies.verification import thumbnails as verification
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.progress import Meter
 from cbir_spark.search.scan import Collection

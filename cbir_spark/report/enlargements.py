@@ -8,10 +8,11 @@ import numpy as np
 from PIL import Image
 
 from cbir_spark.arrays import Integers
-from cbir_spark.copies import inspection, verification
+from cbir_spark.copies import inspection
 from cbir_spark.copies.copy_match import CopyMatch, Shape
 from cbir_spark.copies.pages import ink_layout
-from cbir_spark.copies.worst_place import Overlay
+from cbir_spark.copies.verification import thumbnails as verification
+from cbir_spark.copies.verification.worst_place import Overlay
 from cbir_spark.errors import BadImageError, UnreadableError
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.imaging import thumbnail

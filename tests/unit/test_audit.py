@@ -11,9 +11,9 @@ from scipy.spatial.distance import cdist
 from tables import rows_of, write_index
 
 from cbir_spark import CbirError, Searcher
-from cbir_spark.audit import witnesses
-from cbir_spark.audit.label_vote import Ballots
 from cbir_spark.cli import main
+from cbir_spark.curation import witnesses
+from cbir_spark.curation.label_vote import Ballots
 
 
 def lit(image, gain):

@@ -10,9 +10,10 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 from cbir_spark import explain
 from cbir_spark.arrays import take
-from cbir_spark.copies import candidates, refinement
+from cbir_spark.copies.candidates import signatures as candidates
 from cbir_spark.copies.copy_match import CopyMatch
-from cbir_spark.copies.verification import verify
+from cbir_spark.copies.verification import refinement
+from cbir_spark.copies.verification.thumbnails import verify
 from cbir_spark.features.feature_set import compute
 from cbir_spark.features.registry import ALWAYS_READ
 from cbir_spark.files.reading import content_hash

@@ -10,8 +10,8 @@ from tables import rows_of, write_index
 
 from cbir_spark import Searcher
 from cbir_spark.copies import comparison
-from cbir_spark.copies.component import Component
-from cbir_spark.copies.neighbours import Neighbours
+from cbir_spark.copies.groups.component import Component
+from cbir_spark.copies.groups.neighbours import Neighbours
 from cbir_spark.engines.memory import pool
 from cbir_spark.imaging.image_file import ImageFile
 

@@ -16,7 +16,8 @@ from PIL import ExifTags, Image, ImageFilter, ImageOps
 from tables import rows_of
 
 from cbir_spark.arrays import take
-from cbir_spark.copies import comparison, duplicates, verification
+from cbir_spark.copies import comparison, duplicates
+from cbir_spark.copies.verification import thumbnails as verification
 from cbir_spark.copies.workers import COMPONENT_COLUMNS
 from cbir_spark.features.registry import layouts
 from cbir_spark.files.filesystems import Storage

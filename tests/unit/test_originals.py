@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 from cbir_spark import explain
 from cbir_spark.arrays import take
-from cbir_spark.copies.component import Component
-from cbir_spark.copies.keepers import is_better
+from cbir_spark.copies.groups.component import Component
+from cbir_spark.copies.groups.keepers import is_better
 from cbir_spark.features.feature_set import compute
 from cbir_spark.features.registry import ALWAYS_READ
 from cbir_spark.imaging.decode import decode

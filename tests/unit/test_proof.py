@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageCms, ImageFilter, ImageOps, PngImagePlugin
 from scipy import ndimage
 
 from cbir_spark import explain
-from cbir_spark.copies.proof import prove
+from cbir_spark.copies.proof.relation import prove
 from cbir_spark.imaging import image_file
 from cbir_spark.imaging.image_file import ImageFile
 

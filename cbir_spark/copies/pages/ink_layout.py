@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from cbir_spark.arrays import Flags, Floats, Integers
-from cbir_spark.copies import refinement
 from cbir_spark.copies.copy_match import CopyMatch, Shape
 from cbir_spark.copies.pages.writing import has_dark_ground
-from cbir_spark.copies.verification import Record
+from cbir_spark.copies.verification import refinement
+from cbir_spark.copies.verification.thumbnails import Record
 from cbir_spark.imaging import thumbnail
 from cbir_spark.imaging.decode import SIDE
 

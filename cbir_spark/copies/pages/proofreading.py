@@ -10,7 +10,7 @@ from cbir_spark.copies.pages.ink_layout import may_be_a_page
 from cbir_spark.copies.pages.reading import Reading, read
 from cbir_spark.copies.pages.registration import Registered, register
 from cbir_spark.copies.pages.writing import Writing
-from cbir_spark.copies.proof import Relation
+from cbir_spark.copies.proof.relation import Relation
 from cbir_spark.errors import BadImageError, Rejection, UnreadableError
 from cbir_spark.imaging.filters import one_thread
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Floats, Rows, count, take
-from cbir_spark.copies import candidates
+from cbir_spark.copies.candidates import signatures as candidates
 from cbir_spark.copies.pages import ink_layout
 from cbir_spark.copies.pages.ink_layout import InkLayout
 from cbir_spark.imaging.filters import one_thread

@@ -17,7 +17,7 @@ from cbir_spark.copies.pages.ink_layout import InkLayout
 from cbir_spark.copies.pages.proofreading import confirm_rescan
 from cbir_spark.copies.pages.rescan_candidates import Pages
 from cbir_spark.copies.pairs import ENDS, in_order
-from cbir_spark.copies.verification import Record, verify
+from cbir_spark.copies.verification.thumbnails import Record, verify
 from cbir_spark.copies.workers import Workers
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.imaging.filters import one_thread

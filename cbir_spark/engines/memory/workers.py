@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Rows, concatenate, count, in_parts, take
-from cbir_spark.copies import screening
-from cbir_spark.copies.cells import Cells
+from cbir_spark.copies.candidates import screening
+from cbir_spark.copies.candidates.cells import Cells
 from cbir_spark.copies.pairs import COLUMNS, ENDS
 from cbir_spark.copies.workers import COMPONENT_COLUMNS, Item, PairWork, Result, Workers
 from cbir_spark.engines.memory.collection import streamed

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from cbir_spark.arrays import Rows
-from cbir_spark.copies import screening
-from cbir_spark.copies.cells import Cells
+from cbir_spark.copies.candidates import screening
+from cbir_spark.copies.candidates.cells import Cells
 from cbir_spark.copies.pairs import COLUMNS, ENDS
 from cbir_spark.copies.workers import COMPONENT_COLUMNS, Item, PairWork, Result, Workers
 from cbir_spark.engines.spark import frames, transfer

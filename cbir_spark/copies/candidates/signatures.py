@@ -1,0 +1,155 @@
+"""Proposing candidates: short vectors in which a copy lies near its original."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from cbir_spark.arrays import Flags, Floats, Integers, Rows, concatenate, gather, ranks, take
+from cbir_spark.copies.candidates.coarse_correlation import spectrum
+from cbir_spark.features.channels import CHANNEL
+from cbir_spark.features.region_statistics import PACKING
+from cbir_spark.features.segmentation import WHOLE
+
+COLUMNS = ("content_hash", "packed")
+# How many candidates each signature proposes. Among 250,000 images, four times as many add 0.5%.
+CANDIDATES = {"by_colour": 16, "by_layout": 4}
+PAIRS_PER_IMAGE = 5  # When all images are looked up. More would make a crowd's cost quadratic.
+
+# Whole-image means that survive crops and blur, each weighed by about 0.25 ÷ its usual deviation
+# within an image. They tell apart pictures of like colour, grey ones above all.
+_TEXTURE = {"spots": 1.0, "coherence": 1.2, "uprightness": 0.8, "contrast": 0.15, "grain": 0.4}
+_CROWD_FREQUENCIES = 5  # A side, for 25 bits: few enough that near-copies agree in all.
+_CROWD_ZERO = 0.02  # Bars and panels have coefficients of zero, whose signs are noise.
+_TARGETS_AT_ONCE = 100_000  # `nearest` has a cost per call and query, so give it this many.
+_BLOCK, _QUERIES = 4096, 128  # Per matrix product, whose result should stay in the cache.
+
+
+def signatures(rows: Rows) -> Rows:
+    """Two views of each image. Colour survives crops and tilts; layout survives loss of colour."""
+    palette, mean, layout = (
+        PACKING.unpack(rows["packed"], name) for name in ("palette", "mean", "layout")
+    )
+    texture = mean[:, WHOLE, [CHANNEL[name] for name in _TEXTURE]]
+    weights = np.array(list(_TEXTURE.values()), np.float32)
+    # The cube root lets small patches of colour count, of which a crop keeps most.
+    colour = np.hstack([np.cbrt(palette), texture * weights])
+    spectra = spectrum(layout)
+    return {
+        "content_hash": rows["content_hash"],
+        "order": order_of(rows["content_hash"]),
+        "by_colour": colour,
+        "by_layout": _without_orientation(spectra),
+        "spectrum": spectra,
+        "crowd": _crowd_keys(spectra, palette),
+    }
+
+
+def order_of(hashes: Iterable[str]) -> Integers:
+    """Numbers that sort as the content hashes do."""
+    return np.array([int(digest[:15], 16) for digest in hashes], np.int64)
+
+
+def _crowd_keys(spectra: Floats, palettes: Floats) -> Integers:
+    """A perceptual hash and the main colour. Most of a crowd of near-copies share one key."""
+    signs = spectra[:, :_CROWD_FREQUENCIES, :_CROWD_FREQUENCIES] > _CROWD_ZERO
+    bits = signs.reshape(-1, _CROWD_FREQUENCIES**2) @ (1 << np.arange(_CROWD_FREQUENCIES**2))
+    return np.asarray(bits * palettes.shape[1] + palettes.argmax(axis=1), np.int64)
+
+
+def propose(
+    queries: Rows, batches: Iterable[Rows], wanted: dict[str, int], carried: Sequence[str]
+) -> dict[str, Rows]:
+    """A `shortlist` for each signature. Candidates keep their `carried` columns too."""
+    lists: dict[str, Rows] = {}
+    for targets in gather(batches, _TARGETS_AT_ONCE):
+        leads = _leads(targets["order"], targets["crowd"])
+        for name, length in wanted.items():
+            parts = [lists[name]] if name in lists else []
+            for some in filter(len, (np.flatnonzero(leads), np.flatnonzero(~leads))):
+                query, target, distance = nearest(queries[name], targets[name][some], length)
+                columns = ("order", "crowd", *carried)
+                found = {column: targets[column][some[target]] for column in columns}
+                parts.append(found | {"query": query, "distance": distance})
+            if parts:
+                lists[name] = shortlist(concatenate(parts), length)
+    return lists
+
+
+def shortlist(found: Rows, wanted: int) -> Rows:
+    """Each query's `wanted` nearest, and the leaders of its `wanted` nearest crowds.
+
+    So however large a crowd is, the list reaches past it. Ordered by query, then by distance.
+    """
+    found = take(found, np.lexsort((found["order"], found["distance"], found["query"])))
+    query, leads = found["query"], _leads(found["order"], found["crowd"], found["query"])
+    kept = ranks(query) < wanted
+    kept[leads] |= ranks(query[leads]) < wanted
+    return take(found, kept)
+
+
+def _leads(order: Integers, *keys: Integers) -> Flags:
+    """Which has the lowest content hash of its crowd. Most images are a crowd of one."""
+    lowest = pd.Series(order).groupby(list(keys)).transform("min").to_numpy()
+    return np.asarray(order == lowest)
+
+
+def strongest(promising: pd.DataFrame) -> pd.DataFrame:
+    """Of pairs of `query`, `content_hash`, `crowd` and `score`, those worth confirming.
+
+    A crowd stays connected through a few pairs each, and has only one of the second set's places.
+    """
+    by_score = promising.sort_values("score", ascending=False)
+    pairs = by_score.drop_duplicates(["query", "content_hash"]).sort_values("content_hash")
+    leaders = pairs.drop_duplicates(["query", "crowd"])
+    rounded = (some.assign(score=some["score"].round(4)) for some in (pairs, leaders))
+    ranked = (some.sort_values("score", ascending=False, kind="stable") for some in rounded)
+    best = (some.groupby("query").head(PAIRS_PER_IMAGE) for some in ranked)
+    return pd.concat(best).drop_duplicates(["query", "content_hash"])
+
+
+def _without_orientation(coefficients: Floats) -> Floats:
+    """A mirror negates the odd frequencies, and a quarter turn also swaps across with down."""
+    odd = np.arange(coefficients.shape[-1]) % 2 == 1
+    unsigned = np.where(odd[:, None] | odd, abs(coefficients), coefficients)
+    rows, columns = np.triu_indices(len(odd), 1)
+    one, other = unsigned[:, rows, columns], unsigned[:, columns, rows]
+    diagonal = np.diagonal(unsigned, axis1=1, axis2=2)[:, 1:]
+    return np.hstack([np.maximum(one, other), np.minimum(one, other), diagonal])
+
+
+def nearest(queries: Floats, targets: Floats, wanted: int) -> tuple[Integers, Integers, Floats]:
+    """Each query's `wanted` nearest targets, as pairs: query, target and squared distance."""
+    # With these extra columns one product gives the squared distance, less the query's length.
+    left = np.hstack([-2 * queries, np.ones((len(queries), 1), np.float32)])
+    right = np.hstack([targets, np.square(targets).sum(axis=1, keepdims=True)])
+    found = []
+    for first in range(0, len(left), _QUERIES):
+        query, target = _nearest_of_few(left[first : first + _QUERIES], right, wanted)
+        # Taken again pair by pair, because a product's rounding depends on its block's shape.
+        distance = np.square(queries[first + query] - targets[target]).sum(axis=1)
+        found.append((first + query, target, distance))
+    query, target, distance = (np.concatenate(part) for part in zip(*found, strict=True))
+    order = np.lexsort((distance, query))
+    kept = order[ranks(query[order]) < wanted]
+    return query[kept], target[kept], distance[kept]
+
+
+def _nearest_of_few(left: Floats, right: Floats, wanted: int) -> tuple[Integers, Integers]:
+    """A few more than the nearest. Keeps the minimum of each run of targets, then reopens some."""
+    run = 32
+    minima = np.full((len(left), -(-len(right) // run)), np.inf, np.float32)
+    for start in range(0, len(right), _BLOCK):
+        scores = right[start : start + _BLOCK] @ left.T
+        if len(scores) % run:
+            scores = np.pad(scores, ((0, -len(scores) % run), (0, 0)), constant_values=np.inf)
+        block = scores.reshape(-1, run, len(left)).min(axis=1)
+        minima[:, start // run : start // run + len(block)] = block.T
+    reopened = min(wanted + 2, minima.shape[1])
+    runs = np.argpartition(minima, reopened - 1, axis=1)[:, :reopened]
+    targets = (runs[..., None] * run + np.arange(run)).reshape(len(left), -1)
+    scores = (right[targets.clip(max=len(right) - 1)] @ left[..., None])[..., 0]
+    scores[targets >= len(right)] = np.inf
+    kept = min(wanted + 2, len(right))
+    best = np.take_along_axis(targets, np.argpartition(scores, kept - 1, axis=1)[:, :kept], axis=1)
+    return np.repeat(np.arange(len(left)), kept), best.ravel()

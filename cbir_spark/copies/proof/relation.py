@@ -1,0 +1,133 @@
+"""The proof, on two files themselves, that one adds nothing to the other.
+
+It has three parts: the same picture everywhere, the direction, and nothing else lost.
+"""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from PIL import Image
+
+from cbir_spark.copies.proof import lineage, sameness
+from cbir_spark.copies.proof.remaking import Remake, inverse
+from cbir_spark.errors import BadImageError
+from cbir_spark.imaging import metadata
+from cbir_spark.imaging.filters import one_thread
+from cbir_spark.imaging.image_file import ImageFile, turned_size
+
+_MEGAPIXELS_HELD = 150  # At four bytes each, which leaves a worker under 1 GB.
+_ITEMS_NAMED = 3
+
+
+class Relation(StrEnum):
+    IDENTICAL = "identical"
+    RESAVED = "resaved"
+    EDITED = "edited"
+    UNVERIFIED = "unverified"
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Each pair holds the first file's value, then the second's."""
+
+    relation: Relation
+    reason: str = ""  # If edited, what differs. If unverified, what stood in the way.
+    order: int = 0  # 1 if the first came first, -1 if the second did, 0 if nothing shows it.
+    equally_good: bool = False
+    extras: tuple[str, str] = ("", "")  # What each has, its picture aside, that the other lacks.
+
+    @property
+    def first_replaces_second(self) -> bool:
+        same = self.relation in (Relation.IDENTICAL, Relation.RESAVED)
+        return same and self.order >= 0 and not self.extras[1]
+
+    def reversed(self) -> "Proof":
+        return replace(self, order=-self.order, extras=self.extras[::-1])
+
+
+def have_one_shape(first: tuple[int, int], second: tuple[int, int]) -> bool:
+    """Whether one of two sizes is the other scaled, to within a pixel's rounding on each side."""
+    return abs(first[0] * second[1] - first[1] * second[0]) <= max(sum(first), sum(second))
+
+
+@one_thread()
+def prove(first: ImageFile, second: ImageFile) -> Proof:
+    try:
+        _check_memory(first, second, None)
+        return _prove(Remake(first, second), Remake(second, first))
+    except BadImageError as error:
+        return Proof(Relation.UNVERIFIED, str(error))
+
+
+@one_thread()
+def likely_order(
+    first: ImageFile, second: ImageFile, turn: Image.Transpose | None, firm: bool = False
+) -> int:
+    """As Proof.order, for an edit. `turn` lays the first picture on the second.
+
+    If `firm`, only pixels that are remade exactly count.
+    """
+    try:
+        _check_memory(first, second, turn)
+        forward, backward = Remake(first, second, turn), Remake(second, first, inverse(turn))
+        by_signs = lineage.firm_order if firm else lineage.likely_order
+        return lineage.exact_order(forward, backward) or by_signs(forward, backward)
+    except BadImageError:
+        return 0
+
+
+def _prove(forward: Remake, backward: Remake) -> Proof:
+    first, second = forward.source, forward.copy
+    smaller_first = first.area < second.area
+    order = lineage.exact_order(forward, backward)
+    if order is None:
+        if change := sameness.visible_change(backward if smaller_first else forward):
+            return Proof(Relation.EDITED, change.value)
+        order = lineage.approximate_order(forward, backward)
+        if not order:
+            return Proof(Relation.UNVERIFIED, "neither can be remade from the other")
+        if not sameness.explained_by_saving(forward if order > 0 else backward):
+            return Proof(Relation.UNVERIFIED, "they differ by more than saving explains", order)
+    elif order == 0 and not forward.keeps_size:
+        order = 1 if smaller_first else -1
+        return Proof(Relation.UNVERIFIED, "each can be remade from the other", order)
+
+    if min(first.frames, second.frames) > 1 and not all(
+        one == other
+        for one, other in zip(first.frame_digests(), second.frame_digests(), strict=False)
+    ):
+        return Proof(Relation.EDITED, "later frames differ", order)
+    if not (first.is_plain or second.is_plain):
+        return Proof(Relation.UNVERIFIED, "only 8-bit grey and RGB are compared in full", order)
+    return Proof(
+        Relation.RESAVED,
+        order=order,
+        equally_good=order == 0 or lineage.are_equally_good(forward, backward),
+        extras=(_extras(first, second), _extras(second, first)),
+    )
+
+
+def _extras(file: ImageFile, other: ImageFile) -> str:
+    names = metadata.missing(file.metadata, other.metadata)
+    holds = {
+        f"{file.frames} frames": file.frames > other.frames,
+        "a format that may hold more": not file.is_plain,
+        "colours for the screen": other.header.mode in ("CMYK", "LAB") and file.is_plain,
+        "a colour profile": file.profile not in (None, other.profile),
+        ", ".join(names[:_ITEMS_NAMED]): bool(names),
+    }
+    return ", ".join(words for words, applies in holds.items() if applies)
+
+
+def _check_memory(first: ImageFile, second: ImageFile, turn: Image.Transpose | None) -> None:
+    """Turning, resizing or converting a picture holds it once more."""
+    held = first.area + second.area
+    if held * 4 <= _MEGAPIXELS_HELD * 1e6:
+        return
+    changes = (
+        turn is not None or first.upright != second.upright,
+        turned_size(first.size, turn) != second.size,
+        first.profile != second.profile,
+    )
+    if held * (1 + sum(changes)) > _MEGAPIXELS_HELD * 1e6:
+        raise BadImageError("the two are too large to compare")

@@ -1,0 +1,1 @@
+"""The second stage: aligning a proposed pair, confirming it, and describing the edit."""

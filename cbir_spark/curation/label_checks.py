@@ -1,0 +1,137 @@
+"""Labels that an image's copies contradict, or that its neighbours put in doubt.
+
+`images` has label, content_hash and copy_set, by path and in that order.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cbir_spark.copies.pairs import ENDS, components
+from cbir_spark.curation.label_vote import Ballots, Verdicts
+from cbir_spark.progress import Progress
+
+_DOUBTFUL_FROM = 1 / 3  # A look costs less than a wrong label does.
+_MAJORITY, _BEYOND_DOUBT = 0.5, 0.9
+_NEIGHBOURS_NAMED = 10
+
+
+def copy_sets(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.Series:
+    """A number for each image, which it shares with those that a chain of copies leads to."""
+    digests = images["content_hash"]
+    joined = digests.map(components(pairs))
+    return pd.Series(pd.factorize(digests.where(joined.isna(), joined))[0], images.index)
+
+
+def is_disputed(images: pd.DataFrame) -> pd.Series:
+    """Whether each one's set of copies has more than one label."""
+    return images.groupby("copy_set")["label"].transform("nunique") > 1
+
+
+def conflicts(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Rows of path, finding, score, detail, `copy_of` and copy_set.
+
+    The score is the share of an image's copies that have another label.
+    """
+    mixed = images[is_disputed(images)].reset_index()
+    # Files that agree in both are taken together, so a crowd of them makes no more pairs.
+    kinds = mixed.groupby(["content_hash", "label"], as_index=False).agg(
+        copy_of=("path", "first"), files=("path", "size")
+    )
+    digests = kinds["content_hash"].unique()
+    ends = pairs[ENDS].to_numpy()
+    links = pd.DataFrame(
+        np.concatenate([np.transpose([digests, digests]), ends, ends[:, ::-1]]),
+        columns=["content_hash", "content_hash_copy"],
+        dtype=object,
+    )
+    met = (
+        kinds[["content_hash", "label"]]
+        .merge(links)
+        .merge(kinds.rename(columns={"content_hash": "content_hash_copy", "label": "other"}))
+    )
+    keys = ["content_hash", "label"]
+    met["copies"] = met.groupby(keys)["files"].transform("sum") - 1
+    met = met[met["label"] != met["other"]]
+    met = met.assign(score=met.groupby(keys)["files"].transform("sum") / met["copies"])
+    named = met.sort_values(["files", "copy_of"], ascending=[False, True]).drop_duplicates(keys)
+    rows = mixed.merge(named, on=keys)
+    words = 'labelled "{}", but its copy {} is labelled "{}"'
+    details = list(map(words.format, rows["label"], rows["copy_of"], rows["other"]))
+    rows = rows.assign(finding="label_conflict", detail=details)
+    return rows[["path", "finding", "score", "detail", "copy_of", "copy_set"]]
+
+
+def can_be_judged(images: pd.DataFrame, witnesses: pd.DataFrame) -> pd.DataFrame:
+    """Those whose label has a witness other than themselves, and one against it."""
+    support = images["label"].map(witnesses["label"].value_counts()).fillna(0)
+    is_witnessed = images["copy_set"].isin(witnesses["copy_set"])
+    return images[(support > is_witnessed) & (support < len(witnesses))]
+
+
+@dataclass(frozen=True)
+class Votes:
+    """What the neighbours say of each image's label. Labels are positions in `names`."""
+
+    images: pd.DataFrame
+    names: pd.Index
+    ballots: Ballots
+    verdicts: Verdicts
+
+    @classmethod
+    def of(cls, images: pd.DataFrame, witnesses: pd.DataFrame, neighbours: pd.DataFrame) -> "Votes":
+        """`neighbours` are the rows of a NeighbourScan."""
+        codes, names = pd.factorize(pd.concat([images["label"], witnesses["label"]]))
+        own, of_witnesses = np.split(codes, [len(images)])
+        found = neighbours.set_index("path").loc[images.index]
+        nearest, distances = (np.stack(found[name].tolist()) for name in ("nearest", "distances"))
+        is_own = witnesses["copy_set"].to_numpy()[nearest] == images["copy_set"].to_numpy()[:, None]
+        order = np.lexsort((nearest, distances, is_own))[:, :-1]
+        labels = of_witnesses[np.take_along_axis(nearest, order, 1)]
+
+        def frequency(some: np.ndarray) -> np.ndarray:
+            return np.bincount(some, minlength=len(names)) / len(some)
+
+        distances = np.take_along_axis(distances, order, 1)
+        ballots = Ballots(own, labels, distances, frequency(codes), frequency(of_witnesses))
+        return cls(images, names, ballots, ballots.verdicts())
+
+    @property
+    def accuracy(self) -> float:
+        """The share of the labels that the vote predicts."""
+        return float(self.verdicts.winner_probability.mean())
+
+    def beyond_doubt(self) -> pd.Series:
+        """Return the winning label, by path, where it is sure enough to give up a file for."""
+        _, winner, probability = self.verdicts
+        winners = pd.Series(self.names[winner], self.images.index, object)
+        return winners[(probability >= _BEYOND_DOUBT) & (self.accuracy >= _MAJORITY)]
+
+
+def doubts(votes: Votes, progress: Progress) -> pd.DataFrame:
+    """Rows of path, finding, score and detail."""
+    images, names, own = votes.images, votes.names, votes.ballots.own
+    wrong, winner, probability = votes.verdicts
+    # A grey or framed copy has odd neighbours. One copy that wins its vote clears the others.
+    copies = [images["copy_set"].to_numpy(), own]
+    cleared = pd.Series(winner == own).groupby(copies).transform("any").to_numpy(bool)
+    doubtful = (wrong >= _DOUBTFUL_FROM) & ~cleared & (probability >= _MAJORITY)
+    if votes.accuracy < _MAJORITY:
+        progress(
+            f"Neighbours by this method foretell only {votes.accuracy:.0%} of the labels, so none "
+            "is called doubtful. Labels of what a picture shows need the method embedding."
+        )
+        doubtful[:] = False
+
+    details = []
+    for row in np.flatnonzero(doubtful):
+        first = votes.ballots.labels[row, :_NEIGHBOURS_NAMED]
+        ours, theirs = own[row], winner[row]
+        backing, against = (first == ours).sum(), (first == theirs).sum()
+        details.append(
+            f'labelled "{names[ours]}", but its {len(first)} nearest include '
+            f'{against} "{names[theirs]}" and {backing} "{names[ours]}"'
+        )
+    rows = pd.DataFrame({"path": images.index[doubtful], "score": wrong[doubtful]})
+    return rows.assign(finding="label_doubtful", detail=pd.Series(details, dtype=object))

@@ -1,0 +1,197 @@
+"""What a stored thumbnail shows of its picture's exposure and focus. Levels run from 0 to 255."""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from cbir_spark.arrays import Floats, Integers, Rows, count, take
+from cbir_spark.copies.copy_match import Shape
+from cbir_spark.curation.peers import look_of
+from cbir_spark.imaging import thumbnail
+from cbir_spark.imaging.decode import MAX_ZOOM, SIDE
+from cbir_spark.search.scan import Scan
+
+_FACTS = "path", "content_hash", "format", "size", "width", "height", "flatness"
+
+_CLIPPED = 244  # JPEG's noise takes a clipped channel this far down.
+_UNCLIPPED = 225  # And never this far.
+_SURELY_CLIPPED = 252  # Snow and cloud that are merely bright stay below it.
+_WHITE = 238  # In every channel.
+_PAPER, _PLAIN = 200, 6  # A margin is lighter than the one, and even to within the other.
+_DETAILED = 6  # The mean of the Laplacian around a pixel. A clear sky stays below it.
+_BORDER_STEP = 24  # Less may be a vignette, whose corners were taken for a border.
+_SURFACE_SIDE = 32  # Pixels. At this size a sensor's noise has averaged out.
+_CELLS = 16  # A side of the whole image. The look is taken from cells twice as wide.
+
+# Two bands of a pyramid, each between two Gaussian blurs, in pixels.
+_FINE_BLURS, _COARSE_BLURS = (0.6, 0.7), (0.8, 2.0)
+_STREAK_BLUR = 1.5
+_PLACE, _PLACE_NOISE = 16, 8  # Pixels a side, and the energy of a band in a plain place.
+_STRONGEST = 16  # Pixels that stand for a band: so few that a small subject holds them.
+_FINE_NOISE = 1.0  # What the thumbnail's own blocks leave in the fine band.
+_FAINTEST_EDGE = 2.0  # In a coarse band. Without an edge, nothing shows the focus.
+_FAINTEST_SHARP_EDGE = 4.0  # A fainter one's fine band is lost in the noise, even if it is sharp.
+_NATIVE_SHARE = 0.5  # Of its own size, at most. Few pictures are sharp to their last pixel.
+_MARGIN = 2  # Pixels that the filters spoil.
+_SMALLEST_SIDE = 24
+_DIRECTIONS = [(math.cos(angle), math.sin(angle)) for angle in np.radians(range(0, 180, 15))]
+
+
+class Measures(NamedTuple):
+    relief: float  # The greatest departure from a smooth surface, such as an unevenly lit wall.
+    peak: float  # Of the brightest channel.
+    highlights: float  # Its 99th percentile.
+    brightness: float  # Its mean.
+    brightest_cell: float  # Its greatest mean in a cell.
+    shadows: float  # The first percentile of luma.
+    colourfulness: float  # The mean spread of the channels, where the picture is not white.
+    white: float  # This and the rest are shares of the pixels.
+    margin: float  # Of those along the edge: light and even, as paper or a backdrop is.
+    clipped: float  # In green, which carries most of the brightness, or in both other channels.
+    clipped_detail: float  # In any channel, of those with detail around them.
+    burnt: float  # Clipped in just two channels, of those that are not nearly white.
+    sharpness: float  # Fine over coarse contrast, at the strongest edges. NaN if there are none.
+    steadiness: float  # The steepest slope over that after a blur, in its worst direction.
+    local_sharpness: float  # As sharpness, in the best place, along its weakest direction.
+    has_light_border: bool  # The thumbnail has lost it.
+    look: Floats  # What its peers are found by.
+
+
+class MeasuringScan(Scan):
+    """Its rows have the _FACTS and the Measures."""
+
+    columns = (*_FACTS, "thumbnail", "content_box", "border_colour")
+
+    def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
+        records = (take(rows, row) for rows in batches for row in range(count(rows)))
+        found = [(*(record[name] for name in _FACTS), *measure(record)) for record in records]
+        return pd.DataFrame(found, columns=[*_FACTS, *Measures._fields])
+
+
+def measure(record: Mapping[str, Any]) -> Measures:
+    picture = thumbnail.load(record["thumbnail"])
+    rgb = np.asarray(picture)
+    cells = _shrunk(np.asarray(thumbnail.with_border(picture, record, (SIDE, SIDE))), _CELLS)
+    luma: Any = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    planes = np.ascontiguousarray(rgb.transpose(2, 0, 1))
+    value, least = planes.max(axis=0), planes.min(axis=0)
+    clipped_channels, not_white = (planes >= _CLIPPED).sum(axis=0), luma < _CLIPPED
+    burnt = (clipped_channels == 2) & (least < _UNCLIPPED)
+    detailed = cv2.blur(abs(cv2.Laplacian(luma, -1)), (3, 3)) > _DETAILED
+    border = list(bytes.fromhex((record["border_colour"] or "#")[1:]))
+    return Measures(
+        max(_relief(rgb), float((luma - _blur(luma, _COARSE_BLURS[1])).std()), _step(rgb, border)),
+        float(value.max()),
+        _percentile(value, 99),
+        _mean(value),
+        float(cells.max()),
+        _percentile(luma, 1),
+        _mean((value - least)[not_white]),
+        _mean(least >= _WHITE),
+        _margin(luma),
+        _mean((planes[1] >= _CLIPPED) | (clipped_channels >= 2)),
+        _mean(value[detailed] >= _SURELY_CLIPPED),
+        float(burnt.sum() / max((least < _UNCLIPPED).sum(), 1)),
+        *_focus(luma, Shape.of(record)),
+        bool(border) and min(border) > _PAPER,
+        look_of(_shrunk(cells, _CELLS // 2)),
+    )
+
+
+def _shrunk(rgb: Any, side: int) -> Floats:
+    return np.asarray(cv2.resize(rgb.astype(np.float32), (side, side), None, 0, 0, cv2.INTER_AREA))
+
+
+def _mean(values: Any) -> float:
+    return float(values.mean()) if values.size else 0.0
+
+
+def _percentile(values: Any, percent: int) -> float:
+    position = values.size * percent // 100
+    return float(np.partition(values, position, axis=None)[position])
+
+
+def _edge(values: Any) -> Any:
+    return np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
+
+
+def _step(rgb: Integers, border: list[int]) -> float:
+    """From the picture to its trimmed border. A flag may be nothing else."""
+    step = float(abs(np.median(_edge(rgb), axis=0) - border).max()) if border else 0
+    return step if step > _BORDER_STEP else 0
+
+
+def _margin(luma: Floats) -> float:
+    edge = _edge(luma)
+    level = np.median(edge)
+    return _mean(abs(edge - level) <= _PLAIN) if level > _PAPER else 0
+
+
+def _relief(rgb: Integers) -> float:
+    small = _shrunk(rgb, _SURFACE_SIDE).reshape(-1, 3)
+    return float(abs(small - _surfaces() @ (_surfaces().T @ small)).max())
+
+
+@cache
+def _surfaces() -> Floats:
+    """(pixel, surface): an orthonormal basis of the polynomials up to the fourth degree."""
+    y, x = np.indices((_SURFACE_SIDE, _SURFACE_SIDE)).reshape(2, -1) / _SURFACE_SIDE - 0.5
+    terms = [x**across * y**down for across in range(5) for down in range(5 - across)]
+    return np.asarray(np.linalg.qr(np.transpose(terms))[0], np.float32)
+
+
+def _focus(luma: Floats, shape: Shape) -> tuple[float, float, float]:
+    """As Measures has them. The thumbnail of a small picture is enlarged, which is undone."""
+    # A small object within a wide border was decoded no finer than this.
+    decoded = np.divide(shape.content_size, (shape.width, shape.height)) * MAX_ZOOM * SIDE
+    pixels = np.minimum(shape.content_size, decoded)
+    size = np.rint(_NATIVE_SHARE * pixels).clip(max=SIDE).astype(int).tolist()
+    if min(size) < _SMALLEST_SIDE:
+        return np.nan, np.nan, np.nan
+    luma = cv2.resize(luma, size, interpolation=cv2.INTER_LANCZOS4)  # Averaging would blur it.
+    coarse = _blur(luma, _COARSE_BLURS[0]) - _blur(luma, _COARSE_BLURS[1])
+    if (contrast := _strongest(coarse)) < _FAINTEST_EDGE:
+        return np.nan, np.nan, np.nan
+    fine = luma - _blur(luma, _FINE_BLURS[0])
+    fine -= _blur(fine, _FINE_BLURS[1])
+    sharpness = max(_strongest(fine) - _FINE_NOISE, 0) / contrast
+    if contrast < _FAINTEST_SHARP_EDGE:
+        sharpness = np.nan
+    return sharpness, _steadiness(luma), _local_sharpness(fine, coarse)
+
+
+def _steadiness(luma: Floats) -> float:
+    (across, down), (smooth_across, smooth_down) = map(_slopes, (luma, _blur(luma, _STREAK_BLUR)))
+    ratios = [np.inf]
+    for x, y in _DIRECTIONS:
+        if (edge := _strongest(x * smooth_across + y * smooth_down)) >= _FAINTEST_EDGE:
+            ratios.append(_strongest(x * across + y * down) / edge)
+    return min(ratios)
+
+
+def _local_sharpness(fine: Floats, coarse: Floats) -> float:
+    """By the lesser eigenvalue of the structure tensor, since a streak is sharp across."""
+    (across, down), inner = _slopes(fine), np.s_[_PLACE // 2 : -_PLACE // 2]
+    products = across * across, down * down, across * down, coarse * coarse
+    xx, yy, xy, energy = (cv2.blur(one, (_PLACE, _PLACE))[inner, inner] for one in products)
+    weakest = (xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)
+    return float(np.sqrt((weakest / (energy + _PLACE_NOISE)).max(initial=0)))
+
+
+def _blur(values: Floats, sigma: float) -> Floats:
+    return np.asarray(cv2.GaussianBlur(values, (0, 0), sigma))
+
+
+def _slopes(values: Floats) -> tuple[Floats, Floats]:
+    return cv2.Scharr(values, -1, 1, 0, scale=1 / 32), cv2.Scharr(values, -1, 0, 1, scale=1 / 32)
+
+
+def _strongest(band: Floats) -> float:
+    """The root mean square of its greatest values."""
+    squares = np.square(band[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN])
+    return float(np.sqrt(np.partition(squares, -_STRONGEST, axis=None)[-_STRONGEST:].mean()))

@@ -1,0 +1,62 @@
+"""Each labelled image's nearest others, among those whose labels serve as evidence."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cbir_spark.advice import option
+from cbir_spark.arrays import Rows, count, take
+from cbir_spark.curation.label_checks import is_disputed
+from cbir_spark.errors import CbirError
+from cbir_spark.methods.method import Scorer
+from cbir_spark.search.scan import Scan
+
+NEIGHBOURS = 50
+# Every image is compared with every witness, and every task holds them all, at about 1.5 KB each.
+_ENOUGH_WITNESSES, _MOST_WITNESSES = 20_000, 100_000
+_FEWEST_OF_A_LABEL = 3
+_PAIRS_AT_ONCE = 2**22
+
+
+def chosen(images: pd.DataFrame) -> pd.DataFrame:
+    """Those of the images that vote. `images` has label, content_hash and copy_set, by path.
+
+    A picture votes once however many copies it has, and not at all if they differ in their label.
+    Of a large collection, each label gives the same number, or all that it has.
+    """
+    agreed = images[~is_disputed(images)]
+    voters = agreed.drop_duplicates("copy_set").sort_values("content_hash")
+    place = voters.groupby("label").cumcount()
+    quota = np.searchsorted(np.bincount(place).cumsum(), _ENOUGH_WITNESSES, "right")
+    voters = voters[place < max(int(quota), _FEWEST_OF_A_LABEL)]
+    if len(voters) > _MOST_WITNESSES:
+        raise CbirError(
+            f"{voters['label'].nunique():,} labels are too many to check at once: take some of "
+            f"them with {option('where')}."
+        )
+    return voters
+
+
+@dataclass
+class NeighbourScan(Scan):
+    """Its rows have a path, and the positions and distances of its `nearest` witnesses."""
+
+    scorer: Scorer
+    witnesses: Rows  # Prepared.
+
+    def __post_init__(self) -> None:
+        self.columns = ("path", *self.scorer.columns)
+
+    def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
+        found, step = [], max(_PAIRS_AT_ONCE // count(self.witnesses), 1)
+        wanted = min(NEIGHBOURS + 1, count(self.witnesses))  # One may be the image itself.
+        for rows in batches:
+            for start in range(0, count(rows), step):
+                some = take(rows, slice(start, start + step))
+                matrix = self.scorer.distance_matrix(self.scorer.prepare(some), self.witnesses)
+                for path, distances in zip(some["path"], matrix, strict=True):
+                    nearest = np.argpartition(distances, wanted - 1)[:wanted].astype(np.int32)
+                    found.append((path, nearest, distances[nearest].astype(np.float32)))
+        return pd.DataFrame(found, columns=["path", "nearest", "distances"])
