@@ -16,9 +16,9 @@ from cbir_spark.copies.inspection import Originals
 from cbir_spark.copies.pages.proofreading import confirm
 from cbir_spark.copies.pages.rescans import rough_copies
 from cbir_spark.copies.verification.thumbnails import Record
+from cbir_spark.engines.scan import Collection
 from cbir_spark.errors import Rejection
 from cbir_spark.methods.method import Scorer
-from cbir_spark.search.scan import Collection
 
 _EVIDENCE: dict[str, Any] = {
     "correlation": float,

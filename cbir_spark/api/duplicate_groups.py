@@ -13,14 +13,14 @@ from cbir_spark.copies.groups import companion_checks, verdicts
 from cbir_spark.copies.pages.rescans import rescans
 from cbir_spark.copies.workers import Workers
 from cbir_spark.curation import label_checks
-from cbir_spark.engines.memory.workers import LocalWorkers
+from cbir_spark.engines.embedded.workers import LocalWorkers
+from cbir_spark.engines.scan import Collection
+from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.engines.spark.collection import SparkCollection
 from cbir_spark.engines.spark.workers import SparkWorkers
 from cbir_spark.files.paths import names_a_file
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import Progress, metered
-from cbir_spark.search.scan import Collection
-from cbir_spark.table.snapshot import Snapshot
 
 _FLAT_FROM = 0.5  # Of the pixels. A mask has more, and a photo with a clipped sky has fewer.
 

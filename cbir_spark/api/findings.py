@@ -11,9 +11,9 @@ from cbir_spark.copies.groups.links import proofread_pairs
 from cbir_spark.copies.pairs import settled
 from cbir_spark.curation import label_checks, quality, witnesses
 from cbir_spark.curation.picture_measures import MeasuringScan
+from cbir_spark.engines.scan import Collection
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import metered
-from cbir_spark.search.scan import Collection
 
 COLUMNS = ["path", "finding", "score", "detail"]
 _FINDINGS = (

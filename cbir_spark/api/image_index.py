@@ -28,17 +28,18 @@ from cbir_spark.api.options import (
     public,
 )
 from cbir_spark.api.queries import Query, is_spark_frame
+from cbir_spark.api.reader import Surveyable
 from cbir_spark.api.searcher import Searcher
-from cbir_spark.api.surveyable import Surveyable
 from cbir_spark.arrays import count
-from cbir_spark.engines.spark import drop_move, stored_rows, transfer, views
+from cbir_spark.engines.spark import transfer, views
 from cbir_spark.engines.spark.collection import SparkSnapshot
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.types import Column, DataFrame, SparkSession
-from cbir_spark.engines.spark.update import IndexRun
 from cbir_spark.errors import CbirError
 from cbir_spark.files import paths
+from cbir_spark.indexing import drop_move, stored_rows
 from cbir_spark.indexing.changes import Changes
+from cbir_spark.indexing.run import IndexRun
 from cbir_spark.indexing.status import RECENT_COMMITS, Status, describe
 from cbir_spark.indexing.summary import Summary
 from cbir_spark.methods import registry

@@ -11,6 +11,8 @@ from cbir_spark.api import queries
 from cbir_spark.api.options import as_list
 from cbir_spark.arrays import Rows
 from cbir_spark.copies.candidates import calibration_sample
+from cbir_spark.engines.scan import Collection
+from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.engines.spark import transfer
 from cbir_spark.engines.spark.collection import SparkCollection, SparkSnapshot
 from cbir_spark.engines.spark.delta_table import Table
@@ -22,8 +24,6 @@ from cbir_spark.files import paths
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.methods.method import Method, Sample, Scorer
 from cbir_spark.progress import Progress, to_standard_error
-from cbir_spark.search.scan import Collection
-from cbir_spark.table.snapshot import Snapshot
 
 _ABSENT_SHOWN = 5
 _OF_A_FAILURE = "path", "size", "modified", "reason"

@@ -15,7 +15,7 @@ from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.options import Place
 from cbir_spark.api.queries import is_spark_frame
 from cbir_spark.arrays import Integers, Rows, take
-from cbir_spark.engines.memory.pool import parallel_map
+from cbir_spark.engines.embedded.pool import parallel_map
 from cbir_spark.engines.spark import frames
 from cbir_spark.engines.spark.collection import SparkCollection
 from cbir_spark.engines.spark.types import DataFrame

@@ -18,7 +18,8 @@ from cbir_spark.advice import option
 from cbir_spark.arrays import Rows, concatenate, count, take
 from cbir_spark.copies.comparison import Opener
 from cbir_spark.copies.inspection import Originals
-from cbir_spark.engines.spark import sources, transfer
+from cbir_spark.engines.snapshot import Snapshot
+from cbir_spark.engines.spark import transfer
 from cbir_spark.engines.spark.types import DataFrame
 from cbir_spark.errors import CbirError
 from cbir_spark.features.feature_set import FeatureSet
@@ -27,9 +28,8 @@ from cbir_spark.files import fetching, listing, paths, reading
 from cbir_spark.files.archives import members
 from cbir_spark.files.archives.reader import ArchiveError
 from cbir_spark.files.filesystems import Storage
-from cbir_spark.indexing import row_builder
+from cbir_spark.indexing import row_builder, sources
 from cbir_spark.table import schema
-from cbir_spark.table.snapshot import Snapshot
 
 MOST_QUERIES = 20_000  # The driver holds them all.
 

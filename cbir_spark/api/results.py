@@ -14,13 +14,13 @@ from cbir_spark.api import user_tables
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.user_tables import UserTable
 from cbir_spark.arrays import take
+from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.engines.spark import output, transfer
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.types import DataFrame, SparkSession
 from cbir_spark.errors import CbirError, NeedsSparkError
 from cbir_spark.table import schema
 from cbir_spark.table.location import Location
-from cbir_spark.table.snapshot import Snapshot
 
 Images = Mapping[str, Mapping[str, Any]]  # Stored columns, by path.
 _LONGEST_CAPTION = 200  # Characters of a joined value.

@@ -6,16 +6,16 @@ import time
 
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.options import Place, checked_version
-from cbir_spark.api.surveyable import Surveyable
-from cbir_spark.engines.memory.collection import MemoryCollection
-from cbir_spark.engines.memory.snapshot import LocalSnapshot
+from cbir_spark.api.reader import Surveyable
+from cbir_spark.engines.embedded.collection import MemoryCollection
+from cbir_spark.engines.embedded.snapshot import LocalSnapshot
+from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.engines.spark.collection import SparkSnapshot
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.types import SparkSession
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.progress import Progress, to_standard_error
 from cbir_spark.table.location import Location
-from cbir_spark.table.snapshot import Snapshot
 
 _SECONDS_BETWEEN_CHECKS = 10  # Asking Spark for a remote table's version outlasts a search.
 

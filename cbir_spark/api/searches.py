@@ -12,6 +12,7 @@ from cbir_spark.api.hits import ExampleHits, Hits, PartHits
 from cbir_spark.api.index_view import IndexView, Sets
 from cbir_spark.api.part_rows import Box, corners_of, part_rows
 from cbir_spark.arrays import Rows, count, take
+from cbir_spark.engines.scan import QUERIES_AT_ONCE, Collection
 from cbir_spark.errors import CbirError
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
 from cbir_spark.methods import registry
@@ -21,7 +22,6 @@ from cbir_spark.methods.profile import Profile
 from cbir_spark.parts import part_search
 from cbir_spark.parts.query import Corners, view_set
 from cbir_spark.search.ranking import rank
-from cbir_spark.search.scan import QUERIES_AT_ONCE, Collection
 
 DEFAULT_TOP = 10
 

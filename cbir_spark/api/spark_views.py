@@ -3,8 +3,9 @@
 from contextlib import suppress
 
 from cbir_spark.api.index_view import IndexView
-from cbir_spark.engines.memory.collection import MemoryCollection
-from cbir_spark.engines.memory.snapshot import LocalSnapshot
+from cbir_spark.engines.embedded.collection import MemoryCollection
+from cbir_spark.engines.embedded.snapshot import LocalSnapshot
+from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.engines.spark import frames, packing
 from cbir_spark.engines.spark.collection import SparkCollection, SparkSnapshot
 from cbir_spark.engines.spark.delta_table import Table
@@ -12,7 +13,6 @@ from cbir_spark.errors import NeedsSparkError
 from cbir_spark.files.paths import on_databricks
 from cbir_spark.progress import Progress
 from cbir_spark.table import schema
-from cbir_spark.table.snapshot import Snapshot
 
 MOST_FILES_NEARBY = 1_000_000  # Beyond this, a cluster draws the sample sooner than its driver.
 

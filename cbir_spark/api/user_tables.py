@@ -15,6 +15,7 @@ import pyarrow as pa
 from cbir_spark.advice import use_spark
 from cbir_spark.api.options import Place
 from cbir_spark.api.queries import is_spark_frame
+from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.engines.spark import frames, transfer
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.types import DataFrame, SparkSession
@@ -23,7 +24,6 @@ from cbir_spark.files import csv_files, paths
 from cbir_spark.files.names import Names, file_name
 from cbir_spark.progress import Progress
 from cbir_spark.table.location import Location
-from cbir_spark.table.snapshot import Snapshot
 
 UserTable: TypeAlias = Place | DataFrame | pd.DataFrame
 

@@ -12,9 +12,9 @@ from typer import Option
 
 from cbir_spark.api import user_tables
 from cbir_spark.api.image_index import ImageIndex
+from cbir_spark.api.reader import Surveyable
 from cbir_spark.api.results import Result
 from cbir_spark.api.searcher import Searcher
-from cbir_spark.api.surveyable import Surveyable
 from cbir_spark.api.user_tables import is_csv
 from cbir_spark.cli.printing import Format, say, write_page
 from cbir_spark.engines.spark import output

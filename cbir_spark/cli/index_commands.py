@@ -13,8 +13,8 @@ from cbir_spark.api.image_index import ImageIndex
 from cbir_spark.cli.common import Engine, Engines, Formatting, Index, Outputs, on_spark
 from cbir_spark.cli.from_api import options_of
 from cbir_spark.cli.printing import Format, print_json, print_rows, say
-from cbir_spark.engines.memory import status as local_status
-from cbir_spark.engines.memory.snapshot import LocalSnapshot
+from cbir_spark.engines.embedded import status as local_status
+from cbir_spark.engines.embedded.snapshot import LocalSnapshot
 from cbir_spark.files import paths
 from cbir_spark.indexing.changes import Changes
 from cbir_spark.indexing.removals import missing_source

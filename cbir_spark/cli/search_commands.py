@@ -8,8 +8,8 @@ from typer import Argument, Option
 
 from cbir_spark.api import explanation, queries, searches
 from cbir_spark.api.image_index import ImageIndex
+from cbir_spark.api.reader import Surveyable
 from cbir_spark.api.searcher import Searcher
-from cbir_spark.api.surveyable import Surveyable
 from cbir_spark.cli.common import (
     Engine,
     Engines,

@@ -14,7 +14,7 @@ from cbir_spark.copies.candidates.coarse_correlation import Fit
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION
 from cbir_spark.copies.verification import thumbnails as verification
-from cbir_spark.search.scan import FEW_QUERIES, Collection, Scan
+from cbir_spark.engines.scan import FEW_QUERIES, Collection, Scan
 
 QUERY_COLUMNS = tuple(dict.fromkeys(candidates.COLUMNS + verification.COLUMNS))
 

@@ -14,8 +14,8 @@ from cbir_spark.copies import copy_search, unsettled
 from cbir_spark.copies.candidates.signatures import PAIRS_PER_IMAGE
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.verification import thumbnails as verification
+from cbir_spark.engines.scan import QUERIES_AT_ONCE, Collection
 from cbir_spark.progress import Progress, metered
-from cbir_spark.search.scan import QUERIES_AT_ONCE, Collection
 
 ENDS = ["first", "second"]
 COLUMNS = unsettled.COLUMNS  # What `matches` needs of each side.

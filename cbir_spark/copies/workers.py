@@ -9,9 +9,9 @@ import pandas as pd
 from cbir_spark.arrays import Rows
 from cbir_spark.copies.candidates.cells import Cells
 from cbir_spark.copies.verification import thumbnails as verification
+from cbir_spark.engines.scan import Collection
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.progress import Meter
-from cbir_spark.search.scan import Collection
 
 COMPONENT_COLUMNS = ("path", "format", "frames", *verification.COLUMNS)
 

@@ -12,9 +12,9 @@ import pandas as pd
 from cbir_spark.arrays import Floats, Integers, Rows, count, take
 from cbir_spark.copies.copy_match import Shape
 from cbir_spark.curation.peers import look_of
+from cbir_spark.engines.scan import Scan
 from cbir_spark.imaging import thumbnail
 from cbir_spark.imaging.decode import MAX_ZOOM, SIDE
-from cbir_spark.search.scan import Scan
 
 _FACTS = "path", "content_hash", "format", "size", "width", "height", "flatness"
 

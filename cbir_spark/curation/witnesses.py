@@ -9,9 +9,9 @@ import pandas as pd
 from cbir_spark.advice import option
 from cbir_spark.arrays import Rows, count, take
 from cbir_spark.curation.label_checks import is_disputed
+from cbir_spark.engines.scan import Scan
 from cbir_spark.errors import CbirError
 from cbir_spark.methods.method import Scorer
-from cbir_spark.search.scan import Scan
 
 NEIGHBOURS = 50
 # Every image is compared with every witness, and every task holds them all, at about 1.5 KB each.

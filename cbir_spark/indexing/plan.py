@@ -7,6 +7,7 @@ import pandas as pd
 
 from cbir_spark.advice import option
 from cbir_spark.arrays import Flags
+from cbir_spark.engines.snapshot import holds
 from cbir_spark.errors import CbirError
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.files.archives.reader import ArchiveError
@@ -18,7 +19,6 @@ from cbir_spark.indexing.named_files import NO_FILE
 from cbir_spark.progress import Progress
 from cbir_spark.table import properties, schema
 from cbir_spark.table.properties import Properties
-from cbir_spark.table.snapshot import holds
 
 
 @dataclass(frozen=True)

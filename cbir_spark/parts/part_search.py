@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Flags, Rows, count, take
+from cbir_spark.engines.scan import Collection, LargeScan
 from cbir_spark.errors import Rejection
 from cbir_spark.features.keypoints.inverted_index import MOST_IMAGES, InvertedIndex, visited
 from cbir_spark.features.keypoints.records import frame_of
@@ -16,7 +17,6 @@ from cbir_spark.imaging.filters import one_thread
 from cbir_spark.parts import canvas, shared_area, strips, thresholds, voting
 from cbir_spark.parts.query import PartQuery
 from cbir_spark.parts.shared_area import SharedArea
-from cbir_spark.search.scan import Collection, LargeScan
 
 QUERIES_AT_ONCE = 250  # In one scan. They travel to every task, at up to 200 KB each.
 FACTS = ("p_value", "relation", "agreement", "query_outline", "outline")

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import count, take
+from cbir_spark.engines.scan import Collection
 from cbir_spark.methods.mahalanobis import FEWEST_EXAMPLES, ROBUST
 from cbir_spark.methods.method import Sample
-from cbir_spark.search.scan import Collection
 from cbir_spark.stats.null_distribution import SAMPLE_SIZE, SMALLEST_SAMPLE
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Floats, Rows, count, ranks, take
+from cbir_spark.engines.scan import FEW_QUERIES, Collection, Scan
 from cbir_spark.methods.method import Scorer
 from cbir_spark.search import expansion
-from cbir_spark.search.scan import FEW_QUERIES, Collection, Scan
 
 _PAIRS_AT_ONCE = 2**20  # Of a query and a target.
 

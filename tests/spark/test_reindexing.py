@@ -9,9 +9,9 @@ from pictures import blobs, encoded, save
 from tables import expected, stored
 
 from cbir_spark import CbirError, ImageIndex, Searcher
-from cbir_spark.engines.spark import update
 from cbir_spark.errors import IndexBusyError
 from cbir_spark.files import listing
+from cbir_spark.indexing import run as update
 
 NAMES = [
     "_DSC0001.JPG",

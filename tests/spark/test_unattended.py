@@ -12,11 +12,10 @@ from pyspark.sql.functions import col
 from tables import DAMAGE, expected, rows_of, rows_of_files, stored, write_index
 
 from cbir_spark import CbirError, ImageIndex, Searcher
-from cbir_spark.engines.spark import sources
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.writer import writing
 from cbir_spark.errors import DamagedIndexError
-from cbir_spark.indexing import retries, row_builder
+from cbir_spark.indexing import retries, row_builder, sources
 from cbir_spark.table.location import Location
 
 

@@ -4,10 +4,10 @@ import pytest
 from pictures import blobs, save
 
 from cbir_spark import CbirError
-from cbir_spark.engines.spark.sources import ListedFiles
 from cbir_spark.files import paths
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.filesystems import Storage
+from cbir_spark.indexing.sources import ListedFiles
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ import numpy as np
 from cbir_spark.arrays import Flags, Floats, Rows, count, take
 from cbir_spark.copies.candidates import signatures as candidates
 from cbir_spark.copies.verification import thumbnails as verification
+from cbir_spark.engines.scan import Collection
 from cbir_spark.features.region_statistics import PACKING
 from cbir_spark.methods.method import Sample
-from cbir_spark.search.scan import Collection
 from cbir_spark.stats.null_distribution import SAMPLE_SIZE
 
 # Squared distances within which a pair is worth confirming. Few unrelated photos come so near.

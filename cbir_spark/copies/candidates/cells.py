@@ -12,8 +12,8 @@ import numpy as np
 from cbir_spark.arrays import Floats, Integers, Rows, count, take
 from cbir_spark.copies.candidates import signatures as candidates
 from cbir_spark.copies.candidates.screening import Block
+from cbir_spark.engines.scan import Collection
 from cbir_spark.imaging.filters import one_thread
-from cbir_spark.search.scan import Collection
 
 IMAGES_IN_A_CELL = 2500  # Smaller ones would save comparisons, and send each image to more tasks.
 # The cells in which an image is a target. Among 250,000 images, so many lose about one copy in a

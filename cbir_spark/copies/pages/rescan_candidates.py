@@ -10,9 +10,9 @@ from cbir_spark.arrays import Floats, Rows, count, take
 from cbir_spark.copies.candidates import signatures as candidates
 from cbir_spark.copies.pages import ink_layout
 from cbir_spark.copies.pages.ink_layout import InkLayout
+from cbir_spark.engines.scan import Collection, Scan
 from cbir_spark.imaging.filters import one_thread
 from cbir_spark.progress import Progress, metered
-from cbir_spark.search.scan import Collection, Scan
 
 _TARGETS = 1000  # For each page that is looked up, the thumbnails of so many others are decoded.
 _NEAREST, _FURTHEST = 6, 0.4  # The second is a squared distance: a correlation of 0.8.

@@ -19,10 +19,10 @@ from cbir_spark.copies.pages.rescan_candidates import Pages
 from cbir_spark.copies.pairs import ENDS, in_order
 from cbir_spark.copies.verification.thumbnails import Record, verify
 from cbir_spark.copies.workers import Workers
+from cbir_spark.engines.scan import Collection
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.imaging.filters import one_thread
 from cbir_spark.progress import Progress, metered
-from cbir_spark.search.scan import Collection
 
 # The pairs with the least conflict are read. Beyond those each page has its best one, if that is
 # within a conflict that nine in ten rescans stay under, and half of a template's pages exceed.

@@ -9,6 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from cbir_spark.arrays import Rows
+from cbir_spark.engines.scan import Collection, Scan
+from cbir_spark.engines.snapshot import Only, Snapshot
 from cbir_spark.engines.spark import frames, packing, transfer
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.types import Column, DataFrame
@@ -16,9 +18,7 @@ from cbir_spark.engines.spark.watching import watched
 from cbir_spark.errors import CbirError, DamagedIndexError
 from cbir_spark.features import registry
 from cbir_spark.progress import Meter
-from cbir_spark.search.scan import Collection, Scan
 from cbir_spark.table import damage, migrations, schema
-from cbir_spark.table.snapshot import Only, Snapshot
 
 _RESULTS_IN_A_PIECE = 10_000
 

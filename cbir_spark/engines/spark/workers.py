@@ -14,6 +14,7 @@ from cbir_spark.copies.candidates import screening
 from cbir_spark.copies.candidates.cells import Cells
 from cbir_spark.copies.pairs import COLUMNS, ENDS
 from cbir_spark.copies.workers import COMPONENT_COLUMNS, Item, PairWork, Result, Workers
+from cbir_spark.engines.scan import Collection
 from cbir_spark.engines.spark import frames, transfer
 from cbir_spark.engines.spark.collection import SparkCollection
 from cbir_spark.engines.spark.types import DataFrame, SparkSession
@@ -21,7 +22,6 @@ from cbir_spark.engines.spark.watching import watched
 from cbir_spark.features import registry
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.progress import Meter
-from cbir_spark.search.scan import Collection
 from cbir_spark.table import schema
 
 _BLOCKS_IN_A_TASK = 4  # They are hashed to tasks, so some get more.

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from cbir_spark.engines.memory.snapshot import LocalSnapshot, count_rows_by
+from cbir_spark.engines.embedded.snapshot import LocalSnapshot, count_rows_by
 from cbir_spark.indexing.status import RECENT_COMMITS, Status, describe, kind_columns
 from cbir_spark.table import delta_log, schema
 from cbir_spark.table.migrations import TO_READ_AGAIN

@@ -14,11 +14,11 @@ import pyarrow.dataset as ds
 from pyarrow import fs
 
 from cbir_spark.advice import use_spark
+from cbir_spark.engines.snapshot import Only, Snapshot
 from cbir_spark.errors import NeedsSparkError
 from cbir_spark.features.region_statistics import PACKING
 from cbir_spark.table import damage, delta_log, migrations, schema
 from cbir_spark.table.location import Location
-from cbir_spark.table.snapshot import Only, Snapshot
 
 _BYTES_PER_IMAGE = 4000  # Statistics in memory, with the copies made while they load.
 _READ_ERRORS = (OSError, ValueError)

@@ -8,13 +8,14 @@ import pandas as pd
 
 from cbir_spark.advice import command
 from cbir_spark.copies import inspection
-from cbir_spark.engines.spark import frames, stored_rows, transfer, workers
+from cbir_spark.engines.spark import frames, transfer, workers
 from cbir_spark.engines.spark.delta_table import Table
 from cbir_spark.engines.spark.writer import writing
 from cbir_spark.errors import CbirError
 from cbir_spark.files import listing, paths
 from cbir_spark.files.archives import members
 from cbir_spark.files.exclusions import Exclusions
+from cbir_spark.indexing import stored_rows
 from cbir_spark.indexing.moves import plan_move
 from cbir_spark.progress import Progress
 from cbir_spark.table.migrations import FORMAT_PROPERTY

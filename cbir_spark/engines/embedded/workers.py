@@ -12,13 +12,13 @@ from cbir_spark.copies.candidates import screening
 from cbir_spark.copies.candidates.cells import Cells
 from cbir_spark.copies.pairs import COLUMNS, ENDS
 from cbir_spark.copies.workers import COMPONENT_COLUMNS, Item, PairWork, Result, Workers
-from cbir_spark.engines.memory.collection import streamed
-from cbir_spark.engines.memory.pool import parallel_map
+from cbir_spark.engines.embedded.collection import streamed
+from cbir_spark.engines.embedded.pool import parallel_map
+from cbir_spark.engines.scan import Collection
+from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.progress import Meter
-from cbir_spark.search.scan import Collection
 from cbir_spark.table import schema
-from cbir_spark.table.snapshot import Snapshot
 
 # Each is about half a second's work, for small images.
 _SKETCHES, _PAIRS, _FILES, _PICTURES = 4000, 200, 200, 20

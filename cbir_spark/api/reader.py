@@ -25,7 +25,8 @@ from cbir_spark.api.labelled import (
 from cbir_spark.api.options import Count, Globs, MethodName, Natural, Place, as_list, public
 from cbir_spark.api.reviews import Duplicates, Findings, Styles
 from cbir_spark.api.searchable import Searchable
-from cbir_spark.engines.memory.snapshot import LocalSnapshot
+from cbir_spark.engines.embedded.snapshot import LocalSnapshot
+from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.errors import CbirError, NeedsSparkError
 from cbir_spark.evaluation import aggregates
 from cbir_spark.evaluation.aggregates import Evaluation
@@ -34,7 +35,6 @@ from cbir_spark.methods.method import Method
 from cbir_spark.methods.profile import Profile
 from cbir_spark.search.outliers import outliers
 from cbir_spark.table.location import Location
-from cbir_spark.table.snapshot import Snapshot
 
 OtherIndex: TypeAlias = "Surveyable | Place"
 

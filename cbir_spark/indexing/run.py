@@ -6,7 +6,7 @@ from functools import partial
 
 import pandas as pd
 
-from cbir_spark.engines.spark import faults, frames, sources, stored_rows, upkeep
+from cbir_spark.engines.spark import faults, frames
 from cbir_spark.engines.spark.delta_table import Detail, Table
 from cbir_spark.engines.spark.types import DataFrame
 from cbir_spark.engines.spark.writer import Writer, writing
@@ -14,7 +14,7 @@ from cbir_spark.errors import CbirError
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.files import paths
 from cbir_spark.files.exclusions import Exclusions
-from cbir_spark.indexing import health_checks, removals, retries
+from cbir_spark.indexing import health_checks, removals, retries, sources, stored_rows, upkeep
 from cbir_spark.indexing.changes import Changes
 from cbir_spark.indexing.chunks import Chunks
 from cbir_spark.indexing.plan import Plan, make_plan

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Integers, Rows, count, in_parts, take
-from cbir_spark.engines.memory.pool import parallel_map
+from cbir_spark.engines.embedded.pool import parallel_map
+from cbir_spark.engines.scan import Collection, LargeScan, Scan
+from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.progress import Meter
-from cbir_spark.search.scan import Collection, LargeScan, Scan
 from cbir_spark.table import schema
-from cbir_spark.table.snapshot import Snapshot
 
 _THUMBNAILS_AT_ONCE = 2000  # A scan takes about a millisecond for each.
 _SWEPT_AT_ONCE = 500
