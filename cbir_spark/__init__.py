@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from cbir_spark.api.image_index import ImageIndex
     from cbir_spark.api.queries import Indexed
     from cbir_spark.api.searcher import Searcher
+    from cbir_spark.engines.choice import local_spark
     from cbir_spark.report.plots import plot
 
-__all__ = ["CbirError", "ImageIndex", "Indexed", "Searcher", "explain", "plot"]
+__all__ = ["CbirError", "ImageIndex", "Indexed", "Searcher", "explain", "local_spark", "plot"]
 
 # Imported on first use, so that a Spark worker loads only the modules that its task needs.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "Indexed": "api.queries",
     "Searcher": "api.searcher",
     "explain": "api.explanation",
+    "local_spark": "engines.choice",
     "plot": "report.plots",
 }
 

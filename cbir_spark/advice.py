@@ -29,7 +29,3 @@ def command(method: str, location: object = None, **options: object) -> str:
     flags = [flag(*given) for given in ({"index": location} | options).items() if given[1]]
     words = " ".join(["cbir", _COMMANDS.get(method, method), *flags])
     return either(f"`{method}({keywords})`", f"`{words}`")
-
-
-def use_spark() -> str:
-    return either("use ImageIndex", "use --engine spark")

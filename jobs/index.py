@@ -1,8 +1,8 @@
-"""`cbir index` for spark-submit. It takes the same arguments."""
+"""`cbir index` for spark-submit. It takes the same arguments, and always runs on Spark."""
 
 import sys
 
 from cbir_spark.cli import main
 
 if __name__ == "__main__":
-    main(["index", *sys.argv[1:]])
+    main(["index", "--engine", "spark", *sys.argv[1:]])

@@ -17,6 +17,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--on-spark", action="store_true", help="Run all of tests/engines on Spark too."
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With --dist loadgroup, one process runs the only JVM, and each other file stays together."""
+    for item in items:
+        engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
+        needs_spark = engine == "spark" or "spark" in item.fixturenames
+        item.add_marker(pytest.mark.xdist_group("spark" if needs_spark else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def collection(tmp_path_factory):
     """The demo's folders: 81 images in `photos`, by subject, and 3 in `queries`. Read only."""

@@ -37,6 +37,11 @@ def write_index(location, rows, format=migrations.FORMAT):
     return location
 
 
+def set_in_every_row(location, **values):
+    """As another program might. The values are SQL."""
+    DeltaTable(location).update(updates=values)
+
+
 def stored(location):
     """Every row, by path."""
     rows = DeltaTable(location).to_pyarrow_dataset().to_table().to_pylist()
@@ -82,7 +87,7 @@ def _commit(version):
     return f"_delta_log/{version:020}.json"
 
 
-# Each spoils an index of three versions that Spark wrote, and gives the file's name.
+# Each spoils an index of three versions, and gives the file's name.
 DAMAGE = {
     "a table file is missing": lambda location: _remove(location, _largest_file(location)),
     "a table file is cut short": lambda location: _cut(location, _largest_file(location)),

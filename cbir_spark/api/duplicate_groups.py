@@ -13,11 +13,8 @@ from cbir_spark.copies.groups import companion_checks, verdicts
 from cbir_spark.copies.pages.rescans import rescans
 from cbir_spark.copies.workers import Workers
 from cbir_spark.curation import label_checks
-from cbir_spark.engines.embedded.workers import LocalWorkers
 from cbir_spark.engines.scan import Collection
 from cbir_spark.engines.snapshot import Snapshot
-from cbir_spark.engines.spark.collection import SparkCollection
-from cbir_spark.engines.spark.workers import SparkWorkers
 from cbir_spark.files.paths import names_a_file
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import Progress, metered
@@ -118,13 +115,7 @@ def confirmed_pairs(
 
 
 def workers_for(own: IndexView, against: IndexView | None = None) -> Workers:
-    views = [own, against] if against else [own]
-    frames = [one.collection.images for one in views if isinstance(one.collection, SparkCollection)]
-    if frames:
-        return SparkWorkers(frames[0].unionByName(frames[1]) if against else frames[0], own.storage)
-    for view in views:
-        view.snapshot.check_fits_whole()
-    return LocalWorkers([view.snapshot for view in views], own.storage)
+    return Workers(own.engine, [view.collection for view in (own, against) if view])
 
 
 def screened(

@@ -1,46 +1,48 @@
 """One table version, whichever engine holds it, and what has been learnt of it so far."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import pandas as pd
 
-from cbir_spark.advice import use_spark
 from cbir_spark.api import queries
-from cbir_spark.api.options import as_list
 from cbir_spark.arrays import Rows
 from cbir_spark.copies.candidates import calibration_sample
+from cbir_spark.engines.choice import as_frame
+from cbir_spark.engines.interface import Engine
 from cbir_spark.engines.scan import Collection
-from cbir_spark.engines.snapshot import Snapshot
-from cbir_spark.engines.spark import transfer
-from cbir_spark.engines.spark.collection import SparkCollection, SparkSnapshot
-from cbir_spark.engines.spark.delta_table import Table
-from cbir_spark.engines.spark.types import Column, DataFrame, SparkSession
-from cbir_spark.errors import CbirError, NeedsSparkError
+from cbir_spark.engines.snapshot import Scope, Snapshot
+from cbir_spark.errors import CbirError
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.features.region_statistics import PACKING
 from cbir_spark.files import paths
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.methods.method import Method, Sample, Scorer
-from cbir_spark.progress import Progress, to_standard_error
+from cbir_spark.options import as_list
+from cbir_spark.progress import Progress
+from cbir_spark.table import schema
 
 _ABSENT_SHOWN = 5
 _OF_A_FAILURE = "path", "size", "modified", "reason"
 
 Sets: TypeAlias = tuple[FeatureSet, ...]
-Filter: TypeAlias = "str | Column | DataFrame | pd.DataFrame | Iterable[str]"
 
 
 @dataclass
 class IndexView:
-    snapshot: Snapshot
+    engine: Engine
     collection: Collection
-    storage: Storage
-    spark: SparkSession | None
-    progress: Progress = to_standard_error
+    progress: Progress
     _samples: dict[Sets, Sample] = field(default_factory=dict)
     _scorers: dict[Method, Scorer] = field(default_factory=dict)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.collection.snapshot
+
+    @property
+    def storage(self) -> Storage:
+        return self.engine.storage
 
     def sample(self, method: Method) -> Sample:
         if (sets := method.feature_sets) not in self._samples:
@@ -55,27 +57,21 @@ class IndexView:
         return self._scorers[method]
 
     def load(self, query: queries.Query, needed: Sets, for_queries: Sets = ()) -> Rows:
-        """The index must hold the `needed` sets. The others are computed where there is a file."""
+        """Describe the queries. The index must hold the `needed` sets, but not the others."""
         self.snapshot.check_holds(needed)
         sets = [*map(self.snapshot.as_stored, needed), *for_queries]
-        return queries.load(query, self.storage, sets, self.snapshot)
+        return queries.load(query, self.storage, sets, self.snapshot, self.progress)
 
     def within(self, where: Any) -> "IndexView":
-        """As if the index held only these images."""
-        return IndexView(
-            self.snapshot, self.narrowed(where), self.storage, self.spark, self.progress
-        )
+        """Return a view in which the index holds only the images that pass a filter."""
+        return IndexView(self.engine, self.narrowed(where), self.progress)
 
     def narrowed(self, where: Any) -> Collection:
+        """Return the images that pass a filter: a condition, or a list or table of paths."""
         if where is None:
             return self.collection
         if _is_condition(where):
-            if isinstance(self.collection, SparkCollection):
-                return self.collection.where(where)
-            if not isinstance(self.snapshot, SparkSnapshot):
-                raise NeedsSparkError(f"A SQL filter needs Spark: {use_spark()}.")
-            chosen = SparkCollection(self.snapshot.images, self.snapshot).where(where)
-            return self.collection.only("path", chosen.rows(["path"])["path"])
+            return self.collection.where(where)
         listed = _listed_paths(where)
         narrowed = self.collection.only("path", [path for each in listed for path in each])
         held = set(narrowed.rows(["path"])["path"])
@@ -87,18 +83,17 @@ class IndexView:
         return narrowed
 
     def failed_files(self, where: Any) -> pd.DataFrame:
-        """The path, size, modified and reason of those that pass a filter that `narrowed` took."""
-        failed: pd.DataFrame = self.snapshot.read_failed(_OF_A_FAILURE).to_pandas()
+        """Return the path, size, modified and reason of the failed files that pass a filter."""
+        faulty = self.snapshot.read([*_OF_A_FAILURE, "status"], scope=Scope.FAULTY).to_pandas()
+        failed: pd.DataFrame = faulty[faulty.pop("status") == schema.FAILED]
         if where is None or failed.empty:
             return failed
-        if not _is_condition(where):
-            return failed[
-                failed["path"].isin({one for each in _listed_paths(where) for one in each})
-            ]
-        assert self.spark
-        stored = SparkSnapshot(Table(self.spark, self.snapshot.location), self.snapshot.version)
-        chosen = SparkCollection(stored.failed, stored).where(where).rows(["path"])
-        return failed[failed["path"].isin(chosen["path"])]
+        if _is_condition(where):
+            table = self.engine.table(self.snapshot.location)
+            chosen = table.paths_where(where, self.snapshot.version, Scope.FAULTY)
+        else:
+            chosen = [path for each in _listed_paths(where) for path in each]
+        return failed[failed["path"].isin(chosen)]
 
 
 def _is_condition(where: Any) -> bool:
@@ -106,11 +101,10 @@ def _is_condition(where: Any) -> bool:
 
 
 def _listed_paths(where: Any) -> list[tuple[str, ...]]:
-    """For each, the ways in which the index may spell it."""
-    if not (isinstance(where, pd.DataFrame) or queries.is_spark_frame(where)):
+    """Return, for each path, the ways in which the index may spell it."""
+    if (frame := as_frame(where)) is None:
         return [paths.spellings(path) for path in as_list(where)]
-    if "path" not in where.columns:
+    if "path" not in frame.columns:
         raise CbirError("A DataFrame filter needs a column `path`.")
-    column = where[["path"]].dropna()
-    rows = column if isinstance(column, pd.DataFrame) else transfer.to_pandas(column)
-    return [tuple(paths.readings(str(path))) for path in rows["path"]]
+    rows = frame.rows([frame.columns.index("path")])
+    return [tuple(paths.readings(str(path))) for (path,) in rows if not pd.isna(path)]

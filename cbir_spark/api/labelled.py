@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,8 @@ import pandas as pd
 from cbir_spark.advice import option
 from cbir_spark.api import user_tables
 from cbir_spark.api.index_view import IndexView
-from cbir_spark.api.options import Place
-from cbir_spark.api.queries import is_spark_frame
+from cbir_spark.api.options import LabelSource
 from cbir_spark.arrays import Integers, Rows, take
-from cbir_spark.engines.embedded.pool import parallel_map
-from cbir_spark.engines.spark import frames
-from cbir_spark.engines.spark.collection import SparkCollection
-from cbir_spark.engines.spark.types import DataFrame
-from cbir_spark.engines.spark.watching import watched
 from cbir_spark.errors import CbirError
 from cbir_spark.evaluation import aggregates, tuning
 from cbir_spark.evaluation import labels as labelling
@@ -29,28 +23,10 @@ from cbir_spark.evaluation.scoring import QueryScorer, answerable
 from cbir_spark.files import csv_files
 from cbir_spark.methods import profile, registry
 from cbir_spark.methods.method import Method
-from cbir_spark.methods.profile import Profile
-from cbir_spark.progress import Meter, metered
-
-LabelSource: TypeAlias = Place | DataFrame | pd.DataFrame | Mapping[str, str | int]
+from cbir_spark.progress import metered
 
 MOST_LABELLED = 50_000  # Every task holds all of their statistics: 60 MB.
 _FEWEST_TO_TUNE = 20
-_QUERIES = 100  # In a local task, which is sent all of the statistics.
-
-
-class Configuration(TypedDict, total=False):
-    method: str | None
-    profile: Profile | None
-    expand: bool
-
-
-def configured(given: Configuration) -> tuple[Method, bool]:
-    if not isinstance(given, Mapping) or given.keys() - Configuration.__annotations__.keys():
-        raise CbirError(
-            f"{given!r} is no configuration: give a dict of `method`, `profile` and `expand`."
-        )
-    return registry.find(given.get("method"), given.get("profile")), given.get("expand", False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,15 +67,16 @@ def read_labels(view: IndexView, source: Any) -> Labels:
 
 
 def _table_pairs(view: IndexView, source: Any) -> Iterable[tuple[Any, Any]]:
-    source = user_tables.opened(source, view.spark, "the word `folder` or a CSV file")
-    columns = csv_files.find_columns(list(map(str, source.columns)), labelling.COLUMNS)
+    frame = user_tables.opened(source, view.engine, "the word `folder` or a CSV file")
+    columns = csv_files.find_columns(frame.columns, labelling.COLUMNS)
     if columns is None:
         raise CbirError("The table of labels needs the columns `path` and `label`.")
-    pairs = source[[source.columns[column] for column in columns]].dropna()
-    rows: Iterable[tuple[Any, Any]] = (
-        pairs.collect() if is_spark_frame(pairs) else pairs.itertuples(index=False)
-    )
-    return rows
+    pairs = frame.rows(columns)
+    return [(path, label) for path, label in pairs if not (_is_null(path) or _is_null(label))]
+
+
+def _is_null(value: Any) -> bool:
+    return pd.isna(value) is True  # For a list it is an array.
 
 
 class LabelledImages:
@@ -132,7 +109,10 @@ class LabelledImages:
         )
         self._progress(f"Running {len(queries):,} queries by {method.name}")
         with metered(self._progress, "Ran", len(queries), "queries") as meter:
-            scores: pd.DataFrame = pd.concat(self._spread(scorer, queries, meter))
+            parts = self._view.engine.map(
+                lambda some: [scorer(np.array(some))], list(queries), meter
+            )
+        scores = pd.concat(parts)
         labels = self._labels.iloc[queries]
         return Evaluation(scores.set_axis(labels.index), labels, self._unmatched)
 
@@ -154,18 +134,6 @@ class LabelledImages:
             for choice in (weights, None)
         )
         return Tuning(weights, aggregates.compare(tuned, default))
-
-    def _spread(self, scorer: QueryScorer, queries: Integers, meter: Meter) -> list[pd.DataFrame]:
-        if isinstance(self._view.collection, SparkCollection):
-            spark = self._view.collection.images.sparkSession
-            parts = np.array_split(queries, frames.task_count(spark, len(queries)))
-            with watched(spark, len(parts), meter):
-                return frames.parallel_map(spark, scorer, parts)
-        scores = []
-        for some in parallel_map(scorer, np.array_split(queries, -(-len(queries) // _QUERIES))):
-            scores.append(some)
-            meter.add(len(some))
-        return scores
 
     def _prepared(self, method: Method) -> Rows:
         scorer = self._view.scorer(method)

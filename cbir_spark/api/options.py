@@ -1,81 +1,264 @@
-"""The kinds of option. A public method's signature and docstring are each option's one declaration.
+"""The options of each operation that reads an index."""
 
-Its kind there decides how it is checked, and how the command line takes it.
-"""
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeAlias, TypedDict
 
-import inspect
-import math
-import os
-from collections.abc import Callable, Iterable, Mapping
-from functools import wraps
-from numbers import Real
-from string import Template
-from typing import Any, TypeAlias, TypeVar, cast
+import pandas as pd
 
 from cbir_spark.advice import option
+from cbir_spark.api.part_rows import Box, corners_of
+from cbir_spark.api.queries import Query
+from cbir_spark.engines.dataframes import Column, DataFrame
 from cbir_spark.errors import CbirError
-from cbir_spark.features import registry
-from cbir_spark.features.embedding import model
-from cbir_spark.methods.registry import METHODS
+from cbir_spark.methods import registry
+from cbir_spark.methods.method import Method
+from cbir_spark.methods.profile import Profile
+from cbir_spark.options import (
+    COUNT,
+    FILE,
+    FLAG,
+    GLOBS,
+    NATURAL,
+    PROBABILITY,
+    Kind,
+    Options,
+    Place,
+    Places,
+    declare,
+    required,
+)
 
-Place: TypeAlias = str | os.PathLike[str]
-Globs: TypeAlias = Place | Iterable[Place]
-Names: TypeAlias = str | Iterable[str]
-MethodName: TypeAlias = str
-ModelName: TypeAlias = Place
-Switch: TypeAlias = bool  # Of a setting that None leaves as it is.
-Count: TypeAlias = int
-Natural: TypeAlias = int
-Probability: TypeAlias = float
-Days: TypeAlias = float
+Filter: TypeAlias = "str | Column | DataFrame | pd.DataFrame | Iterable[str]"
+LabelSource: TypeAlias = Place | DataFrame | pd.DataFrame | Mapping[str, str | int]
 
-_RANGES = {
-    "Count": (int, 1, math.inf, "a whole number, 1 or more"),
-    "Natural": (int, 0, math.inf, "a whole number, 0 or more"),
-    "Probability": (float, 0, 1, "a number between 0 and 1, such as 0.01"),
-    "Days": (float, 0, math.inf, "a number from 0 up"),
-}
-
-Public = TypeVar("Public", bound=Callable[..., Any])
-
-
-def public(method: Public) -> Public:
-    """Checks the options, translates Spark's errors, and completes the help from the registries."""
-
-    @wraps(method)
-    def call(self: Any, /, *arguments: Any, **options: Any) -> Any:
-        with self._translating_errors():
-            return method(self, *arguments, **checked(method, options))
-
-    choices = {"methods": ", ".join(METHODS), "features": ", ".join(registry.optional())}
-    call.__doc__ = Template(method.__doc__ or "").safe_substitute(choices, model=model.DEFAULT)
-    return cast(Public, call)
+_METHOD, _LABELS = Kind(str, "M"), Kind(str, "FROM")
+# A filter may be read twice, which an iterator would not allow.
+_SQL = Kind(str, "SQL", lambda _, given: list(given) if hasattr(type(given), "__next__") else given)
+_METHODS = f"one of {', '.join(registry.METHODS)}. The first is the default."
+_LABEL_SOURCES = "the word folder, or a CSV file or table with the columns path and label."
 
 
-def kind_of(parameter: inspect.Parameter) -> str:
-    return str(parameter.annotation).removesuffix(" | None")
+def _method(purpose: str = "How images are ranked", more: str = "") -> Any:
+    return declare(_METHOD, f"{purpose}: {_METHODS} {more}".strip())
 
 
-def checked(method: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
-    values = dict(options)
-    for name, declared in inspect.signature(method).parameters.items():
-        value = values.get(name, declared.default)
-        if kind_of(declared) in _RANGES and value is not declared.default:
-            values[name] = _in_range(name, value, kind_of(declared))
-    return values
+def _profile() -> Any:
+    return declare(
+        FILE, "A file of tuned weights for regions.", in_python="In Python, also `tune().weights`."
+    )
 
 
-def _in_range(name: str, value: Any, kind: str) -> Any:
-    number, least, most, advice = _RANGES[kind]
-    is_number = isinstance(value, Real) and math.isfinite(value)
-    if not (is_number and least <= value <= most and number(value) == value):
-        raise CbirError(f"{option(name)} cannot be {value!r}: give {advice}.")
-    return number(value)
+def _labels(purpose: str, default: str | None = None) -> Any:
+    more = "In Python, also a DataFrame or a dict."
+    return declare(_LABELS, f"{purpose}: {_LABEL_SOURCES}", default, more)
 
 
-def checked_version(version: object) -> int | None:
-    return None if version is None else int(_in_range("version", version, "Natural"))
+def _where(purpose: str = "Only among the rows") -> Any:
+    return declare(
+        _SQL,
+        f'{purpose} that meet a SQL condition on the table\'s columns, such as "width >= 1000".',
+        in_python="In Python, also a Spark column, a list of paths, or a DataFrame with a `path`.",
+    )
 
 
-def as_list(given: Globs) -> list[str]:
-    return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
+def _expand() -> Any:
+    return declare(FLAG, "Reorder the results by the query's nearest neighbours too.", False)
+
+
+def _depth() -> Any:
+    return declare(COUNT, "The depth of precision@k.", 10)
+
+
+def _sample() -> Any:
+    return declare(COUNT, "Use this many of the labelled images, drawn at random.")
+
+
+@dataclass(frozen=True)
+class SearchOptions(Options):
+    query: Query = required(
+        "A path, folder or URI; bytes; a PIL image; an array of 0..255 or 0..1; `Indexed(path)` "
+        "for an image in the index; a list of these; or a pandas or Spark DataFrame of `path`, "
+        "and of `content` unless that names a file. Up to 20,000 images share the scans."
+    )
+    _: KW_ONLY
+    top: int | None = declare(
+        COUNT, "Results per query. The default is 10, or all with `alpha`, `copies` or `parts`."
+    )
+    alpha: float | None = declare(
+        PROBABILITY,
+        "Keep the results whose p-value is at most this, which is the share of unrelated images "
+        "that pass. For the method classic, it is the level of the papers' tests. With `parts`, "
+        "the default lets one through in a thousand queries, at any size of index.",
+    )
+    where: "Filter | None" = _where("Search only the rows")
+    method: str | None = _method(
+        more="One whose features are optional works once the index stores them."
+    )
+    profile: Profile | None = _profile()
+    expand: bool = _expand()
+    copies: bool = declare(
+        FLAG,
+        "Only confirmed copies, with how each differs. It does not go with `alpha`, `method`, "
+        "`expand` or `examples`.",
+        False,
+    )
+    examples: bool = declare(
+        FLAG,
+        "Treat three or more images as one set of examples, by mvv unless `method` is "
+        "mahalanobis or embedding.",
+        False,
+    )
+    parts: bool = declare(
+        FLAG,
+        "Find where the query, or any part of it, appears: crops, collages, screenshots and "
+        "their originals. It needs the feature set keypoints.",
+        False,
+    )
+    box: Box | None = declare(
+        Kind(str, "LEFT,TOP,RIGHT,BOTTOM", lambda _, box: corners_of(box)),
+        "With `parts`, only this area of each query: its left, top, right and bottom, in pixels.",
+    )
+
+    @property
+    def ranking(self) -> Method:
+        by_default = registry.DEFAULT_FOR_EXAMPLES.name if self.examples else None
+        return registry.find(self.method or by_default, self.profile)
+
+    def check(self) -> None:
+        others = {"expand": self.expand, "examples": self.examples}
+        if self.parts:
+            chosen = {"method": self.method, "profile": self.profile, "expand": self.expand}
+            _refuse("parts", **chosen, copies=self.copies, examples=self.examples)
+        elif self.box is not None:
+            raise CbirError(
+                f"{option('box')} is for a search by part: add {option('parts', True)}."
+            )
+        elif self.copies:
+            is_other = self.method not in (None, registry.DEFAULT.name)
+            _refuse("copies", alpha=self.alpha is not None, method=is_other, **others)
+        is_unfit = self.ranking.fit_examples is None
+        if self.examples:
+            _refuse("examples", method=is_unfit, expand=self.expand)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _VoteOptions(Options):
+    """What `duplicates` and `audit` share, since both can put labels to a vote."""
+
+    labels: LabelSource | None = _labels("Take these labels into account")
+    method: str | None = _method("What finds the neighbours that vote on a label")
+    profile: Profile | None = _profile()
+    where: "Filter | None" = _where()
+
+    @property
+    def voting(self) -> Method:
+        return registry.find(self.method, self.profile)
+
+    def check(self) -> None:
+        if self.voting and self.labels is None and (self.method or self.profile):
+            raise CbirError(
+                f"A method or profile only serves to check labels: add {option('labels')}."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DuplicatesOptions(_VoteOptions):
+    labels: LabelSource | None = _labels("Lose none of these labels")
+    where: "Filter | None" = _where("Only among this index's rows")
+    against: Any = declare(
+        Kind(str, "LOC"),
+        "Only the groups that are shared with the index at this location.",
+        in_python="In Python, also an ImageIndex or a Searcher.",
+    )
+    since: int | None = declare(
+        NATURAL, "Only the groups with an image added or changed after this table version."
+    )
+    prefer: Places = declare(
+        GLOBS, "Of equal files, keep one that matches. The first glob counts most.", ()
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditOptions(_VoteOptions):
+    labels: LabelSource | None = _labels("Check these labels too")
+    styles: bool = declare(
+        FLAG,
+        "In place of the findings, list the images whose trait, such as being dark, is taken as "
+        "a style because others of their kind share it.",
+        False,
+    )
+
+    def check(self) -> None:
+        if self.styles and self.labels is not None:
+            raise CbirError(f"Labels play no part in {option('styles')}: drop {option('labels')}.")
+        super().check()
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutliersOptions(Options):
+    labels: LabelSource | None = _labels("Compare within these labels")
+    top: int = declare(COUNT, "Images to list, for each label if there are labels.", 20)
+    where: "Filter | None" = _where()
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(Options):
+    labels: LabelSource = _labels("The right answers", "folder")
+    _: KW_ONLY
+    k: int = _depth()
+    sample: int | None = _sample()
+    method: str | None = _method()
+    profile: Profile | None = _profile()
+    expand: bool = _expand()
+
+    def check(self) -> None:
+        registry.find(self.method, self.profile)
+
+
+class Configuration(TypedDict, total=False):
+    method: str | None
+    profile: Profile | None
+    expand: bool
+
+
+def configured(given: Configuration) -> tuple[Method, bool]:
+    """Return a configuration's method, and whether it expands the query."""
+    if not isinstance(given, Mapping) or given.keys() - Configuration.__annotations__.keys():
+        raise CbirError(
+            f"{given!r} is no configuration: give a dict of `method`, `profile` and `expand`."
+        )
+    return registry.find(given.get("method"), given.get("profile")), given.get("expand", False)
+
+
+@dataclass(frozen=True)
+class CompareOptions(Options):
+    a: Configuration = required(
+        "A dict of `method`, `profile` and `expand`, each as for `evaluate` or left out."
+    )
+    b: Configuration = required("Another.")
+    labels: LabelSource = _labels("The right answers", "folder")
+    _: KW_ONLY
+    k: int = _depth()
+    sample: int | None = _sample()
+
+    def check(self) -> None:
+        for given in (self.a, self.b):
+            configured(given)
+
+
+@dataclass(frozen=True)
+class TuneOptions(Options):
+    labels: LabelSource = _labels("The right answers", "folder")
+    _: KW_ONLY
+    k: int = _depth()
+    sample: int | None = _sample()
+    generations: int = declare(COUNT, "The length of the search.", 40)
+    seed: int = declare(NATURAL, "Decides the split and the search.", 0)
+
+
+def _refuse(search: str, **clashes: object) -> None:
+    if given := [option(name) for name, is_given in clashes.items() if is_given]:
+        raise CbirError(
+            f"{option(search)} does not go with these: leave out {' and '.join(given)}."
+        )

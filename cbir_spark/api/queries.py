@@ -1,4 +1,4 @@
-"""Every kind of query to the statistics that the index stores, by the indexer's own path."""
+"""Turning every kind of query into the statistics that the index stores, as indexing does."""
 
 import io
 import os
@@ -18,9 +18,9 @@ from cbir_spark.advice import option
 from cbir_spark.arrays import Rows, concatenate, count, take
 from cbir_spark.copies.comparison import Opener
 from cbir_spark.copies.inspection import Originals
+from cbir_spark.engines.choice import as_frame, collect_rows, is_spark_frame
+from cbir_spark.engines.dataframes import DataFrame
 from cbir_spark.engines.snapshot import Snapshot
-from cbir_spark.engines.spark import transfer
-from cbir_spark.engines.spark.types import DataFrame
 from cbir_spark.errors import CbirError
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.features.registry import ALWAYS_READ
@@ -28,7 +28,8 @@ from cbir_spark.files import fetching, listing, paths, reading
 from cbir_spark.files.archives import members
 from cbir_spark.files.archives.reader import ArchiveError
 from cbir_spark.files.filesystems import Storage
-from cbir_spark.indexing import row_builder, sources
+from cbir_spark.indexing import row_builder
+from cbir_spark.progress import Progress, metered, to_standard_error
 from cbir_spark.table import schema
 
 MOST_QUERIES = 20_000  # The driver holds them all.
@@ -64,8 +65,9 @@ def load(
     storage: Storage,
     feature_sets: Sequence[FeatureSet] = (),
     snapshot: Snapshot | None = None,
+    progress: Progress = to_standard_error,
 ) -> Rows:
-    """One row per image, in which `path` is the query's name.
+    """Return one row per image, in which `path` is the query's name.
 
     An image that came from memory keeps its `content`, since no file holds that.
     """
@@ -74,21 +76,23 @@ def load(
     sets = list(dict.fromkeys([*ALWAYS_READ, *feature_sets]))
     columns = ["path", "content_hash", *(name for one in sets for name in one.fields)]
     contents: dict[str, bytes] = {}
-    query = _named(query)
-    if is_spark_frame(query):
-        frame = sources.contents(query)
-        _check_count(frame.limit(MOST_QUERIES + 1).count())
-        described = transfer.to_arrow(sources.describe_contents(frame, sets))
-        parts = [_usable(described.sort_by("path"), columns)]
+    given: Any = query
+    if (frame := as_frame(given)) and "content" not in frame.columns:
+        given = frame.paths(MOST_QUERIES + 1)
+        given = sorted(given) if is_spark_frame(query) else given  # Spark's rows have no order.
+    if frame and is_spark_frame(given):
+        _check_count(len(frame.paths(MOST_QUERIES + 1)))
+        build = partial(row_builder.to_batches, feature_sets=sets)
+        parts = [_usable(collect_rows(given, build, schema.of(sets)).sort_by("path"), columns)]
     else:
         parts = []
         for is_indexed, run in groupby(
-            enumerate(_items(query), 1), lambda item: isinstance(item[1], Indexed)
+            enumerate(_items(given), 1), lambda item: isinstance(item[1], Indexed)
         ):
             if is_indexed:
                 parts.append(_stored([item.path for _, item in run], snapshot, columns))
             else:
-                parts.append(_described(list(run), storage, sets, columns, contents))
+                parts.append(_described(list(run), storage, sets, columns, contents, progress))
     if not sum(map(count, parts)):
         raise CbirError("The query holds no image: name an image file, or a folder with some.")
     rows = concatenate(parts)
@@ -99,23 +103,8 @@ def load(
 
 
 def opener(query: Mapping[str, Any], originals: Originals) -> Opener:
-    """For one row of `load`."""
+    """Return what opens the file of one row of `load`."""
     return partial(originals.open, query["path"], query["content_hash"], query["content"])
-
-
-def is_spark_frame(value: object) -> bool:
-    return hasattr(type(value), "mapInPandas")
-
-
-def _named(query: Any) -> Any:
-    """The files of a DataFrame that has only their paths."""
-    if not (isinstance(query, pd.DataFrame) or is_spark_frame(query)) or sources.has_contents(
-        query
-    ):
-        return query
-    if is_spark_frame(query):
-        return sorted(sources.named_paths(query.limit(MOST_QUERIES + 1)))
-    return query["path"].tolist() if "path" in query and query["path"].notna().all() else query
 
 
 def _items(query: Any) -> Sequence[Any]:
@@ -141,17 +130,15 @@ def _described(
     sets: Sequence[FeatureSet],
     columns: list[str],
     contents: dict[str, bytes],
+    progress: Progress,
 ) -> Rows:
-    """Adds to `contents`, by name, those that came from memory."""
-    work: list[Iterable[reading.Fetched]] = []
-    named, total = set(), len(items)
+    """Describe files and images. Add to `contents`, by name, those that came from memory."""
+    jobs: list[fetching.Job] = []
+    named = set()
     for number, item in items:
         if isinstance(item, str | os.PathLike):
-            path = paths.canonical(item)
-            files = _files_at(path, storage)
-            total += len(files) - 1
-            named.add(path)
-            work.append(fetching.fetch(files, storage))
+            named.add(path := paths.canonical(item))
+            jobs += _files_at(path, storage)
         else:
             fetched = item
             if not isinstance(item, reading.Fetched):
@@ -159,14 +146,18 @@ def _described(
             named.add(fetched.path)
             if isinstance(fetched.content, bytes):
                 contents[fetched.path] = fetched.content
-            work.append([fetched])
-    _check_count(total)
-    table = pa.Table.from_batches(row_builder.to_batches(chain(*work), sets), schema.of(sets))
-    return _usable(table, columns, named)
+            jobs.append(fetched)
+    _check_count(len(jobs))
+    batches = []
+    with metered(progress, "Read", len(jobs), "queries") as meter:
+        for batch in row_builder.to_batches(fetching.fetch(jobs, storage), sets):
+            batches.append(batch)
+            meter.add(len(batch))
+    return _usable(pa.Table.from_batches(batches, schema.of(sets)), columns, named)
 
 
 def _files_at(path: str, storage: Storage) -> list[listing.File]:
-    """A file or a folder's files. An archive that is named counts as a folder."""
+    """List a file, or a folder's files. An archive that is named counts as a folder."""
     candidates = [*paths.archives_above(path), *filter(paths.is_archive, [path])]
     if archive := members.find_archive(candidates, storage):
         try:
@@ -187,7 +178,7 @@ def _files_at(path: str, storage: Storage) -> list[listing.File]:
 
 
 def _usable(table: pa.Table, columns: list[str], named: Collection[str] = ()) -> Rows:
-    """Other kinds of file in a folder are passed over. A bad image is an error."""
+    """Return the images, passing over other files in a folder. A bad image is an error."""
     is_image = pc.field("status") == schema.INDEXED
     for row in table.select(["path", "status", "reason"]).filter(~is_image).to_pylist():
         if row["status"] == schema.FAILED or row["path"] in named:
@@ -217,7 +208,7 @@ def _stored(names: list[str], snapshot: Snapshot | None, columns: list[str]) -> 
 
 
 def _as_bytes(image: object) -> bytes:
-    """Through a lossless file, so that pixels in memory take the path that files do."""
+    """Save an image as a lossless file, so that pixels in memory take the path that files do."""
     if isinstance(image, bytes | bytearray):
         return bytes(image)
     if isinstance(image, np.ndarray):

@@ -1,119 +1,136 @@
-"""Work on a whole index, which ImageIndex and Searcher share."""
+"""Every way to read an index. ImageIndex and Searcher both offer them, on any engine."""
 
-from __future__ import annotations
-
-from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import TypeAlias
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import pandas as pd
 
 from cbir_spark.advice import option
+from cbir_spark.api import searches
 from cbir_spark.api.duplicate_groups import duplicate_groups
+from cbir_spark.api.explanation import COMPARED, Explanation, explain_rows
 from cbir_spark.api.findings import findings, shared_traits
-from cbir_spark.api.hits import Outliers
-from cbir_spark.api.index_view import Filter, IndexView
-from cbir_spark.api.labelled import (
-    Configuration,
-    LabelledImages,
-    LabelSource,
-    Tuning,
+from cbir_spark.api.hits import Hits, Outliers
+from cbir_spark.api.index_view import IndexView
+from cbir_spark.api.labelled import LabelledImages, Tuning, read_labels
+from cbir_spark.api.options import (
+    AuditOptions,
+    CompareOptions,
+    DuplicatesOptions,
+    EvaluateOptions,
+    OutliersOptions,
+    SearchOptions,
+    TuneOptions,
     configured,
-    read_labels,
 )
-from cbir_spark.api.options import Count, Globs, MethodName, Natural, Place, as_list, public
+from cbir_spark.api.queries import Query
 from cbir_spark.api.reviews import Duplicates, Findings, Styles
-from cbir_spark.api.searchable import Searchable
-from cbir_spark.engines.embedded.snapshot import LocalSnapshot
-from cbir_spark.engines.snapshot import Snapshot
-from cbir_spark.errors import CbirError, NeedsSparkError
+from cbir_spark.arrays import count, ranks
+from cbir_spark.engines.dataframes import Column, DataFrame
+from cbir_spark.engines.interface import Engine
+from cbir_spark.errors import CbirError
 from cbir_spark.evaluation import aggregates
 from cbir_spark.evaluation.aggregates import Evaluation
+from cbir_spark.indexing import stored_rows
+from cbir_spark.indexing.status import Status, describe
 from cbir_spark.methods import mahalanobis, registry
-from cbir_spark.methods.method import Method
 from cbir_spark.methods.profile import Profile
+from cbir_spark.options import NATURAL, Place, as_list, takes
+from cbir_spark.progress import Progress
 from cbir_spark.search.outliers import outliers
 from cbir_spark.table.location import Location
 
-OtherIndex: TypeAlias = "Surveyable | Place"
+Public = TypeVar("Public", bound=Callable[..., Any])
 
 
-class Surveyable(Searchable):
-    _location: Location
-    _pinned: int | None
+def public(method: Public) -> Public:
+    """Turn the engine's errors in a method into CbirError, where a user can put them right."""
+
+    @wraps(method)
+    def call(self: "Reader", /, *arguments: Any, **keywords: Any) -> Any:
+        with self._table.translating_errors():
+            return method(self, *arguments, **keywords)
+
+    return cast(Public, call)
+
+
+class Reader:
+    def __init__(
+        self, engine: Engine, location: Place, version: int | None, progress: Progress
+    ) -> None:
+        self._engine, self._table = engine, engine.table(Location.parse(location))
+        self._pinned = None if version is None else NATURAL.checked("version", version)
+        self._progress = progress
+        self._opened: IndexView | None = None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._table.location.text!r})"
+
+    @property
+    @public
+    def version(self) -> int:
+        """The table version that a search would read now."""
+        return self._view.snapshot.version
 
     @public
-    def duplicates(
-        self,
-        *,
-        against: OtherIndex | None = None,
-        since: Natural | None = None,
-        prefer: Globs = (),
-        labels: LabelSource | None = None,
-        method: MethodName | None = None,
-        profile: Profile | None = None,
-        where: Filter | None = None,
-    ) -> Duplicates:
-        """Group copies, name the best of each group, and prove which can go. Nothing is deleted.
+    @takes(SearchOptions)
+    def search(self, options: SearchOptions) -> Hits:
+        """Find the indexed images that look like each query image, copy it, or share a part of it.
 
-        Args:
-            against: Only the groups that are shared with this other index.
-            since: Only the groups with an image added or changed after this table version.
-            prefer: Of equal files, keep one that matches. The first glob counts most.
-            labels: Lose none of these: the word folder, or a CSV file or table with the columns
-                path and label. In Python, also a DataFrame or a dict.
-            method: What finds the neighbours that vote where copies differ in their label: one of
-                $methods. The first is the default.
-            profile: A file of tuned weights for regions.
-            where: Only among this index's rows that meet a SQL condition on the table's columns.
-                In Python, any filter that `search` takes.
+        Returns:
+            Rows of `query`, `rank`, `path`, `distance` and `p_value`, each query's best first.
+            Copies also have `correlation`, `turn`, `mirrored`, `cropped` and `differences`. Parts
+            have no `distance`, but a `relation` (the result is the same, contains the query, is
+            inside it or overlaps it), an `agreement`, and the shared area's corners in each image's
+            own pixels, as `query_outline` and `outline`.
+
+            The result iterates over named rows, shows as a gallery in a notebook, and has
+            `join(table)`, `to_pandas()`, `to_spark()`, `to_html()` and `save(location)`.
+
+        Raises:
+            CbirError: With one line that says what to put right.
+
+        Example:
+            >>> index = ImageIndex(spark, "photo-index")
+            >>> for hit in index.search("query.jpg", top=3, where="width >= 100"):
+            ...     print(hit.rank, hit.path, hit.p_value)
+            >>> copies = index.search("query.jpg", copies=True).to_pandas()
+        """
+        search, view = searches.choose(options), self._view
+        targets = view.narrowed(options.where)
+        queries = view.load(options.query, search.feature_sets, search.query_sets)
+        hits = search.run(view, targets, queries).reset_index(drop=True)
+        hits.insert(1, "rank", ranks(hits["query"].to_numpy(int)) + 1)
+        return search.result(search.title, hits, view, queries)
+
+    @public
+    @takes(DuplicatesOptions)
+    def duplicates(self, options: DuplicatesOptions) -> Duplicates:
+        """Group copies, name the best of each group, and prove which can be deleted.
 
         Returns:
             Rows of `group`, `path`, `keep`, `differences`, `best`, `relation`, `copy_of`,
             `correlation`, `companions` and `kept_for`. `keep` is false only for a file that is
-            proved to add nothing.
+            proved to add nothing. No file is deleted.
 
         Example:
             >>> spare = [row.path for row in index.duplicates(prefer="masters") if not row.keep]
         """
-        own, other, voting = self._view, None, _voting(labels, method, profile)
-        chosen = own.narrowed(where)
-        if against is not None:
-            other = self._open(*_place_of(against))
-            if other.snapshot.location == own.snapshot.location:
-                raise CbirError(
-                    f"An index cannot be checked against itself: leave out {option('against')}."
-                )
-        earlier = None if since is None else self._earlier(since)
-        by_path = None if labels is None else read_labels(own, labels).by_path
+        own = self._view
+        chosen = own.narrowed(options.where)
+        other = None if options.against is None else self._open_other(options.against)
+        earlier = None if options.since is None else self._table.snapshot(options.since)
+        labels = None if options.labels is None else read_labels(own, options.labels).by_path
         rows, freed = duplicate_groups(
-            own, chosen, other, earlier, as_list(prefer), by_path, voting
+            own, chosen, other, earlier, as_list(options.prefer), labels, options.voting
         )
         return Duplicates(rows, freed, [own, other] if other else [own])
 
     @public
-    def audit(
-        self,
-        *,
-        labels: LabelSource | None = None,
-        method: MethodName | None = None,
-        profile: Profile | None = None,
-        where: Filter | None = None,
-        styles: bool = False,
-    ) -> Findings:
-        """List the faulty images and the doubtful labels, with reasons. Nothing is deleted.
-
-        Args:
-            labels: Check these too: the word folder, or a CSV file or table with the columns path
-                and label. In Python, also a DataFrame or a dict.
-            method: What finds the neighbours that vote on a label: one of $methods. The first is
-                the default.
-            profile: A file of tuned weights for regions.
-            where: Only among the rows that meet a SQL condition on the table's columns. In Python,
-                any filter that `search` takes.
-            styles: In place of the findings, list the images whose trait, such as being dark, is
-                taken as a style because others of their kind share it.
+    @takes(AuditOptions)
+    def audit(self, options: AuditOptions) -> Findings:
+        """List the faulty images and the doubtful labels, with reasons. No file is deleted.
 
         Returns:
             Rows of `path`, `finding`, `score` and `detail`. The findings are unreadable, blank,
@@ -124,141 +141,169 @@ class Surveyable(Searchable):
             >>> for row in index.audit(labels="folder"):
             ...     print(row.path, row.finding, row.detail)
         """
-        if styles and labels is not None:
-            raise CbirError(f"Labels play no part in {option('styles')}: drop {option('labels')}.")
-        view, voting = self._view, _voting(labels, method, profile)
-        where = list(where) if isinstance(where, Iterator) else where  # It is read twice.
-        chosen, failed = view.narrowed(where), view.failed_files(where)
-        if styles:
+        view = self._view
+        chosen, failed = view.narrowed(options.where), view.failed_files(options.where)
+        if options.styles:
             return Styles(shared_traits(view, chosen), failed, view)
-        by_path = None if labels is None else read_labels(view, labels).by_path
-        found, lines = findings(view, chosen, failed, by_path, voting)
+        labels = None if options.labels is None else read_labels(view, options.labels).by_path
+        found, lines = findings(view, chosen, failed, labels, options.voting)
         return Findings(found, failed, view, lines)
 
     @public
-    def outliers(
-        self, *, labels: LabelSource | None = None, top: Count = 20, where: Filter | None = None
-    ) -> Outliers:
+    @takes(OutliersOptions)
+    def outliers(self, options: OutliersOptions) -> Outliers:
         """List the images least like the rest of the index, or of their label.
-
-        Args:
-            labels: Compare within labels: the word folder, or a CSV file or table with the columns
-                path and label. In Python, also a DataFrame or a dict.
-            top: Images to list, for each label if there are labels.
-            where: Only among the rows that meet a SQL condition on the table's columns. In Python,
-                any filter that `search` takes.
 
         Example:
             >>> odd = index.outliers(labels="folder", top=5).to_pandas()
         """
         view = self._view
-        chosen = view if where is None else view.within(where)
+        chosen = view if options.where is None else view.within(options.where)
         sample = chosen.sample(mahalanobis.MVV)
-        by_path = None if labels is None else read_labels(view, labels).by_path
-        rows = outliers(chosen.collection, sample, by_path, top)
+        labels = None if options.labels is None else read_labels(view, options.labels).by_path
+        rows = outliers(chosen.collection, sample, labels, options.top)
         if not len(rows):
             view.progress(f"Outliers need {mahalanobis.FEWEST_EXAMPLES} images to compare")
         return Outliers("Outliers", rows, [view])
 
     @public
-    def evaluate(
-        self,
-        labels: LabelSource = "folder",
-        *,
-        k: Count = 10,
-        sample: Count | None = None,
-        method: MethodName | None = None,
-        profile: Profile | None = None,
-        expand: bool = False,
-    ) -> Evaluation:
+    @takes(EvaluateOptions)
+    def evaluate(self, options: EvaluateOptions) -> Evaluation:
         """Measure the ranking, with every labelled image as a query.
-
-        Args:
-            labels: The word folder, or a CSV file or table with the columns path and label. In
-                Python, also a DataFrame or a dict.
-            k: The depth of precision@k.
-            sample: Use this many of the labelled images, drawn at random.
-            method: One of $methods. The first is the default.
-            profile: A file of tuned weights for regions.
-            expand: Reorder the results by the query's nearest neighbours too.
 
         Example:
             >>> print(index.evaluate("folder", method="mvv").overall)
         """
-        chosen = registry.find(method, profile)
-        return LabelledImages(self._view, labels, sample).evaluate(chosen, expand, k)
+        images = LabelledImages(self._view, options.labels, options.sample)
+        method = registry.find(options.method, options.profile)
+        return images.evaluate(method, options.expand, options.k)
 
     @public
-    def compare(
-        self,
-        a: Configuration,
-        b: Configuration,
-        labels: LabelSource = "folder",
-        *,
-        k: Count = 10,
-        sample: Count | None = None,
-    ) -> pd.DataFrame:
+    @takes(CompareOptions)
+    def compare(self, options: CompareOptions) -> pd.DataFrame:
         """Test whether configuration A ranks better than B, by each measure.
-
-        Args:
-            a: A dict of `method`, `profile` and `expand`, each as for `evaluate` or left out.
-            b: Another.
-            labels: The word folder, or a CSV file or table with the columns path and label.
-            k: The depth of precision@k.
-            sample: Use this many of the labelled images, drawn at random.
 
         Example:
             >>> print(index.compare({"expand": True}, {})[["measure", "better"]])
         """
-        both = [configured(a), configured(b)]
-        images = LabelledImages(self._view, labels, sample)
-        return aggregates.compare(*(images.evaluate(*one, k).per_query for one in both))
+        images = LabelledImages(self._view, options.labels, options.sample)
+        both = (images.evaluate(*configured(one), options.k) for one in (options.a, options.b))
+        return aggregates.compare(*(one.per_query for one in both))
 
     @public
-    def tune(
-        self,
-        labels: LabelSource = "folder",
-        *,
-        k: Count = 10,
-        sample: Count | None = None,
-        generations: Count = 40,
-        seed: Natural = 0,
-    ) -> Tuning:
+    @takes(TuneOptions)
+    def tune(self, options: TuneOptions) -> Tuning:
         """Fit the weights of regions to half of the labelled images, and test them on the rest.
-
-        Args:
-            labels: The word folder, or a CSV file or table with the columns path and label.
-            k: The depth of precision@k.
-            sample: Use this many of the labelled images, drawn at random.
-            generations: The length of the search.
-            seed: Decides the split and the search.
 
         Example:
             >>> index.tune("folder", generations=5).save("profile.json")
         """
-        return LabelledImages(self._view, labels, sample).tune(k, generations, seed)
+        images = LabelledImages(self._view, options.labels, options.sample)
+        return images.tune(options.k, options.generations, options.seed)
 
-    @abstractmethod
+    @public
+    def explain(self, a: Query, b: Query, *, profile: Profile | None = None) -> Explanation:
+        """Compare two images region by region, with this index's p-value.
+
+        Args:
+            a: One image, given as a query is.
+            b: Another.
+            profile: Tuned weights, or their file.
+
+        Example:
+            >>> print(index.explain("query.jpg", "other.jpg").sentence)
+        """
+        view, method = self._view, registry.find(None, profile)
+        first, second = view.load(a, (), COMPARED), view.load(b, (), COMPARED)
+        return explain_rows(first, second, view.scorer(method), view.storage)
+
+    @public
+    def status(self) -> Status:
+        """Return the counts, settings, feature sets, failures by reason, and recent runs.
+
+        Example:
+            >>> print(index.status().indexed)
+        """
+        return describe(self._table, self._table.snapshot())
+
+    @public
+    def failures(self) -> pd.DataFrame:
+        """Return the `path`, `reason` and `cause` of each file that has failed.
+
+        Example:
+            >>> by_cause = index.failures().groupby("cause").size()
+        """
+        return stored_rows.failures(self._table.snapshot())
+
+    @public
+    def images(self) -> DataFrame:
+        """Return the table's rows for the images that can be searched, as a Spark DataFrame.
+
+        Example:
+            >>> wide = index.images().where("width > 2 * height").select("path")
+        """
+        dataframes, snapshot = self._engine.dataframes("`images`"), self._view.snapshot
+        snapshot.check_holds()
+        return dataframes.images(snapshot.location, snapshot.version)
+
+    @public
+    def regions(self) -> DataFrame:
+        """Return a Spark DataFrame with each region's `share`, means and variances, by image.
+
+        Example:
+            >>> blue = index.regions().where("region = 'blue' AND share > 0.5")
+        """
+        dataframes, snapshot = self._engine.dataframes("`regions`"), self._view.snapshot
+        snapshot.check_holds()
+        return dataframes.regions(snapshot.location, snapshot.version)
+
+    @public
+    def score(
+        self, query: Query, *, method: str | None = None, profile: Profile | None = None
+    ) -> Column:
+        """Return a Spark column of `distance` and `p_value`, for frames with the table's columns.
+
+        Args:
+            query: One image, given as for `search`.
+            method: As for `search`.
+            profile: Tuned weights for regions, or their file.
+
+        Example:
+            >>> scored = index.images().withColumn("score", index.score("query.jpg"))
+            >>> near = scored.where("score.p_value < 0.001")
+        """
+        dataframes, view = self._engine.dataframes("`score`"), self._view
+        chosen = registry.find(method, profile)
+        rows = view.load(query, chosen.feature_sets)
+        if count(rows) != 1:
+            raise CbirError("A score column measures from one image: name a single query.")
+        by_model = [view.snapshot.as_stored(one) for one in chosen.feature_sets if one.by_model]
+        return dataframes.score(view.scorer(chosen), rows, by_model)
+
+    @property
+    def _view(self) -> IndexView:
+        """The version that a search would read now."""
+        return self._refreshed()
+
+    def _refreshed(self) -> IndexView:
+        if self._opened is None or not (
+            self._pinned is not None or self._opened.snapshot.is_latest()
+        ):
+            self._opened = self._open(self._table.location, self._pinned)
+        return self._opened
+
     def _open(self, location: Location, version: int | None) -> IndexView:
-        """On this one's engine."""
+        return IndexView(self._engine, self._engine.images(location, version), self._progress)
 
-    def _earlier(self, version: int) -> Snapshot:
-        try:
-            return self._open(self._location, version).snapshot
-        except CbirError:
-            # Spark goes by a version's age. Its files may well be there still.
-            with suppress(NeedsSparkError):
-                return LocalSnapshot(self._location, version)
-            raise
-
-
-def _voting(labels: LabelSource | None, method: str | None, profile: Profile | None) -> Method:
-    if labels is None and (method or profile):
-        raise CbirError(f"A method or profile only serves to check labels: add {option('labels')}.")
-    return registry.find(method, profile)
-
-
-def _place_of(index: OtherIndex) -> tuple[Location, int | None]:
-    if isinstance(index, Surveyable):
-        return index._location, index._pinned
-    return Location.parse(index), None
+    def _open_other(self, index: "Reader | Place") -> IndexView:
+        """Open another index on this one's engine."""
+        location, version = (
+            (index._table.location, index._pinned)
+            if isinstance(index, Reader)
+            else (Location.parse(index), None)
+        )
+        if location == self._table.location:
+            raise CbirError(
+                f"An index cannot be checked against itself: leave out {option('against')}."
+            )
+        return self._open(location, version)

@@ -14,11 +14,10 @@ from cbir_spark.api import user_tables
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.user_tables import UserTable
 from cbir_spark.arrays import take
+from cbir_spark.engines import frame
+from cbir_spark.engines.dataframes import DataFrame
 from cbir_spark.engines.snapshot import Snapshot
-from cbir_spark.engines.spark import output, transfer
-from cbir_spark.engines.spark.delta_table import Table
-from cbir_spark.engines.spark.types import DataFrame, SparkSession
-from cbir_spark.errors import CbirError, NeedsSparkError
+from cbir_spark.errors import CbirError
 from cbir_spark.table import schema
 from cbir_spark.table.location import Location
 
@@ -35,7 +34,7 @@ class Result(ABC):
     def __init__(self, title: str, rows: pd.DataFrame, views: Sequence[IndexView]) -> None:
         self._title, self._rows = title, rows.reset_index(drop=True)
         self._snapshots = [view.snapshot for view in views]
-        self._spark, self._progress = views[0].spark, views[0].progress
+        self._engine, self._progress = views[0].engine, views[0].progress
 
     @property
     def version(self) -> int:
@@ -43,7 +42,7 @@ class Result(ABC):
         return self._snapshots[0].version
 
     def join(self, table: UserTable, *, on: str | None = None) -> Self:
-        """The same result with your own columns, such as a SKU, in its rows and its gallery.
+        """Return the same result with your own columns, such as a SKU, in its rows and its gallery.
 
         Args:
             table: A pandas or Spark DataFrame, a CSV file or a table, with a row for each image. A
@@ -57,7 +56,7 @@ class Result(ABC):
         """
         wanted = self._rows["path"].tolist()
         found = user_tables.columns_for(
-            wanted, table, on, self._snapshots, self._spark, self._progress
+            wanted, table, on, self._snapshots, self._engine, self._progress
         )
         joined = copy.copy(self)
         joined._rows = self._rows.copy()
@@ -70,12 +69,14 @@ class Result(ABC):
         return joined
 
     def to_pandas(self) -> pd.DataFrame:
-        """A copy of the rows."""
+        """Return a copy of the rows."""
         return self._rows.copy()
 
     def to_spark(self) -> DataFrame:
-        """The rows as a Spark DataFrame."""
-        return transfer.to_spark(self._session(), self._rows, self._types)
+        """Return the rows as a Spark DataFrame."""
+        return self._engine.dataframes("`to_spark`").from_arrow(
+            frame.to_arrow(self._rows, self._types)
+        )
 
     def save(self, location: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a Delta table whose rows also hold `index_version`.
@@ -87,16 +88,15 @@ class Result(ABC):
         Example:
             >>> index.search("query.jpg").save("hits", overwrite=True)
         """
-        table = Table(self._session(), Location.parse(location))
-        rows = self._rows.assign(index_version=self.version)
-        output.save(table, transfer.to_spark(table.spark, rows, self._types), overwrite)
+        rows = frame.to_arrow(self._rows.assign(index_version=self.version), self._types)
+        self._engine.table(Location.parse(location)).save(rows, overwrite)
 
     def to_html(self) -> str:
-        """A self-contained page."""
+        """Return a self-contained page."""
         return self._html(None, whole_page=True)
 
     def page(self, number: int) -> "Page":
-        """A later part of a result that one notebook cell cannot hold.
+        """Return a later part of a result that one notebook cell cannot hold.
 
         Args:
             number: From 1, which is what the result itself shows.
@@ -123,7 +123,7 @@ class Result(ABC):
 
     @abstractmethod
     def _html(self, number: int | None, whole_page: bool) -> str:
-        """That page of those that fit a cell. With no number, as much as a file may hold."""
+        """Render that page of those that fit a cell, or with no number as much as a file holds."""
 
     @abstractmethod
     def _page_count(self) -> int: ...
@@ -147,13 +147,6 @@ class Result(ABC):
         more = f"; .page({number + 1}) shows the next" * (number < pages)
         return f"{shown:,} of {total:,} {source} This is part {number} of {pages}{more}."
 
-    def _session(self) -> SparkSession:
-        if self._spark is None:
-            raise NeedsSparkError(
-                "This result has no SparkSession: use to_pandas(), or go through ImageIndex."
-            )
-        return self._spark
-
 
 @dataclass(frozen=True, repr=False)
 class Page:
@@ -164,7 +157,7 @@ class Page:
     count: int
 
     def to_html(self) -> str:
-        """A self-contained page."""
+        """Return a self-contained page."""
         return self.result._html(self.number, whole_page=True)
 
     def _repr_html_(self) -> str:
@@ -175,9 +168,7 @@ class Page:
 
 
 def _as_series(column: pa.ChunkedArray) -> pd.Series:
-    """Of objects, but for numbers with no gap. With gaps, pandas would make floats of them."""
-    values = column.to_pylist()
-    if pa.types.is_map(column.type):
-        values = [None if pairs is None else dict(pairs) for pairs in values]
+    """Convert to objects, but for numbers with no gap. With gaps, pandas would make floats."""
+    values = frame.python_values(column)
     is_plain = all(isinstance(value, int | float) for value in values)
     return pd.Series(values, dtype=None if is_plain and values else object)

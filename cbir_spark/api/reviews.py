@@ -15,7 +15,7 @@ from cbir_spark.api import findings
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.results import Result
 from cbir_spark.copies.groups.replacement import KeptFor
-from cbir_spark.engines.embedded.pool import parallel_map
+from cbir_spark.engines.pool import parallel_map
 from cbir_spark.errors import CbirError
 from cbir_spark.progress import metered
 from cbir_spark.report import enlargements, review

@@ -6,21 +6,20 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cbir_spark.advice import option
 from cbir_spark.api.copy_rows import copy_rows
 from cbir_spark.api.hits import ExampleHits, Hits, PartHits
 from cbir_spark.api.index_view import IndexView, Sets
-from cbir_spark.api.part_rows import Box, corners_of, part_rows
+from cbir_spark.api.options import SearchOptions
+from cbir_spark.api.part_rows import corners_of, part_rows
 from cbir_spark.arrays import Rows, count, take
 from cbir_spark.engines.scan import QUERIES_AT_ONCE, Collection
 from cbir_spark.errors import CbirError
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
-from cbir_spark.methods import registry
 from cbir_spark.methods.mahalanobis import FEWEST_EXAMPLES
 from cbir_spark.methods.method import Method
-from cbir_spark.methods.profile import Profile
 from cbir_spark.parts import part_search
 from cbir_spark.parts.query import Corners, view_set
+from cbir_spark.progress import metered
 from cbir_spark.search.ranking import rank
 
 DEFAULT_TOP = 10
@@ -35,37 +34,17 @@ class Search(NamedTuple):
     query_sets: Sets = ()  # What else it needs of a query's file.
 
 
-def choose(
-    top: int | None,
-    alpha: float | None,
-    method: str | None,
-    profile: Profile | None,
-    expand: bool,
-    copies: bool,
-    examples: bool,
-    parts: bool,
-    box: Box | None,
-) -> Search:
-    """The search that the options ask for."""
-    if parts:
-        _refuse(
-            "parts", method=method, profile=profile, expand=expand, copies=copies, examples=examples
-        )
-        return by_part(top, alpha, None if box is None else corners_of(box))
-    if box is not None:
-        raise CbirError(f"{option('box')} is for a search by part: add {option('parts', True)}.")
-    if copies:
-        is_other = method not in (None, registry.DEFAULT.name)
-        _refuse(
-            "copies", alpha=alpha is not None, method=is_other, expand=expand, examples=examples
-        )
-        return for_copies(registry.find(method, profile), top)
+def choose(options: SearchOptions) -> Search:
+    """Return the search that the options ask for."""
+    top, alpha = options.top, options.alpha
+    if options.parts:
+        return by_part(top, alpha, None if options.box is None else corners_of(options.box))
+    if options.copies:
+        return for_copies(options.ranking, top)
     top = top or (DEFAULT_TOP if alpha is None else None)
-    if examples:
-        chosen = registry.find(method or registry.DEFAULT_FOR_EXAMPLES.name, profile)
-        _refuse("examples", method=chosen.fit_examples is None, expand=expand)
-        return by_examples(chosen, top, alpha)
-    return for_similar(registry.find(method, profile), top, alpha, expand)
+    if options.examples:
+        return by_examples(options.ranking, top, alpha)
+    return for_similar(options.ranking, top, alpha, options.expand)
 
 
 def for_similar(method: Method, top: int | None, alpha: float | None, expand: bool) -> Search:
@@ -111,14 +90,9 @@ def _in_batches(
     run: Callable[..., pd.DataFrame], size: int, view: IndexView, targets: Collection, queries: Rows
 ) -> pd.DataFrame:
     parts = []
-    for start in range(0, count(queries), size):
-        found = run(view, targets, take(queries, slice(start, start + size)))
-        parts.append(found.assign(query=found["query"] + start))
+    with metered(view.progress, "Searched for", count(queries), "queries") as meter:
+        for start in range(0, count(queries), size):
+            found = run(view, targets, some := take(queries, slice(start, start + size)))
+            parts.append(found.assign(query=found["query"] + start))
+            meter.add(count(some))
     return pd.concat([part for part in parts if len(part)] or parts[:1])
-
-
-def _refuse(search: str, **clashes: object) -> None:
-    if given := [option(name) for name, is_given in clashes.items() if is_given]:
-        raise CbirError(
-            f"{option(search)} does not go with these: leave out {' and '.join(given)}."
-        )

@@ -1,12 +1,13 @@
 """The commands, and the one line that a failure gets."""
 
-import re
 from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
 from cbir_spark.cli import demo, evaluation_commands, index_commands, search_commands
-from cbir_spark.engines.spark import faults
+from cbir_spark.engines import choice
 from cbir_spark.errors import CbirError
 
 _app = typer.Typer(
@@ -34,6 +35,22 @@ for _command in (
     _app.command()(_command)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"cbir-spark {version('cbir-spark')}")
+        raise typer.Exit
+
+
+@_app.callback()
+def _main(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the release."),
+    ] = False,
+) -> None:
+    pass
+
+
 def run(arguments: Sequence[str] | None) -> None:
     try:
         _app(None if arguments is None else list(arguments), prog_name="cbir")
@@ -43,16 +60,11 @@ def run(arguments: Sequence[str] | None) -> None:
 
 
 def explained(error: Exception) -> str | None:
-    """One line for what a user can act on. None for our own bugs, which keep their traceback."""
+    """Return one line for what a user can act on, and None for a bug, which keeps its traceback."""
     if isinstance(error, CbirError):
         return str(error)
-    if faults.is_from_spark(error):
-        lines = [line.strip(": \t") for line in str(error).splitlines() if line.strip()]
-        causes = [
-            line for line in lines if re.match(r"(Caused by: )?[\w.$]+(Error|Exception): ", line)
-        ]
-        cause = causes[-1] if causes else lines[0] if lines else repr(error)
-        return faults.own_message(error) or f"Spark failed: {cause[:500]}"
+    if message := choice.explained(error):
+        return message
     if isinstance(error, OSError):
         return f"{error}: check the path and its permissions."
     return None

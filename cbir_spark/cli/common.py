@@ -1,9 +1,7 @@
 """What several commands share: options that the API does not have, and opening an index."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -12,16 +10,12 @@ from typer import Option
 
 from cbir_spark.api import user_tables
 from cbir_spark.api.image_index import ImageIndex
-from cbir_spark.api.reader import Surveyable
 from cbir_spark.api.results import Result
-from cbir_spark.api.searcher import Searcher
 from cbir_spark.api.user_tables import is_csv
 from cbir_spark.cli.printing import Format, say, write_page
-from cbir_spark.engines.spark import output
-from cbir_spark.engines.spark.delta_table import Table
-from cbir_spark.engines.spark.session import is_provided, spark_session
-from cbir_spark.engines.spark.types import SparkSession
-from cbir_spark.errors import CbirError, NeedsSparkError
+from cbir_spark.engines.choice import Choice, engine_for
+from cbir_spark.engines.dataframes import SparkSession
+from cbir_spark.errors import CbirError
 from cbir_spark.files import csv_files
 from cbir_spark.progress import working
 from cbir_spark.report import pages
@@ -31,29 +25,13 @@ from cbir_spark.table.location import Location
 Found = TypeVar("Found")
 AnyResult = TypeVar("AnyResult", bound=Result)
 
-
-class Engine(StrEnum):
-    AUTO = "auto"
-    LOCAL = "local"
-    SPARK = "spark"
-
-    def for_long_work(self) -> "Engine":
-        """A cluster that is at hand is likely to have more cores than its driver."""
-        return Engine.SPARK if self == Engine.AUTO and is_provided() else self
-
-    def run(self, local: Callable[[], Found], on_spark: Callable[[], Found]) -> Found:
-        if self != Engine.SPARK:
-            try:
-                with working():
-                    return local()
-            except NeedsSparkError:
-                if self == Engine.LOCAL:
-                    raise
-        return on_spark()
-
-
 Engines = Annotated[
-    Engine, Option("--engine", help="local starts no JVM. auto takes it if it can.")
+    Choice,
+    Option(
+        "--engine",
+        help="local needs no Java. auto takes it, unless the work needs Spark or a cluster is at "
+        "hand.",
+    ),
 ]
 Index = Annotated[
     str, Option("--index", metavar="LOC", help="A folder, a URI or a catalog table name.")
@@ -79,7 +57,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there al
 
 @dataclass(frozen=True)
 class Outputs:
-    """Of a command that finds images."""
+    """The options of every command that finds images."""
 
     version: Version = None
     html: Html = None
@@ -93,42 +71,26 @@ class Outputs:
         if self.join is not None and is_csv(self.join):
             csv_files.read(Path(self.join), csv_files.PATH)
 
-    @property
-    def _joined_table(self) -> str | None:
-        return None if is_csv(self.join) else self.join
-
-    @contextmanager
-    def index(self, location: str, *others: str | None) -> Iterator[ImageIndex]:
-        """Checks the place for the results before any work."""
-        check_present(Location.parse(location))
-        with on_spark(location, self.output, self._joined_table, *others) as spark:
-            if self._joined_table is not None:
-                user_tables.opened(self._joined_table, spark, "a CSV file")
-            if self.output is not None:
-                output.check_writable(Table(spark, Location.parse(self.output)), self.overwrite)
-            yield ImageIndex(spark, location, version=self.version, progress=say)
-
     def run(
         self,
-        engine: Engine,
+        engine: Choice,
         location: str,
-        work: Callable[[Surveyable], Found],
+        work: Callable[[ImageIndex], Found],
         *others: str | None,
     ) -> Found:
-        """`others` are tables that the work reads too."""
+        """Work on an index that exists. `others` are tables that the work reads too."""
+        check_present(Location.parse(location))
+        joined = None if is_csv(self.join) else self.join
 
-        def local() -> Found:
+        def checked_first(spark: SparkSession | None) -> Found:
+            if joined is not None:
+                user_tables.opened(joined, engine_for(spark), "a CSV file")
             if self.output is not None:
-                raise NeedsSparkError("--output needs Spark: use --engine spark.")
-            if self._joined_table is not None:
-                raise NeedsSparkError("--join needs Spark for a table: use --engine spark.")
-            return work(Searcher(location, version=self.version, progress=say))
+                results = engine_for(spark).table(Location.parse(self.output))
+                results.check_takes_results(self.overwrite)
+            return work(ImageIndex(spark, location, version=self.version, progress=say))
 
-        def with_spark() -> Found:
-            with self.index(location, *others) as opened:
-                return work(opened)
-
-        return engine.run(local, with_spark)
+        return on_engine(engine, checked_first, location, self.output, joined, *others)
 
     def joined(self, result: AnyResult) -> AnyResult:
         return result if self.join is None else result.join(self.join)
@@ -145,20 +107,16 @@ class Outputs:
         return result.to_pandas()
 
 
-@contextmanager
-def on_spark(*locations: str | None, reads_s3: bool = False) -> Iterator[SparkSession]:
-    """A session that can reach all of the tables at `locations`."""
-    parsed = [Location.parse(location) for location in locations if location is not None]
-    s3 = reads_s3 or any(location.text.startswith("s3://") for location in parsed)
-    with (
-        working(),
-        spark_session(say, s3, any(location.in_catalog for location in parsed)) as spark,
-    ):
-        yield spark
+def on_engine(
+    engine: Choice, work: Callable[[SparkSession | None], Found], *places: str | None
+) -> Found:
+    """Call `work` with no session, or with one that can reach all of these places."""
+    with working():
+        return engine.run(work, [Location.parse(one) for one in places if one is not None], say)
 
 
 def check_file(file: Path | None, suffixes: tuple[str, ...], overwrite: bool = True) -> None:
-    """Before the work, so that a slip costs neither its result nor someone's image."""
+    """Check a file to write before the work, so that a typo costs no result and no image."""
     if file is None:
         return
     if file.suffix.lower() not in suffixes:

@@ -1,5 +1,6 @@
 """A small collection from the photographs in scikit-image's wheel, indexed and searched."""
 
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from random import Random
@@ -9,8 +10,10 @@ from PIL import Image, ImageOps
 from typer import Option
 
 from cbir_spark.api.image_index import ImageIndex
-from cbir_spark.cli.common import on_spark
+from cbir_spark.cli.common import Engines, on_engine
 from cbir_spark.cli.printing import Format, print_rows, say, write_page
+from cbir_spark.engines.choice import Choice
+from cbir_spark.engines.dataframes import SparkSession
 from cbir_spark.errors import CbirError
 
 # All are CC0 or in the public domain. scikit-image's documentation credits each.
@@ -34,27 +37,30 @@ def demo(
     folder: Annotated[
         Path, Option(metavar="DIR", help="Where to put the images, index and galleries.")
     ] = Path("demo"),
+    engine: Engines = Choice.AUTO,
 ) -> None:
     """Build a small collection, index it, search it and write galleries."""
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
         raise CbirError(f"{folder} already holds other files: name a new folder with --folder.")
     write_collection(folder)
-    with on_spark(str(folder / "index")) as spark:
-        index = ImageIndex(spark, folder / "index", progress=say)
-        index.update(folder / "photos", features="keypoints")
-        hits = index.search(folder / "queries", top=7)
-        write_page(index.duplicates().to_html(), folder / "duplicates.html")
-        parts = index.search(folder / "reuses", parts=True, where="path LIKE '%/original.jpg'")
-        write_page(parts.to_html(), folder / "parts.html")
-        gallery = hits.to_html()
+    on_engine(engine, partial(_index_and_search, folder))
+
+
+def _index_and_search(folder: Path, spark: SparkSession | None) -> None:
+    index = ImageIndex(spark, folder / "index", progress=say)
+    index.update(folder / "photos", features="keypoints")
+    hits = index.search(folder / "queries", top=7)
+    write_page(index.duplicates().to_html(), folder / "duplicates.html")
+    parts = index.search(folder / "reuses", parts=True, where="path LIKE '%/original.jpg'")
+    write_page(parts.to_html(), folder / "parts.html")
     print_rows(hits.to_pandas(), Format.TABLE, heading="query")
     print()
     print_rows(parts.to_pandas()[["query", "path", "p_value", "relation"]], Format.TABLE, "query")
-    write_page(gallery, folder / "gallery.html")
+    write_page(hits.to_html(), folder / "gallery.html")
 
 
 def write_collection(folder: Path) -> None:
-    """Each photo, some details of it and, for a few, edited copies."""
+    """Write each photo, some details of it and, for a few, edited copies."""
     package = find_spec("skimage")
     if package is None or package.origin is None:
         raise CbirError(
@@ -86,7 +92,7 @@ def write_collection(folder: Path) -> None:
 
 
 def _write_reuses(photos: dict[str, Image.Image], folder: Path) -> None:
-    """A crop and a collage, to be searched by part."""
+    """Write a crop and a collage, to be searched by part."""
     folder.mkdir(exist_ok=True)
     photos["astronaut"].rotate(20, Image.Resampling.BICUBIC).crop((110, 50, 330, 270)).save(
         folder / "crop.jpg"

@@ -1,6 +1,7 @@
 """The commands that measure and improve ranking on labelled images."""
 
-from operator import methodcaller
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,10 +9,9 @@ import pandas as pd
 from typer import Argument, Option
 
 from cbir_spark.api.image_index import ImageIndex
-from cbir_spark.api.labelled import Configuration, configured
+from cbir_spark.api.options import CompareOptions, Configuration, EvaluateOptions, TuneOptions
 from cbir_spark.api.user_tables import is_csv
 from cbir_spark.cli.common import (
-    Engine,
     Engines,
     Formatting,
     Index,
@@ -22,15 +22,15 @@ from cbir_spark.cli.common import (
 )
 from cbir_spark.cli.from_api import options_of
 from cbir_spark.cli.printing import Format, print_rows, say
+from cbir_spark.engines.choice import Choice
 from cbir_spark.evaluation.labels import read_csv
-from cbir_spark.methods import registry
 from cbir_spark.report import plots
 
 _CONFIGURATION_HELP = "A method or a profile file, with +expand for query expansion."
 
 
 def table_of_labels(labels: str | None) -> str | None:
-    """The labels' location if they are a table. A CSV is checked now, before Spark starts."""
+    """Return the labels' location if they are a table. Check a CSV now, before Spark starts."""
     if labels is None or labels == "folder":
         return None
     if is_csv(labels):
@@ -40,13 +40,13 @@ def table_of_labels(labels: str | None) -> str | None:
 
 
 def _labelled(
-    engine: Engine, location: str, version: int | None, method: str, /, **given: Any
+    engine: Choice, location: str, version: int | None, method: Callable[..., Any], options: Any
 ) -> Any:
-    work, table = methodcaller(method, **given), table_of_labels(given["labels"])
-    return Outputs(version).run(engine.for_long_work(), location, work, table)
+    work = partial(method, **vars(options))
+    return Outputs(version).run(engine, location, work, table_of_labels(options.labels))
 
 
-@options_of(ImageIndex.evaluate)
+@options_of(EvaluateOptions)
 def evaluate(
     location: Index,
     per_class: Annotated[
@@ -59,12 +59,14 @@ def evaluate(
     overwrite: Overwrite = False,
     version: Version = None,
     style: Formatting = Format.TABLE,
-    engine: Engines = Engine.AUTO,
+    engine: Engines = Choice.AUTO,
     **options: Any,
 ) -> None:
-    registry.find(options["method"], options["profile"])  # Before Spark starts.
+    """Measure the ranking, with every labelled image as a query."""
     check_file(plot, (".png", ".svg", ".pdf"), overwrite)
-    evaluation = _labelled(engine, location, version, "evaluate", **options)
+    evaluation = _labelled(
+        engine, location, version, ImageIndex.evaluate, EvaluateOptions(**options)
+    )
     if plot:
         plots.plot(evaluation).savefig(plot)
         say(f"Wrote {plot}")
@@ -73,19 +75,19 @@ def evaluate(
     print_rows(pd.concat(parts[::-1] if style == Format.TABLE else parts), style, heading="label")
 
 
-@options_of(ImageIndex.compare)
+@options_of(CompareOptions)
 def compare(
     a: Annotated[str, Argument(help=_CONFIGURATION_HELP)],
     b: Annotated[str, Argument(help="Another.")],
     location: Index,
     version: Version = None,
     style: Formatting = Format.TABLE,
-    engine: Engines = Engine.AUTO,
+    engine: Engines = Choice.AUTO,
     **options: Any,
 ) -> None:
-    first, second = _configuration(a), _configuration(b)
-    rows = _labelled(engine, location, version, "compare", a=first, b=second, **options)
-    print_rows(rows, style)
+    """Test whether configuration A ranks better than B, by each measure."""
+    chosen = CompareOptions(_configuration(a), _configuration(b), **options)
+    print_rows(_labelled(engine, location, version, ImageIndex.compare, chosen), style)
 
 
 def _configuration(text: str) -> Configuration:
@@ -93,11 +95,10 @@ def _configuration(text: str) -> Configuration:
     is_profile = name.lower().endswith(".json")
     configuration = Configuration(profile=name) if is_profile else Configuration(method=name)
     configuration["expand"] = name != text
-    configured(configuration)
     return configuration
 
 
-@options_of(ImageIndex.tune)
+@options_of(TuneOptions)
 def tune(
     location: Index,
     profile: Annotated[Path, Option(metavar="FILE", help="Where to write the weights.")] = Path(
@@ -106,11 +107,12 @@ def tune(
     overwrite: Overwrite = False,
     version: Version = None,
     style: Formatting = Format.TABLE,
-    engine: Engines = Engine.AUTO,
+    engine: Engines = Choice.AUTO,
     **options: Any,
 ) -> None:
+    """Fit the weights of regions to half of the labelled images, and test them on the rest."""
     check_file(profile, (".json",), overwrite)
-    tuning = _labelled(engine, location, version, "tune", **options)
+    tuning = _labelled(engine, location, version, ImageIndex.tune, TuneOptions(**options))
     tuning.save(profile)
     print_rows(tuning.held_out, style)
     first = tuning.held_out.iloc[0]

@@ -10,15 +10,14 @@ import typer
 from typer import Argument, Option
 
 from cbir_spark.api.image_index import ImageIndex
-from cbir_spark.cli.common import Engine, Engines, Formatting, Index, Outputs, on_spark
+from cbir_spark.cli.common import Engines, Formatting, Index, Outputs, on_engine
 from cbir_spark.cli.from_api import options_of
 from cbir_spark.cli.printing import Format, print_json, print_rows, say
-from cbir_spark.engines.embedded import status as local_status
-from cbir_spark.engines.embedded.snapshot import LocalSnapshot
+from cbir_spark.engines.choice import Choice
+from cbir_spark.engines.dataframes import SparkSession
 from cbir_spark.files import paths
-from cbir_spark.indexing.changes import Changes
+from cbir_spark.indexing.options import IndexOptions
 from cbir_spark.indexing.removals import missing_source
-from cbir_spark.indexing.status import Status
 from cbir_spark.indexing.summary import Summary
 from cbir_spark.table.damage import check_present
 from cbir_spark.table.location import Location
@@ -26,7 +25,7 @@ from cbir_spark.table.location import Location
 _PLANNED_SHOWN, _FAILURES_SHOWN = 100, 5
 
 
-@options_of(ImageIndex.update)
+@options_of(IndexOptions)
 def index(
     location: Index,
     sources: Annotated[
@@ -34,20 +33,23 @@ def index(
         Argument(metavar="SOURCE...", help="Folders, files or URIs. With none, it upgrades."),
     ] = None,
     style: Formatting = Format.TABLE,
+    engine: Engines = Choice.AUTO,
     **options: Any,
 ) -> None:
+    """Bring the index in line with its sources, reading only what has changed."""
     # Spark takes a while to start, so mistakes are looked for first.
-    Changes._make(options[name] for name in Changes._fields).check()
-    roots, with_spark = [paths.canonical(one) for one in sources or ()], options["read_with_spark"]
+    chosen, roots = IndexOptions(**options), [paths.canonical(one) for one in sources or ()]
     if not roots:
         check_present(Location.parse(location))
-    for root in () if options["allow_mass_removal"] or with_spark else roots:
+    for root in () if chosen.allow_mass_removal or chosen.read_with_spark else roots:
         if not (paths.is_uri(root) or os.path.exists(root)):
             raise missing_source(root)
-    reads_s3 = with_spark and any(root.startswith("s3://") for root in roots)
-    with on_spark(location, reads_s3=reads_s3) as spark:
-        summary = ImageIndex(spark, location, progress=say).update(sources or (), **options)
-    _report_changes(summary, options["dry_run"])
+
+    def update(spark: SparkSession | None) -> Summary:
+        return ImageIndex(spark, location, progress=say).update(sources or (), **options)
+
+    summary = on_engine(engine, update, location, *(roots if chosen.read_with_spark else ()))
+    _report_changes(summary, chosen.dry_run)
     print_rows(pd.DataFrame([summary.counts()]), style)
     if summary.problems:
         raise typer.Exit(1)
@@ -69,22 +71,13 @@ def status(
     location: Index,
     failures: Annotated[bool, Option("--failures", help="List each failed file instead.")] = False,
     style: Formatting = Format.TABLE,
-    engine: Engines = Engine.AUTO,
+    engine: Engines = Choice.AUTO,
 ) -> None:
     """Show counts, settings, feature sets, failures by reason, and recent runs."""
-
-    def local() -> Status | pd.DataFrame:
-        snapshot = LocalSnapshot(Location.parse(location), None)
-        return local_status.failures(snapshot) if failures else local_status.status(snapshot)
-
-    def with_spark() -> Status | pd.DataFrame:
-        with Outputs().index(location) as opened:
-            return opened.failures() if failures else opened.status()
-
-    found = engine.run(local, with_spark)
-    if isinstance(found, pd.DataFrame):
-        print_rows(found, style)
+    if failures:
+        print_rows(Outputs().run(engine, location, ImageIndex.failures), style)
         return
+    found = Outputs().run(engine, location, ImageIndex.status)
     facts = asdict(found)
     if style == Format.JSON:
         print_json(facts)
@@ -106,10 +99,10 @@ def drop(
     source: Annotated[str, Argument(help="A folder, file or URI.")],
     location: Index,
     style: Formatting = Format.TABLE,
+    engine: Engines = Choice.AUTO,
 ) -> None:
     """Remove a source's rows from the index. No image is touched."""
-    with Outputs().index(location) as opened:
-        removed = opened.drop(source)
+    removed = Outputs().run(engine, location, lambda index: index.drop(source))
     print_rows(pd.DataFrame([{"removed": removed}]), style)
 
 
@@ -118,8 +111,8 @@ def move(
     new: Annotated[str, Argument(help="Where the same files are now.")],
     location: Index,
     style: Formatting = Format.TABLE,
+    engine: Engines = Choice.AUTO,
 ) -> None:
     """Follow a source to a new prefix, without decoding its images again."""
-    with Outputs().index(location) as opened:
-        moved = opened.move(old, new)
+    moved = Outputs().run(engine, location, lambda index: index.move(old, new))
     print_rows(pd.DataFrame([{"moved": moved}]), style)

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from cbir_spark.engines.spark.session import standard_error
+from cbir_spark.engines.choice import standard_error
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?")  # From a joined CSV, whose numbers are text.

@@ -8,10 +8,8 @@ from typer import Argument, Option
 
 from cbir_spark.api import explanation, queries, searches
 from cbir_spark.api.image_index import ImageIndex
-from cbir_spark.api.reader import Surveyable
-from cbir_spark.api.searcher import Searcher
+from cbir_spark.api.options import AuditOptions, DuplicatesOptions, OutliersOptions, SearchOptions
 from cbir_spark.cli.common import (
-    Engine,
     Engines,
     Formatting,
     Html,
@@ -30,10 +28,10 @@ from cbir_spark.cli.printing import (
     say,
     write_page,
 )
-from cbir_spark.errors import CbirError, NeedsSparkError
+from cbir_spark.engines.choice import Choice
+from cbir_spark.errors import CbirError
 from cbir_spark.files import paths
 from cbir_spark.files.filesystems import Storage
-from cbir_spark.methods import registry
 from cbir_spark.parts import part_search
 from cbir_spark.progress import working
 from cbir_spark.table.damage import check_present
@@ -42,7 +40,7 @@ from cbir_spark.table.location import Location
 _BLANKS_NAMED = 5
 
 
-@options_of(ImageIndex.search)
+@options_of(SearchOptions)
 def query(
     images: Annotated[
         list[str], Argument(metavar="IMAGE_OR_FOLDER...", help="Files, folders or URIs.")
@@ -52,65 +50,65 @@ def query(
     indexed: Annotated[
         bool, Option("--indexed", help="The images are paths in the index, and are not read.")
     ] = False,
-    engine: Engines = Engine.AUTO,
+    engine: Engines = Choice.AUTO,
     **options: Any,
 ) -> None:
-    where = options.pop("where")
-    search = searches.choose(**options)
+    """Find the indexed images that look like each query image, copy it, or share a part of it."""
+    search = searches.choose(SearchOptions(images, **options))
     check_present(Location.parse(location))
     asked: queries.Query = [queries.Indexed(image) for image in images] if indexed else images
     if not indexed and not any(paths.is_uri(paths.canonical(image)) for image in images):
         sets = search.feature_sets + search.query_sets
         known = [one for one in sets if not one.by_model]  # The index has yet to name its model.
         with working():  # Before Spark starts, so that a bad query is reported at once.
-            loaded = queries.load(images, Storage(), known)
+            loaded = queries.load(images, Storage(), known, progress=say)
         asked = queries.Loaded(loaded) if len(known) == len(sets) else asked
         blanks = loaded["path"][loaded["little_content"] & (not options["parts"])]
         for path in blanks[:_BLANKS_NAMED]:
             say(f"{path} has little content, so only an identical file counts as its copy")
 
-    def search_in(index: Surveyable) -> pd.DataFrame:
-        if where is not None and isinstance(index, Searcher):  # Before the statistics are loaded.
-            raise NeedsSparkError("--where needs Spark: use --engine spark.")
-        return outputs.deliver(index.search(asked, where=where, **options))
+    def search_in(index: ImageIndex) -> pd.DataFrame:
+        return outputs.deliver(index.search(asked, **options))
 
     print_rows(outputs.run(engine, location, search_in), outputs.style, heading="query")
 
 
-@options_of(ImageIndex.duplicates)
+@options_of(DuplicatesOptions)
 def duplicates(
-    location: Index, outputs: Outputs, engine: Engines = Engine.AUTO, **options: Any
+    location: Index, outputs: Outputs, engine: Engines = Choice.AUTO, **options: Any
 ) -> None:
+    """Group copies, name the best of each group, and prove which can be deleted."""
+    DuplicatesOptions(**options)  # Mistakes are found before Spark starts.
     if options["against"] is not None:
         check_present(Location.parse(options["against"]))
-    registry.find(options["method"], options["profile"])  # Before Spark starts.
 
-    def find_in(index: Surveyable) -> tuple[pd.DataFrame, str]:
+    def find_in(index: ImageIndex) -> tuple[pd.DataFrame, str]:
         groups = index.duplicates(**options)
         return outputs.deliver(groups), groups.summary
 
     others = options["against"], table_of_labels(options["labels"])
-    rows, summary = outputs.run(engine.for_long_work(), location, find_in, *others)
+    rows, summary = outputs.run(engine, location, find_in, *others)
     print_rows(rows, outputs.style, heading="group")
     sys.stdout.flush()
     say(summary)
 
 
-@options_of(ImageIndex.audit)
+@options_of(AuditOptions)
 def audit(
     location: Index,
     outputs: Outputs,
     groups: Annotated[
         bool, Option("--groups", help="Put the duplicate groups on the page of --html too.")
     ] = False,
-    engine: Engines = Engine.AUTO,
+    engine: Engines = Choice.AUTO,
     **options: Any,
 ) -> None:
+    """List the faulty images and the doubtful labels, with reasons. No file is deleted."""
+    AuditOptions(**options)  # Mistakes are found before Spark starts.
     if groups and not outputs.html:
         raise CbirError("--groups adds to a page: give --html too.")
-    registry.find(options["method"], options["profile"])  # Before Spark starts.
 
-    def find_in(index: Surveyable) -> tuple[pd.DataFrame, str]:
+    def find_in(index: ImageIndex) -> tuple[pd.DataFrame, str]:
         findings = index.audit(**options)
         if groups:
             shared = ("labels", "method", "profile", "where")
@@ -119,18 +117,21 @@ def audit(
         return outputs.deliver(findings), findings.summary
 
     labels = table_of_labels(options["labels"])
-    rows, summary = outputs.run(engine.for_long_work(), location, find_in, labels)
+    rows, summary = outputs.run(engine, location, find_in, labels)
     print_rows(rows, outputs.style, heading="finding")
     if len(rows):
         sys.stdout.flush()
         say(summary)
 
 
-@options_of(ImageIndex.outliers)
+@options_of(OutliersOptions)
 def outliers(
-    location: Index, outputs: Outputs, engine: Engines = Engine.AUTO, **options: Any
+    location: Index, outputs: Outputs, engine: Engines = Choice.AUTO, **options: Any
 ) -> None:
-    def find_in(index: Surveyable) -> pd.DataFrame:
+    """List the images least like the rest of the index, or of their label."""
+    OutliersOptions(**options)  # Mistakes are found before Spark starts.
+
+    def find_in(index: ImageIndex) -> pd.DataFrame:
         return outputs.deliver(index.outliers(**options))
 
     rows = outputs.run(engine, location, find_in, table_of_labels(options["labels"]))

@@ -1,1 +1,1 @@
-"""The two ways to run a scan: on Spark, and in memory."""
+"""One interface to a table and to workers, with Spark and an embedded engine behind it."""

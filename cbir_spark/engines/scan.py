@@ -1,4 +1,4 @@
-"""What a search needs from an index. Spark and the in-memory searcher both provide it."""
+"""What a search needs from an engine: a collection of images, and scans over it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cbir_spark.arrays import Rows, take
+from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.progress import Meter
 
 QUERIES_AT_ONCE = 4000  # In one scan. They travel to every task, at up to 7 KB each.
@@ -14,7 +15,7 @@ FEW_QUERIES = 100  # Scoring so many takes about as long as reading the rows.
 
 
 class Scan(ABC):
-    """Work done on every part of an index. Instances travel to Spark's workers."""
+    """Work done on every part of an index. Instances travel to the workers."""
 
     columns: tuple[str, ...]
 
@@ -33,49 +34,57 @@ class Scan(ABC):
 
     @abstractmethod
     def run(self, batches: Iterable[Any]) -> pd.DataFrame:
-        """The result for one part, which comes as batches of prepared rows. There may be none."""
+        """Return the result for one part, from its batches of prepared rows. There may be none."""
 
 
 class LargeScan(Scan):
-    """Of columns that are too large to hold twice. Its results have a `path`, and none depends on
-    the other images, so they can be filtered afterwards."""
+    """A scan of columns that are too large to hold twice.
+
+    Its results have a `path`, and none depends on the other images, so they can be filtered later.
+    """
 
     rows_at_once: int
 
     @abstractmethod
     def prepare_to_keep(self, rows: Rows) -> Any:
-        """As `prepare`, but for any scan of this class."""
+        """Prepare the rows so that any scan of this class can use them."""
 
 
 class Collection(ABC):
     """The searchable images of one table version."""
 
+    snapshot: Snapshot
+
     @abstractmethod
     def scan(self, scan: Scan) -> pd.DataFrame:
-        """The results of all parts, in no order."""
+        """Return the results of all parts, in no order."""
 
     @abstractmethod
     def sweep(self, scan: Scan, meter: Meter) -> pd.DataFrame:
-        """As `scan`, for long work that gives a row for each image. It reads their `path`."""
+        """Run a long scan that reads `path`, and gives a row for each image."""
 
     @abstractmethod
     def rows(self, columns: Sequence[str]) -> Rows:
-        """In no order."""
+        """Return these columns, with the rows in no order."""
 
     def in_order(self, paths: Iterable[str], columns: Sequence[str]) -> Rows:
-        """A row for each of `paths`, all of which it must hold."""
+        """Return a row for each of `paths`, all of which it must hold."""
         wanted = pd.Index(list(paths))
         rows = self.only("path", wanted).rows(["path", *columns])
         return take(rows, pd.Index(rows["path"]).get_indexer(wanted))
 
     @abstractmethod
     def only(self, column: str, values: Iterable[str]) -> "Collection":
-        """The images whose `path` or `content_hash` is one of `values`."""
+        """Return the images whose `path` or `content_hash` is one of `values`."""
+
+    @abstractmethod
+    def where(self, condition: Any) -> "Collection":
+        """Return the images that meet a user's condition, in Spark's SQL or as a Spark column."""
 
     @abstractmethod
     def distinct(self) -> "Collection":
-        """Of the images with one content hash, only that with the first path."""
+        """Keep only the first path of the images with one content hash."""
 
     @abstractmethod
     def sample(self, columns: Sequence[str], size: int) -> Rows:
-        """One image for each of the lowest distinct content hashes, in their order."""
+        """Return one image for each of the lowest distinct content hashes, in their order."""

@@ -1,10 +1,12 @@
-"""One version of an index, as any reader sees it."""
+"""One version of an index, as any engine reads it."""
 
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from enum import Enum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -13,51 +15,74 @@ from cbir_spark.advice import command
 from cbir_spark.errors import CbirError
 from cbir_spark.features import registry
 from cbir_spark.features.feature_set import FeatureSet
-from cbir_spark.table import properties
+from cbir_spark.table import migrations, properties, schema
 from cbir_spark.table.location import Location
 
 Only = tuple[str, Sequence[str]]  # A column, and the values of it that are wanted.
 
 
+class Detail(NamedTuple):
+    """What Delta says of a table."""
+
+    properties: properties.Properties
+    files: int
+    size: int  # In bytes.
+    folder: str | None  # None where its files cannot be reached by a path.
+
+
+class Scope(Enum):
+    """Which of an index's rows are read."""
+
+    IMAGES = auto()
+    FAULTY = auto()  # The files that failed, or are to be read again.
+    ALL = auto()  # Every file, with the marks that an upgrade of the format will leave.
+
+
 class Snapshot(ABC):
-    def __init__(self, location: Location, version: int, stored: properties.Properties) -> None:
-        """`stored` are the properties of this version, or of a later one."""
-        self.location, self.version, self._models = location, version, properties.models(stored)
+    """Its rows have the current format's columns, whichever release wrote them."""
+
+    # The plain Parquet files that make up the version, if any reader may scan them as they are.
+    parquet_files: Sequence[str] | None = None
+
+    def __init__(self, location: Location, version: int, detail: Detail) -> None:
+        """`detail` describes this version, or a later one."""
+        self.location, self.version, self.detail = location, version, detail
+        self.format = migrations.format_of(detail.properties, location)
+        self._models = properties.models(detail.properties)
         self._commit_time = self._local_commit_time(version)
         self._behind: dict[FeatureSet, int] = {}
 
     @abstractmethod
-    def read(self, columns: Sequence[str], only: Only | None = None) -> pa.Table:
-        """Of the indexed images."""
-
-    @abstractmethod
-    def read_failed(self, columns: Sequence[str]) -> pa.Table:
-        """Of the files that could not be indexed."""
+    def read(
+        self, columns: Sequence[str], only: Only | None = None, scope: Scope = Scope.IMAGES
+    ) -> pa.Table:
+        """Return these columns, with the rows in no order."""
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """As `read`, for columns that may take much of the memory."""
+        """Yield the images' columns, which may be too large to hold at once."""
         waiting = self.read(columns).to_batches()
         while waiting:
             yield waiting.pop()
 
-    def check_fits_whole(self) -> None:  # noqa: B027 - Only a reader with no Spark can tell.
-        """Before work that may hold all of the table in this process."""
-
     @abstractmethod
-    def _count_by(self, columns: list[str]) -> pd.DataFrame:
-        """Each combination of values among the indexed images, and its `count`."""
+    def count_by(self, columns: list[str]) -> pd.DataFrame:
+        """Return each combination of values among all files, and its `count`."""
+
+    @cached_property
+    def _counts(self) -> pd.DataFrame:
+        return self.count_by(["status", *registry.stamp_columns()])
 
     @cached_property
     def _row_counts(self) -> pd.DataFrame:
-        return self._count_by(registry.stamp_columns())
+        return self._counts[self._counts["status"] == schema.INDEXED]
 
     @property
     def size(self) -> int:
-        """In images."""
+        """The number of images."""
         return int(self._row_counts["count"].sum())
 
     def as_stored(self, feature_set: FeatureSet) -> FeatureSet:
-        """With the model, if it needs one, that this version's rows have. Of two, the later."""
+        """Return the set with the model that this version's rows have. Of two, take the later."""
         if not (feature_set.by_model and feature_set.model_column):
             return feature_set
         held = set(self._row_counts[feature_set.model_column].dropna())
@@ -65,7 +90,7 @@ class Snapshot(ABC):
         return feature_set.by_model(model) if model else feature_set
 
     def check_holds(self, feature_sets: Iterable[FeatureSet] = ()) -> None:
-        """Refuses to search part of an index. Sets that are not read may be unfinished."""
+        """Refuse to search part of an index. Sets that are not read may be unfinished."""
         for one in (*registry.ALWAYS_READ, *feature_sets):
             behind = self._lacking(one)
             if not behind and (self._models or not one.by_model):
@@ -92,7 +117,7 @@ class Snapshot(ABC):
         return self._behind[feature_set]
 
     def is_latest(self) -> bool:
-        """By two look-ups in a local table's log. False where that cannot tell."""
+        """Look twice into a local table's log. Return False where that cannot tell."""
         now, following = map(self._local_commit_time, (self.version, self.version + 1))
         return now is not None and now == self._commit_time and following is None
 
@@ -104,7 +129,7 @@ class Snapshot(ABC):
 
 
 def holds(rows: pd.DataFrame, feature_set: FeatureSet, location: object) -> pd.Series:
-    """Which rows have the set's stamp. Refuses a version that this release does not know."""
+    """Say which rows have the set's stamp. Refuse a version that this release does not know."""
     if (rows[feature_set.version_column].astype(float) > feature_set.version).any():
         raise CbirError(f"{location} holds statistics from a newer release: upgrade cbir-spark.")
     return feature_set.marks(rows)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import IO, TypeVar
 
-from cbir_spark.errors import BadImageError, CbirError, RefusedReadError
+from cbir_spark.errors import BadImageError, Cause, CbirError, RefusedReadError
 from cbir_spark.files.filesystems import PARALLEL_READS, Storage
 from cbir_spark.files.listing import File
 from cbir_spark.files.paths import is_uri
@@ -35,7 +35,7 @@ _REFUSALS = {
         r"InvalidObjectState|object's (storage class|access tier)"
     ): "the object is archived: restore it",
     re.compile(r"\bKMS\.|\bkms:|KMS key"): "the object's KMS key is denied or disabled",
-    re.compile(r"ACCESS_DENIED|HTTP status 403"): "permission to read was denied",
+    re.compile(r"ACCESS_DENIED|HTTP status 403"): Cause.READ_REFUSED.reason,
     # Where the object is shorter than the answer, none of it arrives.
     re.compile(r"Failed to flush response stream"): (
         "the store refused the read: the object may be archived or its KMS key denied"
@@ -97,7 +97,7 @@ def refusal(error: OSError) -> str | None:
     if isinstance(error, RefusedReadError):
         return str(error)
     if isinstance(error, PermissionError | IsADirectoryError | NotADirectoryError):
-        return "permission to read was denied"
+        return Cause.READ_REFUSED.reason
     answer = str(error).rpartition("AWS Error")[2] if error.filename is None else ""  # Not the key.
     return next((words for sign, words in _REFUSALS.items() if sign.search(answer)), None)
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from PIL import ExifTags, Image
 
-from cbir_spark.errors import BadImageError, NotAnImageError
+from cbir_spark.errors import BadImageError, Cause, NotAnImageError
 from cbir_spark.imaging import jpeg, png, tiff
 
 HEAD_BYTES = 64  # Enough to recognise every format below.
@@ -34,7 +34,6 @@ MAX_MEGAPIXELS = {
 MAX_PROGRESSIVE_MEGASAMPLES = 310
 MAX_MEGAPIXELS_HELD_TWICE = 62
 _TOO_LARGE = f"the file is over the limit of {MAX_FILE_BYTES // 2**20} MiB"
-NEEDS_HEIC = "HEIC needs the heic extra: install cbir-spark[heic]"
 
 IMAGE_SUFFIXES = re.compile(r"jpe?g|jpe|jfif|mpo|a?png|gif|bmp|tiff?|webp|avif|hei[cf]|jp2|p[bgp]m")
 _RAW_SUFFIXES = re.compile(
@@ -87,7 +86,7 @@ def identify(head: bytes, name: str) -> str:
     brand = head[8:12] if head[4:8] == b"ftyp" else b""
     if brand in _HEIC_BRANDS and b"avif" not in head:
         if "HEIF" not in _decoders():
-            raise BadImageError(NEEDS_HEIC)
+            raise BadImageError(cause=Cause.NEEDS_HEIC)
         return "HEIF"
     for decoder in _decoders():
         accepts = Image.OPEN[decoder][1]
@@ -100,7 +99,7 @@ def identify(head: bytes, name: str) -> str:
     if (suffix == "" or IMAGE_SUFFIXES.fullmatch(suffix)) and _signed(head, {"TGA": _TGA_HEADER}):
         raise _unsupported("TGA")
     if not IMAGE_SUFFIXES.fullmatch(suffix) or file.name.startswith("._"):
-        raise NotAnImageError("not an image in a supported format")
+        raise NotAnImageError()
     if not head:
         raise BadImageError("the file is empty")
     if head.lstrip().startswith(b"<"):

@@ -12,20 +12,17 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cbir_spark.errors import BadImageError, NotAnImageError
+from cbir_spark.errors import BadImageError, Cause, NotAnImageError
 from cbir_spark.files import listing, paths, reading
 from cbir_spark.files.archives import members
 from cbir_spark.files.archives.members import Member
-from cbir_spark.files.archives.reader import ArchiveError, Entry
+from cbir_spark.files.archives.reader import Entry
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.listing import File
 from cbir_spark.files.reading import Fetched
 from cbir_spark.indexing.inventory import Inventory, Row
 from cbir_spark.table import schema
-
-OPENED = "the archive has a row for each of its members"
-_EMPTY = "the archive holds no file, or no column of images"
 
 
 class Contents(NamedTuple):
@@ -37,7 +34,7 @@ Listed = Contents | BadImageError | OSError
 
 
 def list_contents(archives: Sequence[str], storage: Storage) -> list[Listed]:
-    """On a worker."""
+    """List each archive, or give its error."""
 
     def contents(path: str) -> Contents:
         if (archive := listing.describe(path, storage)) is None:
@@ -54,7 +51,7 @@ def add_members(
     retry_failed: bool,
     list_all: Callable[[list[str]], list[Listed]],
 ) -> None:
-    """`list_all` is `list_contents`, spread over the workers."""
+    """Add them to `source.files`. `list_all` is `list_contents`, spread over the workers."""
     is_archive = source.files.index.map(paths.is_archive).to_numpy(bool)
     archives = source.files[is_archive & ~source.excluded(exclusions)]
     if "job" in archives:  # Not those that are missing, or lie in another archive.
@@ -69,7 +66,7 @@ def add_members(
         path, row = archive[0], own[archive[0]]
         is_same = (row["size"], row["modified"]) == archive[1:] and not row["retry"]
         if row["status"] == schema.FAILED:
-            is_settled = not retry_failed and row["reason"].startswith(ArchiveError.REASON)
+            is_settled = not retry_failed and row["cause"] == Cause.BAD_ARCHIVE
         else:
             digests = (_digest(path, held[path], some) for some in (None, exclusions))
             is_settled = row["content_hash"] in digests
@@ -91,7 +88,7 @@ def add_members(
         excluded = exclusions.names([member[0] for member in found], source.roots or None)
         wanted = [member[:3] for member, is_out in zip(found, excluded, strict=True) if not is_out]
         digest = _digest(path, wanted, exclusions if excluded.any() else None)
-        reason = NotAnImageError(OPENED if found else _EMPTY)
+        reason = NotAnImageError(cause=Cause.ARCHIVE_OPENED if found else Cause.ARCHIVE_EMPTY)
         rows += [(*archive, Fetched(*archive, reason, digest=digest)), *found]
         stale += [path] * (digest != row["content_hash"])
         if row["modified"] == archive[2] and row["size"] != archive[1]:
@@ -123,7 +120,7 @@ def _member_rows(archive: File, listed: Contents) -> Iterable[Row]:
 
 
 def _digest(archive: str, files: Iterable[File], exclusions: Exclusions | None) -> str:
-    """With the `exclusions` if they keep members out, so that lifting one opens the archive."""
+    """Include the `exclusions` if they keep members out, so that lifting one opens the archive."""
     lines = sorted(f"{path[len(archive) :]}\0{modified}" for path, _, modified in files)
     lines += sorted(exclusions.anchors) if exclusions else []
     return hashlib.sha256("\0".join(lines).encode()).hexdigest()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,34 @@ from cbir_spark.progress import Meter
 _BYTES_PER_UNIT = 100_000
 _UNITS_PER_CORE = 60_000  # In a chunk: about a minute's work, against seconds for its commit.
 _FIRST_CHUNK = 1 / 24  # Of the others, so that a fault shows, and progress is saved, early.
-_LARGEST_TASK = 30_000  # Units. Tasks are few, but a lost one should not cost minutes.
+_LARGEST_TASK = 30_000  # Units. A lost one should not cost minutes.
+
+
+class Chunk(NamedTuple):
+    """The files of one commit."""
+
+    files: pd.DataFrame
+    cores: int
+    work: float  # Of the feature sets, beyond that of the default ones.
+
+    def tasks(self, size: int) -> list[list[Job]]:
+        """Cut the files into tasks of equal work, of up to `size` units each."""
+        files = self.files
+        facts = (files[name].astype(int).tolist() for name in ("size", "modified"))
+        jobs: list[Job] = list(zip(files.index, *facts, strict=True))
+        for position, job in enumerate(files.get("job", ())):
+            jobs[position] = job if isinstance(job, Member | Fetched) else jobs[position]
+        edges = self._edges(size)
+        if any(isinstance(job, Member) for job in jobs):
+            # Each task may have to read its archive from the start, so those are cut less often.
+            edges = [edge for edge in edges if not _share_an_archive(jobs[edge - 1], jobs[edge])]
+            edges += self._edges(_LARGEST_TASK)
+        return [jobs[start:end] for start, end in pairwise(sorted({0, *edges, len(jobs)}))]
+
+    def _edges(self, size: int) -> list[int]:
+        units = _cumulative_units(self.files, self.work)
+        count = min(len(units), self.cores * int(np.ceil(units[-1] / self.cores / size)))
+        return [*map(int, np.searchsorted(units, units[-1] * np.arange(1, count) / count))]
 
 
 @dataclass
@@ -27,31 +55,23 @@ class Chunks:
     largest: int | None
     count_cores: Callable[[], int]
     meter: Meter
-    work: float  # Of the feature sets, beyond that of the default ones.
-    cores: int = 1
+    work: float
 
-    def of(self, files: pd.DataFrame) -> Iterator[pd.DataFrame]:
-        """A chunk is reported as committed when the next is asked for."""
+    def of(self, files: pd.DataFrame, largest: int | None = None) -> Iterator[Chunk]:
+        """Yield the chunks. Each is reported as committed when the next is asked for."""
         units, start = np.append(0, _cumulative_units(files, self.work)), 0
         while start < len(files):
-            self.cores = self.count_cores()  # A cluster may have grown.
-            budget = _UNITS_PER_CORE * self.cores * (1 if self.meter.done else _FIRST_CHUNK)
+            cores = self.count_cores()  # A cluster may have grown.
+            budget = _UNITS_PER_CORE * cores * (1 if self.meter.done else _FIRST_CHUNK)
             fitting = int(np.searchsorted(units, units[start] + budget)) - start
-            size = min(self.size or max(fitting, self.cores), self.largest or len(files))
-            yield (chunk := files.iloc[start : start + size])
+            size = min(filter(None, [self.size or max(fitting, cores), self.largest, largest]))
+            yield (chunk := Chunk(files.iloc[start : start + size], cores, self.work))
             start += size
-            self.meter.add(len(chunk), always_say=True)
+            self.meter.add(len(chunk.files), always_say=True)
 
 
-def tasks(files: pd.DataFrame, cores: int, work: float) -> list[list[Job]]:
-    units = _cumulative_units(files, work)
-    count = min(len(files), cores * int(np.ceil(units[-1] / cores / _LARGEST_TASK)))
-    edges = np.searchsorted(units, units[-1] * np.arange(1, count) / count)
-    facts = (files[name].astype(int).tolist() for name in ("size", "modified"))
-    jobs: list[Job] = list(zip(files.index, *facts, strict=True))
-    for position, job in enumerate(files.get("job", ())):
-        jobs[position] = job if isinstance(job, Member | Fetched) else jobs[position]
-    return [jobs[start:end] for start, end in pairwise(np.unique([0, *edges, len(files)]))]
+def _share_an_archive(one: Job, other: Job) -> bool:
+    return isinstance(one, Member) and isinstance(other, Member) and one.archive == other.archive
 
 
 def _cumulative_units(files: pd.DataFrame, work: float) -> Floats:

@@ -5,11 +5,10 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from cbir_spark.advice import command, option
-from cbir_spark.files.archives.reader import ArchiveError
+from cbir_spark.errors import ARCHIVE_CAUSES, Cause
 from cbir_spark.files.paths import as_prefix, is_archive
 from cbir_spark.indexing.inventory import under
 from cbir_spark.indexing.plan import Plan
-from cbir_spark.indexing.row_builder import VANISHED
 from cbir_spark.progress import Progress
 from cbir_spark.table import properties, schema
 
@@ -27,9 +26,9 @@ def unseen_places(plan: Plan) -> list[str]:
 
 
 def failed_reads(changes: pd.DataFrame, repeats: pd.Index, allowed: int | None) -> list[str]:
-    """`repeats` are unchanged files that had failed before, which are no news."""
+    """Report too many failures. `repeats` had failed before and are unchanged, so are no news."""
     changes = changes[(changes["outcome"] != "removed") & ~changes["path"].isin(repeats)]
-    vanished = changes[changes["reason"] == VANISHED]
+    vanished = changes[changes["cause"] == Cause.GONE]
     images = changes[changes["outcome"] != schema.SKIPPED]
     failed = images[images["outcome"] == schema.FAILED]
     problems = []
@@ -47,7 +46,7 @@ def failed_reads(changes: pd.DataFrame, repeats: pd.Index, allowed: int | None) 
 
 
 def failed_archives(plan: Plan, after: pd.DataFrame, allowed: int | None) -> list[str]:
-    """One may hold thousands of images, so it is a problem on every run until it is seen to."""
+    """Report failed archives on every run, because one may hold thousands of images."""
     if not properties.opens_archives(plan.properties):
         return []
     failed = after[after["retry"] | (after["status"] == schema.FAILED)]
@@ -64,11 +63,11 @@ def failed_archives(plan: Plan, after: pd.DataFrame, allowed: int | None) -> lis
 
 
 def no_images(plan: Plan, after: pd.DataFrame, progress: Progress) -> list[str]:
-    """Names each source whose files were all skipped. That is a problem only in an empty index.
+    """Name each source whose files were all skipped. That is a problem only in an empty index.
 
     Beside sources that do hold images, an empty one may just have had a quiet day.
     """
-    listed, messages = after[["status", "reason"]][after.index.isin(plan.files.index)], []
+    listed, messages = after[["status", "reason", "cause"]][after.index.isin(plan.files.index)], []
     images = listed.index[listed["status"].to_numpy() != schema.SKIPPED].tolist()
     for root in plan.source.roots[:_SOURCES_CHECKED]:
         prefix = as_prefix(root)
@@ -92,7 +91,7 @@ def no_images(plan: Plan, after: pd.DataFrame, progress: Progress) -> list[str]:
 def _cause(skipped: pd.DataFrame, opens_archives: bool) -> str:
     endings = skipped.index.map(lambda path: PurePosixPath(path).suffix.lower())
     ending, cause = endings.value_counts().index[0], skipped["reason"].mode()[0]
-    is_unopened = ~skipped["reason"].str.startswith(ArchiveError.REASON)
+    is_unopened = ~skipped["cause"].isin(ARCHIVE_CAUSES)
     if any(map(is_archive, skipped.index[is_unopened & (endings == ending)])):
         cause = f"to index the images inside them, add {option('archives', True)}"
         cause = "an archive inside another is not opened" if opens_archives else cause

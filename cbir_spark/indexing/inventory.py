@@ -29,18 +29,18 @@ class Inventory:
     reads_any_path = False
 
     def covers(self, stored: pd.DataFrame) -> pd.Series:
-        """Which rows' files would be in `files` if they still existed."""
+        """Say which rows' files would be in `files` if they still existed."""
         covered = under(stored, self.roots) & ~under(stored, self.unseen)
         covered |= inside(stored, self.opened)
         return covered
 
     def guessed_sizes(self) -> pd.Index:
-        """The files whose size only reading them will tell."""
+        """Return the files whose size only reading them will tell."""
         jobs = self.files.get("job", ())
         return self.files.index[[row for row, job in enumerate(jobs) if has_guessed_size(job)]]
 
     def excluded(self, exclusions: Exclusions) -> Flags:
-        """Which of `files` are. One that was reached through a link goes by its real path too."""
+        """Flag the excluded `files`. One that was reached by a link goes by its real path too."""
         listed, roots = self.files.index.tolist(), self.roots or None
         named = exclusions.names(listed, roots)
         if exclusions.anchors and self.links:
@@ -51,7 +51,7 @@ class Inventory:
 
 
 def inside(rows: pd.DataFrame, archives: Iterable[str]) -> Flags:
-    """As `under`, but quick for thousands of archives."""
+    """Flag the members of these archives. Unlike `under`, it is quick for thousands."""
     if not (named := set(archives)):
         return np.zeros(len(rows), bool)
     return np.array([not named.isdisjoint(archives_above(path)) for path in rows.index], bool)

@@ -19,7 +19,7 @@ def plan_move(
     taken: pd.Index,
     inspect: Callable[[Sequence[IndexedFile]], list[FileCheck]],
 ) -> pd.DataFrame:
-    """Each row's `path`, its `moved` path, and its time `now` if it is to take a new one.
+    """Return each row's `path`, its `moved` path, and its time `now` if it is to take a new one.
 
     A copy has a new time, which its row takes if the bytes are the same. The others keep their old
     one, so that the next run sees any change. `found` and `taken` are the files and rows at `new`.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from cbir_spark.errors import BadImageError, RefusedReadError
+from cbir_spark.errors import BadImageError, Cause, RefusedReadError
 from cbir_spark.files import listing, paths, reading
 from cbir_spark.files.archives import members
 from cbir_spark.files.archives.members import Member
@@ -13,11 +13,9 @@ from cbir_spark.files.filesystems import PARALLEL_READS, Storage
 from cbir_spark.files.reading import Fetched
 from cbir_spark.indexing.inventory import Row
 
-NO_FILE = "no file has this path"
-
 
 def spelt(name: str) -> str:
-    """As it is stored. Links are left as they are, so that the user's rows can be joined to it."""
+    """Spell a name as it is stored. Links are kept, so that the user's rows can be joined to it."""
     if not name or (name.startswith("file:") and "%" in name):
         return paths.canonical(name)
     path = paths.respell(name)
@@ -25,7 +23,7 @@ def spelt(name: str) -> str:
 
 
 def look_up(names: Sequence[str], storage: Storage) -> list[Row]:
-    """On a worker. A file that cannot be seen gets its failure at once."""
+    """Find the files' sizes and times. A file that cannot be seen gets its failure at once."""
     with ThreadPoolExecutor(PARALLEL_READS) as pool:
         run = pool.map if any(map(paths.is_uri, names)) else map
         return list(run(partial(_row, storage=storage), names))
@@ -34,7 +32,7 @@ def look_up(names: Sequence[str], storage: Storage) -> list[Row]:
 def _row(path: str, storage: Storage) -> Row:
     found = reading.attempt(partial(_find, path, storage))
     if isinstance(found, BadImageError):  # Of its archive. The member's own row is kept.
-        found = RefusedReadError(str(found))
+        found = members.refused(found)
     return (path, 0, 0, Fetched(path, 0, 0, found)) if isinstance(found, OSError) else found
 
 
@@ -45,4 +43,4 @@ def _find(path: str, storage: Storage) -> Row:
             return path, entry.size, archive[2], Member(path, archive[2], archive, entry)
     elif file := listing.describe(path, storage):
         return *file, None
-    raise RefusedReadError(NO_FILE)
+    raise RefusedReadError(cause=Cause.NO_FILE)

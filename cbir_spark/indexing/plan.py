@@ -8,14 +8,14 @@ import pandas as pd
 from cbir_spark.advice import option
 from cbir_spark.arrays import Flags
 from cbir_spark.engines.snapshot import holds
-from cbir_spark.errors import CbirError
+from cbir_spark.errors import ARCHIVE_CAUSES, Cause, CbirError
 from cbir_spark.features.feature_set import FeatureSet
-from cbir_spark.files.archives.reader import ArchiveError
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.paths import is_archive
 from cbir_spark.imaging import formats
 from cbir_spark.indexing.inventory import Inventory, inside
-from cbir_spark.indexing.named_files import NO_FILE
+from cbir_spark.indexing.options import IndexOptions
+from cbir_spark.options import as_list
 from cbir_spark.progress import Progress
 from cbir_spark.table import properties, schema
 from cbir_spark.table.properties import Properties
@@ -23,7 +23,7 @@ from cbir_spark.table.properties import Properties
 
 @dataclass(frozen=True)
 class Plan:
-    """Frames by path."""
+    """What a run is to do. Its frames are indexed by path."""
 
     source: Inventory
     stored: pd.DataFrame  # The table's narrow columns, before the run.
@@ -55,17 +55,15 @@ def make_plan(
     source: Inventory,
     stored: pd.DataFrame,
     wanted: Properties,
-    new_globs: Sequence[str],
-    retry_failed: bool,
-    allow_mass_removal: bool,
+    options: IndexOptions,
     progress: Progress,
 ) -> Plan:
-    """`wanted` are the properties with this run's changes, which add the exclusions `new_globs`."""
+    """Plan a run. `wanted` are the table's properties with the changes that the options make."""
     feature_sets = properties.feature_sets(wanted)
     lacking = lacking_sets(stored, feature_sets)
     outdated = lacking.any(axis=1)
     exclusions = Exclusions.stored(wanted)
-    excluded = _excluded_rows(source, stored, exclusions, new_globs, allow_mass_removal, progress)
+    excluded = _excluded_rows(source, stored, exclusions, options, progress)
     exclusions = exclusions.anchored(source.files.index.tolist(), source.roots)
 
     files = source.files[~source.excluded(exclusions)]
@@ -75,13 +73,14 @@ def make_plan(
     alike = files[has_row][["size", mark]] == rows[["size", mark]]
     is_same = alike[mark] & (alike["size"] | rows.index.isin(source.guessed_sizes()))
     has_failed = rows["status"] == schema.FAILED
-    again = rows["retry"] | ~is_same | (has_failed & retry_failed) | rows.index.isin(source.stale)
+    again = rows["retry"] | ~is_same | (has_failed & options.retry_failed)
+    again |= rows.index.isin(source.stale)
     closed = _closed_archives(stored, wanted)
     again |= rows.index.isin(closed)
     if formats.heic_installed():
-        again |= rows["reason"] == formats.NEEDS_HEIC
+        again |= rows["cause"] == Cause.NEEDS_HEIC
     # A read that was denied or timed out leaves no hash, and is news each time.
-    is_settled = ~rows["retry"] | rows["content_hash"].notna() | (rows["reason"] == NO_FILE)
+    is_settled = ~rows["retry"] | rows["content_hash"].notna() | (rows["cause"] == Cause.NO_FILE)
 
     is_listed = stored.index.isin(files.index)
     unlisted = stored[~is_listed]
@@ -112,7 +111,7 @@ def make_plan(
 def _closed_archives(stored: pd.DataFrame, wanted: Properties) -> pd.Index:
     if properties.ARCHIVES not in wanted or properties.opens_archives(wanted):
         return stored.index[:0]
-    is_opened = stored["reason"].str.startswith(ArchiveError.REASON, na=False) & ~stored["retry"]
+    is_opened = stored["cause"].isin(ARCHIVE_CAUSES) & ~stored["retry"]
     return stored.index[is_opened | inside(stored, stored.index[is_opened])]
 
 
@@ -121,7 +120,7 @@ def _archives_last(listed: pd.Index) -> pd.Index:
 
 
 def lacking_sets(rows: pd.DataFrame, feature_sets: Sequence[FeatureSet]) -> pd.DataFrame:
-    """For each set, which images lack it, or have another version or model."""
+    """Say for each set which images lack it, or have another version or model."""
     is_image = rows["status"] == schema.INDEXED
     return pd.concat([is_image & ~holds(rows, one, "The index") for one in feature_sets], axis=1)
 
@@ -130,20 +129,19 @@ def _excluded_rows(
     source: Inventory,
     stored: pd.DataFrame,
     exclusions: Exclusions,
-    new_globs: Sequence[str],
-    allow_mass_removal: bool,
+    options: IndexOptions,
     progress: Progress,
 ) -> Flags:
-    """Those that an exclusion names, whatever their source."""
+    """Flag the rows that an exclusion names, whatever their source."""
     held = stored.index.tolist()
     excluded = exclusions.names(held)
     has_source = bool(source.roots) or len(source.files) > 0
-    for glob in new_globs:
+    for glob in as_list(options.exclude):
         named = exclusions.only(glob).names(held, () if has_source else None)
         excluded |= named
         if not (named.any() or source.excluded(exclusions.only(glob)).any()):
             progress(f"The exclusion {glob} matches no file")
-    if not (has_source or allow_mass_removal) and 2 * excluded.sum() > len(held):
+    if not (has_source or options.allow_mass_removal) and 2 * excluded.sum() > len(held):
         raise CbirError(
             f"That would exclude {excluded.sum():,} of the index's {len(held):,} files: check "
             f"the glob, or confirm with {option('allow_mass_removal', True)}."

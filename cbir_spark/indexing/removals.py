@@ -7,12 +7,11 @@ from typing import NamedTuple
 import pandas as pd
 
 from cbir_spark.advice import command, option
-from cbir_spark.errors import CbirError
+from cbir_spark.errors import Cause, CbirError
 from cbir_spark.files.names import file_name
 from cbir_spark.indexing.inventory import under
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.table import schema
-from cbir_spark.table.migrations import HELD_BACK
 
 
 class Removals(NamedTuple):
@@ -22,7 +21,7 @@ class Removals(NamedTuple):
 
 
 def guarded(plan: Plan, allow_mass_removal: bool, renamed: Callable[[], pd.Series]) -> Removals:
-    """`renamed` says which of the gone rows were, and is asked only if a source seems emptied."""
+    """Decide the removals. `renamed` flags gone rows, and is asked only of an emptied source."""
     if not len(plan.gone):
         return Removals(plan.gone.index, [], [])
     held, gone = (
@@ -47,13 +46,13 @@ def guarded(plan: Plan, allow_mass_removal: bool, renamed: Callable[[], pd.Serie
 
 
 def seem_renamed(plan: Plan) -> pd.Series:
-    """For a dry run, which reads nothing: by their sizes, or failing those their names."""
+    """Guess renames by size or name, for a dry run, which reads no file."""
     names = set(map(file_name, plan.source.guessed_sizes().intersection(plan.new.index)))
     return plan.gone["size"].isin(plan.new["size"]) | plan.gone.index.map(file_name).isin(names)
 
 
 def _is_most(lost: pd.DataFrame, total: int) -> bool:
-    return bool(2 * len(lost) > total or (lost["reason"] == HELD_BACK).any())
+    return bool(2 * len(lost) > total or (lost["cause"] == Cause.REMOVAL_HELD_BACK).any())
 
 
 def missing_source(source: str) -> CbirError:

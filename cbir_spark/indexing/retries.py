@@ -4,44 +4,40 @@ The second try finds the bad files known already, so by itself it would have not
 """
 
 import time
-from collections.abc import Callable, Sequence
 
 import pandas as pd
 
 from cbir_spark.advice import option
+from cbir_spark.engines.snapshot import Scope
+from cbir_spark.engines.table import Table
 from cbir_spark.errors import CbirError
-from cbir_spark.indexing import health_checks
+from cbir_spark.indexing import health_checks, stored_rows
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.table import history, schema
+from cbir_spark.table.history import Command
 
 HOURS = 6  # Longer than schedulers go on trying, and shorter than the time to the next night.
 _RUNS, _COMMITS = 5, 500
 
 
 def recent_failures(
-    plan: Plan,
-    after: pd.DataFrame,
-    allowed: int | None,
-    last_commits: Callable[[int], Sequence[history.Commit]],
-    rows_at: Callable[[int, str], pd.DataFrame],
+    plan: Plan, after: pd.DataFrame, allowed: int | None, table: Table
 ) -> list[str]:
-    """A recent run's problem, if too many of the files that it failed on have failed still.
-
-    `rows_at` gives those rows of a version that meet a SQL condition.
-    """
+    """Repeat a recent run's problem, if too many of the files that it failed on still fail."""
     failed = after[after.index.isin(plan.failed_before) & (after["status"] == schema.FAILED)]
     least = health_checks.FAILURES_ALWAYS_ALLOWED if allowed is None else allowed
     if len(failed) <= least:
         return []
-    commits, since = last_commits(_COMMITS), (time.time() - HOURS * 3600) * 1000
-    runs = [run for run in history.runs(commits) if run.name.startswith("index")]
-    for run in [run for run in runs if run.commits[0]["time"] > since][:_RUNS]:
-        first, last = run.commits[-1]["version"], run.commits[0]["version"]
+    since = (time.time() - HOURS * 3600) * 1000
+    runs = [run for run in history.runs(table.history(_COMMITS)) if run.command == Command.INDEX]
+    for run in [run for run in runs if run.commits[0].time > since][:_RUNS]:
         try:
-            standing = _new(failed, rows_at(first - 1, f"status = '{schema.FAILED}'"))
+            before = table.snapshot(run.commits[-1].version - 1)
+            standing = _new(failed, stored_rows.read(before, Scope.FAULTY))
             if len(standing) <= least:
                 continue
-            written = _new(rows_at(last, "true"), rows_at(first - 1, "true"))
+            ended = table.snapshot(run.commits[0].version)
+            written = _new(stored_rows.read(ended), stored_rows.read(before))
         except CbirError:  # A retention shorter than HOURS.
             continue
         # Those that have been mended since count as read.

@@ -8,14 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from cbir_spark.arrays import concatenate
-from cbir_spark.errors import BadImageError, NotAnImageError
+from cbir_spark.errors import BadImageError, Cause, NotAnImageError, RefusedReadError
 from cbir_spark.features.feature_set import FeatureSet, compute
 from cbir_spark.files.reading import Fetched, content_hash, refusal
 from cbir_spark.imaging.decode import Picture, decode
 from cbir_spark.imaging.isolation import IsolatedDecoder
 from cbir_spark.table import schema
 
-VANISHED = "the file is gone"
 _ROWS_PER_BATCH = 256
 _PICTURES_AT_ONCE = 32
 
@@ -24,10 +23,19 @@ Decode = Callable[[bytes, str], Picture]
 
 
 def to_batches(
-    files: Iterable[Fetched], feature_sets: Sequence[FeatureSet], isolated: bool = False
+    files: Iterable[Fetched],
+    feature_sets: Sequence[FeatureSet],
+    isolated: bool = False,
+    are_new: bool = False,
 ) -> Iterator[pa.RecordBatch]:
-    """With just these sets. `isolated` is slower, and outlives a file that kills its decoder."""
+    """Yield rows with just these sets.
+
+    `isolated` is slower, and outlives a file that kills its decoder. If the files `are_new`, one
+    that has gone since it was listed gets no row.
+    """
     views = [one.view for one in feature_sets if one.view]
+    if are_new:
+        files = filter(lambda file: not isinstance(file.content, FileNotFoundError), files)
     with closing(IsolatedDecoder()) as child:
         yield from _batches(
             files, feature_sets, partial(child.decode if isolated else decode, views=views)
@@ -68,7 +76,7 @@ def _batches(
 def _examine(file: Fetched, decode: Decode) -> tuple[Facts, Picture | None]:
     modified = None if file.modified is None else file.modified * 1000
     facts: Facts = {"path": file.path, "size": file.size, "modified": modified}
-    facts |= {"content_hash": file.digest, "status": schema.INDEXED, "reason": None, "retry": False}
+    facts |= {"content_hash": file.digest, "status": schema.INDEXED, "retry": False}
     problem = file.content
     if isinstance(problem, bytes):
         facts["content_hash"] = content_hash(problem)
@@ -77,17 +85,19 @@ def _examine(file: Fetched, decode: Decode) -> tuple[Facts, Picture | None]:
         except BadImageError as error:
             problem = error
     if isinstance(problem, OSError):
-        facts |= {"status": schema.FAILED, "reason": _read_failure(problem), "retry": True}
-        return facts, None
+        problem, facts["retry"] = _read_failure(problem), True
     status = schema.SKIPPED if isinstance(problem, NotAnImageError) else schema.FAILED
-    return facts | {"status": status, "reason": str(problem)}, None
+    return facts | {"status": status, "reason": str(problem), "cause": problem.cause.value}, None
 
 
-def _read_failure(error: OSError) -> str:
-    """Not the error's own text, which differs for each file and may quote a signed request."""
+def _read_failure(error: OSError) -> RefusedReadError:
+    """Replace the error's own text, which differs for each file and may quote a signed request."""
+    if isinstance(error, RefusedReadError):
+        return error
     if isinstance(error, FileNotFoundError):
-        return VANISHED
-    return refusal(error) or "the read failed or timed out"
+        return RefusedReadError(cause=Cause.GONE)
+    reason = refusal(error)
+    return RefusedReadError(reason) if reason else RefusedReadError(cause=Cause.READ_FAILED)
 
 
 def _columns(facts: list[Facts]) -> dict[str, Any]:

@@ -1,90 +1,101 @@
 """The index run: list, plan, migrate, commit in chunks, account and tidy up."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
-from cbir_spark.engines.spark import faults, frames
-from cbir_spark.engines.spark.delta_table import Detail, Table
-from cbir_spark.engines.spark.types import DataFrame
-from cbir_spark.engines.spark.writer import Writer, writing
-from cbir_spark.errors import CbirError
+from cbir_spark.engines.choice import as_frame
+from cbir_spark.engines.interface import Engine
+from cbir_spark.engines.snapshot import Detail, Snapshot
+from cbir_spark.engines.table import Table
+from cbir_spark.engines.writer import Pending
+from cbir_spark.errors import Cause, CbirError, WorkerDiedError
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.files import paths
 from cbir_spark.files.exclusions import Exclusions
-from cbir_spark.indexing import health_checks, removals, retries, sources, stored_rows, upkeep
-from cbir_spark.indexing.changes import Changes
-from cbir_spark.indexing.chunks import Chunks
+from cbir_spark.indexing import (
+    health_checks,
+    removals,
+    retries,
+    row_builder,
+    sources,
+    stored_rows,
+    upkeep,
+)
+from cbir_spark.indexing.chunks import Chunk, Chunks
+from cbir_spark.indexing.commits import NO_PATHS, Commits, committing
+from cbir_spark.indexing.drop_move import stored_spelling
+from cbir_spark.indexing.options import IndexOptions
 from cbir_spark.indexing.plan import Plan, make_plan
 from cbir_spark.indexing.summary import Summary, summarise
+from cbir_spark.options import as_list
 from cbir_spark.progress import Meter, Progress, metered
-from cbir_spark.table import migrations, properties
+from cbir_spark.table import migrations, properties, schema
+from cbir_spark.table.history import Command
 
-Write = Callable[[DataFrame, pd.Index], None]  # Commits rows, given their paths.
+Write = Callable[[Pending, pd.Index], None]  # It commits rows, given their paths.
 
 
-@dataclass(frozen=True)
 class IndexRun:
-    """The fields are as ImageIndex.update describes them."""
-
-    table: Table
-    given: Sequence[str] | DataFrame
-    changes: Changes
-    allow_mass_removal: bool
-    read_with_spark: bool
-    retry_failed: bool
-    max_failures: int | None
-    chunk_size: int | None
-    progress: Progress
+    def __init__(
+        self, engine: Engine, table: Table, options: IndexOptions, progress: Progress
+    ) -> None:
+        self._engine, self._table, self._options, self._progress = engine, table, options, progress
+        given: Any = options.sources
+        self._frame = as_frame(given)
+        named = [] if self._frame else as_list(given)
+        self._roots = [stored_spelling(table, paths.spellings(one)[1:]) for one in named]
 
     def preview(self) -> Summary:
-        detail = self._check_place()
-        stored = detail["properties"] if detail else properties.INITIAL
-        plan = self._plan(self._list(detail), stored, has_rows=bool(detail))
-        for reached in migrations.steps(stored):
-            self.progress(f"Would upgrade the table to format {reached}")
-        for name in self.changes.drop_features:
-            self.progress(f"Would clear the {name} features from every row")
-        removed = removals.guarded(
-            plan, self.allow_mass_removal, partial(removals.seem_renamed, plan)
-        )
+        """Return the summary that a run would give, without reading an image."""
+        detail, options = self._check_place(), self._options
+        snapshot = self._table.snapshot() if detail else None
+        plan = self._plan(self._list(detail), snapshot)
+        for reached in migrations.steps(snapshot.format) if snapshot else ():
+            self._progress(f"Would upgrade the table to format {reached}")
+        for name in options.drop_features:
+            self._progress(f"Would clear the {name} features from every row")
+        renamed = partial(removals.seem_renamed, plan)
+        removed = removals.guarded(plan, options.allow_mass_removal, renamed)
         problems = health_checks.unseen_places(plan) + removed.problems
         return replace(summarise(plan, None, removed.paths), problems=tuple(problems))
 
     def carry_out(self) -> Summary:
-        table, source = self.table, None
+        table, source = self._table, None
         if (detail := self._check_place()) is None:
-            # A mistake in the sources or the changes must leave no empty index behind.
+            # A mistake in the sources or the options must leave no empty index behind.
             source = self._list(None)
-            wanted = self.changes.applied_to(properties.INITIAL, self.progress)
-            with writing(table, None, "index") as writer:
-                writer.create(wanted)
-        with writing(table, detail or table.index_detail(), "index") as writer:
-            detail = table.index_detail()  # Another run may have come and gone.
+            wanted = self._options.applied_to(properties.INITIAL, self._progress)
+            with table.writing(None, Command.INDEX) as writer:
+                writer.create(schema.whole(), wanted)
+        with committing(table, detail or table.index_detail(), Command.INDEX) as commits:
+            snapshot = table.snapshot()  # Another run may have come and gone.
             # With rows at stake, list under the lock: an older listing would remove newer ones.
-            if source is None or detail["numFiles"]:
-                source = self._list(detail)
-            plan = self._plan(source, detail["properties"], has_rows=detail["numFiles"] > 0)
-            writer.migrate(detail["properties"], self.progress)
-            writer.set_properties(dict(plan.properties.items() - detail["properties"].items()))
-            writer.clear(self.changes.drop_features, self.progress)
+            if source is None or snapshot.detail.files:
+                source = self._list(snapshot.detail)
+            plan = self._plan(source, snapshot)
+            commits.migrate(snapshot.format, self._progress)
+            changed = dict(plan.properties.items() - snapshot.detail.properties.items())
+            commits.set_properties(changed)
+            commits.clear(self._options.drop_features, self._progress)
             total = len(plan.new) + len(plan.changed) + len(plan.upgrades)
-            with metered(self.progress, "Read and committed", total, "files") as meter:
-                removed = self._write(writer, source, plan, meter)
-            return self._account(writer, plan, removed, wrote=bool(total or len(removed.paths)))
+            with metered(self._progress, "Read and committed", total, "files") as meter:
+                removed = self._write(commits, source, plan, meter)
+            return self._account(commits, plan, removed, wrote=bool(total or len(removed.paths)))
 
     def _check_place(self) -> Detail | None:
-        table, roots = self.table, self.given if isinstance(self.given, Sequence) else None
+        table = self._table
         if detail := table.detail():
-            migrations.format_of(detail["properties"] or {}, table.location)
-        elif roots is not None and not roots:
+            migrations.format_of(detail.properties, table.location)
+        elif not (self._frame or self._roots):
             raise table.absent()
         else:
             table.check_vacant()
         folder = table.folder(detail)
-        for root in roots or ():
+        for root in self._roots:
             if folder and paths.is_within(root, folder):
                 raise CbirError(
                     f"The source {root} lies in the index's own folder: keep the index elsewhere."
@@ -92,92 +103,101 @@ class IndexRun:
         return detail
 
     def _list(self, detail: Detail | None) -> sources.Source:
-        self.progress("Listing the files")
-        table = self.table
-        if not isinstance(self.given, Sequence):
-            if sources.has_contents(self.given):
-                return sources.ContentFrame(self.given)
-            return sources.PathFrame(self.given, table.storage)
-        if self.read_with_spark:
-            self.progress(
+        self._progress("Listing the files")
+        engine, options = self._engine, self._options
+        given: Any = options.sources
+        if self._frame and "content" not in self._frame.columns:
+            return sources.NamedFiles(engine, self._frame.paths())
+        if isinstance(given, pd.DataFrame):
+            return sources.PandasContents(engine, given)
+        if self._frame:
+            return sources.SparkContents(engine.dataframes("A Spark DataFrame").contents(given))
+        kind = sources.ReadBySpark if options.read_with_spark else sources.ListedFiles
+        source = kind(engine, self._roots, self._table.folder(detail))
+        if options.read_with_spark:
+            self._progress(
                 "Spark's reader passes over empty files, and names that start with _ or a dot"
             )
-        reader = sources.BinaryFiles if self.read_with_spark else sources.ListedFiles
-        source = reader(table.spark, self.given, table.storage, table.folder(detail))
-        if source.missing and not self.allow_mass_removal:
+        if source.missing and not options.allow_mass_removal:
             raise removals.missing_source(source.missing[0])
         return source
 
-    def _plan(self, source: sources.Source, stored: properties.Properties, has_rows: bool) -> Plan:
-        wanted = self.changes.applied_to(stored, self.progress)
-        rows = stored_rows.read(self.table.migrated_rows(stored) if has_rows else None)
+    def _plan(self, source: sources.Source, snapshot: Snapshot | None) -> Plan:
+        stored = snapshot.detail.properties if snapshot else properties.INITIAL
+        wanted = self._options.applied_to(stored, self._progress)
+        rows = stored_rows.read(snapshot)
         if properties.opens_archives(wanted):
-            source.add_members(rows, Exclusions.stored(wanted), self.retry_failed)
-        choices = self.changes.exclude, self.retry_failed, self.allow_mass_removal
-        return make_plan(source, rows, wanted, *choices, self.progress)
+            source.add_members(rows, Exclusions.stored(wanted), self._options.retry_failed)
+        return make_plan(source, rows, wanted, self._options, self._progress)
 
     def _write(
-        self, writer: Writer, source: sources.Source, plan: Plan, meter: Meter
+        self, commits: Commits, source: sources.Source, plan: Plan, meter: Meter
     ) -> removals.Removals:
-        table, stale = self.table, plan.changed
-        count_cores = partial(frames.parallelism, table.spark)
+        stale, largest_merge = plan.changed, commits.writer.largest_merge
+        limits = self._options.chunk_size, source.largest_chunk
         work = sum(one.work for one in plan.feature_sets)
-        chunks = Chunks(self.chunk_size, source.largest_chunk, count_cores, meter, work)
-
-        def commit(chunk: pd.DataFrame, sets: list[FeatureSet], write: Write) -> None:
-            """A file that kills its worker would on every try, so then each is decoded apart."""
-            try:
-                write(source.rows(chunk, sets, chunks.cores, isolated=False), chunk.index)
-            except Exception as error:
-                if not faults.worker_died(error):
-                    raise
-                self.progress(
-                    f"A worker died, so these {len(chunk):,} files are now decoded apart from it"
-                )
-                write(source.rows(chunk, sets, chunks.cores, isolated=True), chunk.index)
+        chunks = Chunks(*limits, self._engine.count_cores, meter, work)
 
         def renamed() -> pd.Series:
-            arrived = stored_rows.read(table.rows()).reindex(plan.new.index)["content_hash"]
+            arrived = self._rows_now().reindex(plan.new.index)["content_hash"]
             return plan.gone["content_hash"].isin(arrived.dropna())
 
         for chunk in chunks.of(plan.new):
-            commit(chunk, plan.feature_sets, writer.insert)
-        removed = removals.guarded(plan, self.allow_mass_removal, renamed)
+            self._commit(source, chunk, plan.feature_sets, commits.insert, are_new=True)
+        removed = removals.guarded(plan, self._options.allow_mass_removal, renamed)
         if removed.markers and len(plan.new):
-            writer.mark(removed.markers, migrations.HELD_BACK)
+            commits.mark(removed.markers, Cause.REMOVAL_HELD_BACK)
 
         for sets, files in plan.by_lacking_sets():
-            for chunk in chunks.of(files):
-                commit(chunk, sets, partial(writer.fill_in, sets))
+            for chunk in chunks.of(files, largest_merge):
+                self._commit(source, chunk, sets, partial(commits.fill_in, sets))
         if len(filled := stale.index.intersection(plan.lacking.index)):
             # A listed file that had changed or could not be read is now read whole.
-            still = plan.is_outdated(stored_rows.read(table.rows()).reindex(filled))
+            still = plan.is_outdated(self._rows_now().reindex(filled))
             stale = stale.drop(filled[~still])
             meter.total += int(still.sum())
 
         # Removals ride with the last chunk, so that table files are not rewritten twice.
         if len(removed.paths) and not len(stale):
-            writer.replace(removed.paths, table.read().limit(0), stale.index)
-        for chunk in chunks.of(stale):
-            gone = removed.paths if chunk.index[-1] == stale.index[-1] else removed.paths[:0]
-            commit(chunk, plan.feature_sets, partial(writer.replace, gone))
+            commits.delete(removed.paths)
+        for chunk in chunks.of(stale, largest_merge):
+            gone = removed.paths if chunk.files.index[-1] == stale.index[-1] else NO_PATHS
+            self._commit(source, chunk, plan.feature_sets, partial(commits.replace, gone))
         return removed
 
+    def _commit(
+        self,
+        source: sources.Source,
+        chunk: Chunk,
+        sets: list[FeatureSet],
+        write: Write,
+        are_new: bool = False,
+    ) -> None:
+        """A file that kills its worker would on every try, so then each is decoded apart."""
+        build = partial(row_builder.to_batches, feature_sets=sets, are_new=are_new)
+        try:
+            write(source.rows(chunk, build, schema.of(sets)), chunk.files.index)
+        except WorkerDiedError:
+            self._progress(
+                f"A worker died, so these {len(chunk.files):,} files are now decoded apart from it"
+            )
+            apart = partial(build, isolated=True)
+            write(source.rows(chunk, apart, schema.of(sets)), chunk.files.index)
+
+    def _rows_now(self) -> pd.DataFrame:
+        return stored_rows.read(self._table.snapshot())
+
     def _account(
-        self, writer: Writer, plan: Plan, removed: removals.Removals, wrote: bool
+        self, commits: Commits, plan: Plan, removed: removals.Removals, wrote: bool
     ) -> Summary:
-        table, allowed = self.table, self.max_failures
-        after = stored_rows.read(table.rows()) if wrote else plan.stored
-
-        def rows_at(version: int, condition: str) -> pd.DataFrame:
-            return stored_rows.read(table.rows(table.readable(version)).where(condition))
-
+        snapshot, allowed = self._table.snapshot(), self._options.max_failures
+        after = stored_rows.read(snapshot) if wrote else plan.stored
         summary = summarise(plan, after, removed.paths)
         problems = health_checks.unseen_places(plan) + removed.problems
         failed = health_checks.failed_reads(summary.changes, plan.failed_before, allowed)
-        problems += failed or retries.recent_failures(plan, after, allowed, table.history, rows_at)
+        problems += failed or retries.recent_failures(plan, after, allowed, self._table)
         problems += health_checks.failed_archives(plan, after, allowed)
         problems += health_checks.stuck_upgrades(plan, after)
-        problems += health_checks.no_images(plan, after, self.progress)
-        problems += upkeep.compact_and_vacuum(writer, wrote, self.progress)
+        problems += health_checks.no_images(plan, after, self._progress)
+        problems += upkeep.compact_and_vacuum(commits, snapshot.detail, wrote, self._progress)
         return replace(summary, problems=tuple(problems))

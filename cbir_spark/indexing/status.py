@@ -1,23 +1,19 @@
 """What an index holds, and how it came to."""
 
 import time
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from cbir_spark.engines.snapshot import Snapshot
+from cbir_spark.engines.table import Table
 from cbir_spark.features import registry
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.table import migrations, properties, schema
-from cbir_spark.table.history import Commit, Run, runs
+from cbir_spark.table.history import ROW_METRICS, Run, runs
 
-_RECENT_RUNS, RECENT_COMMITS = 10, 500
-_CHANGES = {
-    "inserted": "numTargetRowsInserted",
-    "updated": "numTargetRowsUpdated",
-    "deleted": "numTargetRowsDeleted",
-}
+_RECENT_RUNS, _RECENT_COMMITS = 10, 500
 
 
 @dataclass(frozen=True)
@@ -41,25 +37,24 @@ class Status:
     runs: list[dict[str, Any]]  # run, ended, version, inserted, updated, deleted
 
 
-def kind_columns() -> list[str]:
-    return ["status", "reason", *registry.stamp_columns()]
-
-
-def describe(
-    location: object, detail: Mapping[str, Any], history: Sequence[Commit], kinds: pd.DataFrame
-) -> Status:
-    """`kinds` has the `count` of rows for each combination of the `kind_columns`."""
-    stored, by_status = detail["properties"], kinds.groupby("status")["count"].sum()
+def describe(table: Table, snapshot: Snapshot) -> Status:
+    """Describe a version of the index, with the runs that led up to it."""
+    kinds, detail = (
+        snapshot.count_by(["status", "reason", *registry.stamp_columns()]),
+        snapshot.detail,
+    )
+    history = [one for one in table.history(_RECENT_COMMITS) if one.version <= snapshot.version]
+    stored, by_status = detail.properties, kinds.groupby("status")["count"].sum()
     images, features = kinds[kinds["status"] == schema.INDEXED], properties.features(stored)
     sets, models = properties.feature_sets(stored), properties.models(stored)
     current = pd.concat([one.marks(images) for one in sets], axis=1)
     held = [(one, int(images["count"][one.marks(images)].sum())) for one in sets]
     reasons = kinds.groupby(["status", "reason"], as_index=False).agg(files=("count", "sum"))
-    reasons = reasons.sort_values(["status", "files"], ascending=[True, False])
+    reasons = reasons.sort_values(["status", "files", "reason"], ascending=[True, False, True])
     return Status(
-        location=str(location),
-        version=history[0]["version"],
-        format=migrations.format_of(stored, location),
+        location=str(table.location),
+        version=snapshot.version,
+        format=migrations.format_of(stored, table.location),
         indexed=int(by_status.get(schema.INDEXED, 0)),
         failed=int(by_status.get(schema.FAILED, 0)),
         skipped=int(by_status.get(schema.SKIPPED, 0)),
@@ -68,8 +63,8 @@ def describe(
         model=str(models[0]) if any(one.model for one in sets) else None,
         archives=properties.opens_archives(stored),
         excluded=sorted(Exclusions.stored(stored).anchors),
-        table_files=detail["numFiles"],
-        table_bytes=detail["sizeInBytes"],
+        table_files=detail.files,
+        table_bytes=detail.size,
         retention_days=properties.retention_hours(stored) / 24,
         feature_sets=[{"name": one.name, "version": one.version, "images": n} for one, n in held],
         reasons=reasons.to_dict("records"),
@@ -79,6 +74,6 @@ def describe(
 
 def _facts(run: Run) -> dict[str, Any]:
     last = run.commits[0]
-    ended = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(last["time"] / 1000))
-    changes = {change: run.total(metric) for change, metric in _CHANGES.items()}
-    return {"run": run.name, "ended": ended, "version": last["version"], **changes}
+    ended = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(last.time / 1000))
+    changes = {change: run.total(metric) for change, metric in ROW_METRICS.items()}
+    return {"run": run.name, "ended": ended, "version": last.version, **changes}

@@ -1,32 +1,32 @@
 """The table's narrow columns, from which a run is planned and accounted for."""
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from cbir_spark.engines.spark import frames, transfer
-from cbir_spark.engines.spark.types import DataFrame
+from cbir_spark.engines.snapshot import Scope, Snapshot
+from cbir_spark.errors import Cause
 from cbir_spark.features import registry
-from cbir_spark.indexing.status import kind_columns
 from cbir_spark.table import schema
-from cbir_spark.table.migrations import TO_READ_AGAIN
 
 
-def read(rows: DataFrame | None) -> pd.DataFrame:
-    """By path: the file's columns, with `modified` in milliseconds, and the feature sets' stamps.
+def read(snapshot: Snapshot | None, scope: Scope = Scope.ALL) -> pd.DataFrame:
+    """Return by path the files' columns and the feature sets' stamps. None stands for no rows.
 
-    None stands for no rows.
+    `modified` is in milliseconds, as listings give it.
     """
     names = [*schema.FILE_SCHEMA.names, *registry.stamp_columns()]
-    if rows is None:
-        return pd.DataFrame(columns=names).astype({"retry": bool}).set_index("path")
-    timed = ("unix_millis(modified) AS modified" if name == "modified" else name for name in names)
-    return transfer.to_pandas(frames.in_few_tasks(rows.selectExpr(*timed))).set_index("path")
+    has_rows = snapshot is not None and snapshot.detail.files
+    rows = (
+        snapshot.read(names, scope=scope) if snapshot and has_rows else schema.whole().empty_table()
+    )
+    milliseconds = pc.divide(rows["modified"].cast(pa.int64()), 1000)
+    timed = rows.select(names).set_column(names.index("modified"), "modified", milliseconds)
+    by_path: pd.DataFrame = timed.to_pandas().set_index("path")
+    return by_path
 
 
-def count_kinds(rows: DataFrame) -> pd.DataFrame:
-    return transfer.count_by(rows, kind_columns())
-
-
-def failures(rows: DataFrame) -> pd.DataFrame:
-    failed = f"status = '{schema.FAILED}' OR (retry AND reason <> '{TO_READ_AGAIN}')"
-    found = rows.where(failed).select("path", "reason").collect()
-    return pd.DataFrame(sorted(found), columns=["path", "reason"])
+def failures(snapshot: Snapshot) -> pd.DataFrame:
+    rows = snapshot.read(["path", "reason", "cause"], scope=Scope.FAULTY).to_pandas()
+    failed: pd.DataFrame = rows[rows["cause"] != Cause.READ_AGAIN]
+    return failed.sort_values("path", ignore_index=True)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbir_spark.errors import CbirError, NotAnImageError
+from cbir_spark.errors import Cause, CbirError, NotAnImageError
 from cbir_spark.files.reading import Fetched
 from cbir_spark.indexing.plan import Plan
-from cbir_spark.indexing.row_builder import VANISHED
 from cbir_spark.table import schema
 
 COUNTS = ("listed", "added", "updated", "unchanged", "skipped", "failed", "removed")
+_WHY = ["reason", "cause"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Summary:
     skipped: int
     failed: int
     removed: int
-    changes: pd.DataFrame = field(repr=False, compare=False)  # path, outcome and reason
+    changes: pd.DataFrame = field(repr=False, compare=False)  # path, outcome, reason and cause
     problems: tuple[str, ...] = ()  # What a person must see to. The command then exits with 1.
 
     def check(self) -> "Summary":
@@ -36,38 +36,41 @@ class Summary:
         return self
 
     def counts(self) -> dict[str, int]:
-        """The seven counts, by name."""
+        """Return the seven counts, by name."""
         return {name: getattr(self, name) for name in COUNTS}
 
 
 def summarise(plan: Plan, after: pd.DataFrame | None, removed: pd.Index) -> Summary:
-    """With no `after`, as for a dry run, every file that is to be read counts as a success."""
+    """Count the outcomes. With no `after`, as in a dry run, every read counts as a success."""
     listed, excluded = plan.files.index, len(plan.source.files) - len(plan.files)
     was = plan.stored["status"].reindex(listed)
     read = listed.isin(plan.new.index.append(plan.changed.index))
     if after is None:
-        status, reason = (
-            was.astype(object).where(~read, schema.INDEXED),
-            pd.Series(None, listed, object),
-        )
+        status, why = was.astype(object).where(~read, schema.INDEXED), _no_causes(listed)
         for job in plan.files.get("job", ()):
             if isinstance(job, Fetched):  # Its outcome is known with no reading.
                 is_skipped = isinstance(job.content, NotAnImageError)
                 status[job.path] = schema.SKIPPED if is_skipped else schema.FAILED
     else:
         rows = after.reindex(listed)
-        reason = rows["reason"].where(rows["status"].notna(), VANISHED)
+        why, has_row = rows[_WHY].astype(object), rows["status"].notna()
+        why.loc[~has_row] = [Cause.GONE.reason, Cause.GONE.value]
         status = rows["status"].mask(rows["retry"].eq(True), schema.FAILED)
-        status = status.mask(reason == VANISHED, schema.SKIPPED)
+        status = status.mask(why["cause"] == Cause.GONE, schema.SKIPPED)
     cases: list[Any] = [status != schema.INDEXED, ~read, was == schema.INDEXED]
     outcome = pd.Series(np.select(cases, [status, "unchanged", "updated"], "added"), listed)
     counts = outcome.value_counts()
-    upgraded = pd.DataFrame({"outcome": "upgraded", "reason": None}, plan.upgrades.index)
+    upgraded = _no_causes(plan.upgrades.index).assign(outcome="upgraded")
     if after is not None:
         upgraded = upgraded[~plan.is_outdated(after.reindex(upgraded.index))]
-    removals = pd.DataFrame({"outcome": "removed", "reason": None}, removed)
-    parts = [pd.DataFrame({"outcome": outcome, "reason": reason})[read], upgraded, removals]
-    changes = pd.concat([part.astype(object) for part in parts]).rename_axis("path").reset_index()
+    removals = _no_causes(removed).assign(outcome="removed")
+    parts = [why.assign(outcome=outcome)[read], upgraded, removals]
+    changes = pd.concat([part[["outcome", *_WHY]].astype(object) for part in parts])
+    changes = changes.rename_axis("path").reset_index()
     added, updated, unchanged, skipped, failed = (int(counts.get(name, 0)) for name in COUNTS[1:-1])
     files, skipped = len(plan.source.files), skipped + excluded
     return Summary(files, added, updated, unchanged, skipped, failed, len(removed), changes)
+
+
+def _no_causes(paths: pd.Index) -> pd.DataFrame:
+    return pd.DataFrame(dict.fromkeys(_WHY), paths, dtype=object)

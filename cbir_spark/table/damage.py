@@ -25,8 +25,8 @@ _STATED = {
     "numAddedFiles": "add",
     "numRemovedFiles": "remove",
 }
-_COUNTING = ("MERGE", "OPTIMIZE", "UPDATE")
-_SETTING_METADATA = ("CREATE TABLE", "SET TBLPROPERTIES", "ADD COLUMNS")
+_COUNTING = ("MERGE", "OPTIMIZE", "UPDATE", "WRITE")
+_SETTING_METADATA = ("CREATE TABLE", "SET TBLPROPERTIES", "ADD COLUMNS", "ADD COLUMN")
 
 
 def advice() -> str:
@@ -37,7 +37,7 @@ def advice() -> str:
 
 
 def absent(location: Location, storage: Storage | None) -> CbirError:
-    """For a place where Delta finds no table. With `storage`, its folder can be looked into."""
+    """Explain why Delta finds no table. With `storage`, the folder can be looked into."""
     if storage:
         filesystem, root = storage.open(location.text)
         with suppress(OSError):
@@ -50,6 +50,10 @@ def absent(location: Location, storage: Storage | None) -> CbirError:
     )
 
 
+def unreachable(folder: str, error: Exception) -> CbirError:
+    return CbirError(f"Cannot look into {folder} ({error}): check the location and credentials.")
+
+
 def no_version(location: object, version: int) -> CbirError:
     return CbirError(
         f"Version {version} of {location} does not exist or is past its retention: "
@@ -58,7 +62,7 @@ def no_version(location: object, version: int) -> CbirError:
 
 
 def check_present(location: Location) -> None:
-    """As far as that can be seen without Spark."""
+    """Refuse a local folder that holds no sound index, before an engine starts."""
     if location.is_local:
         if not glob(f"{escape(location.text)}/_delta_log/[0-9]*"):
             raise absent(location, Storage())
@@ -74,8 +78,11 @@ def damaged(location: object, file: str, is_missing: bool) -> DamagedIndexError:
     return error
 
 
-def check_log(location: object, folder: str, storage: Storage) -> None:
-    """Delta takes a log that lacks its end for an older table, and one with no start for none."""
+def check_log(location: object, folder: str, storage: Storage) -> set[int]:
+    """Return the versions that the log has commits for, once it is seen to be whole.
+
+    Delta takes a log that lacks its end for an older table, and one with no start for none.
+    """
     filesystem, root = storage.open(folder)
     log = filesystem.get_file_info(fs.FileSelector(f"{root}/_delta_log", allow_not_found=True))
     found = [(_LOG_FILE.fullmatch(entry.base_name), entry) for entry in log]
@@ -90,6 +97,7 @@ def check_log(location: object, folder: str, storage: Storage) -> None:
             f"{folder}/{name}", storage, entry.size, entry.mtime_ns
         ):
             raise damaged(location, name, is_missing=not entry.is_file)
+    return set(commits)
 
 
 @lru_cache(maxsize=1024)

@@ -1,59 +1,108 @@
 """What the table's history says of runs, of VACUUM, and of versions that hold the same rows."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 from cbir_spark.table import properties
 
-Commit = Mapping[str, Any]  # version, time, operation, operationParameters and operationMetrics
+OPTIMIZE = "OPTIMIZE"
+# Delta's names for what a MERGE did. The embedded engine's commits use them too.
+ROW_METRICS = {
+    "inserted": "numTargetRowsInserted",
+    "updated": "numTargetRowsUpdated",
+    "deleted": "numTargetRowsDeleted",
+}
+FILES_ADDED, FILES_REMOVED = "numTargetFilesAdded", "numTargetFilesRemoved"
 
-VACUUMED = "vacuumed"  # The note that stands in for a VACUUM that left no commit.
-RUN_NAME = re.compile(r"(index|drop|move)-\d{8}T\d{6}Z-[0-9a-f]{4}")
-_KEEPS_ROWS = re.compile(r"SET TBLPROPERTIES|ADD COLUMNS|OPTIMIZE|VACUUM (START|END)")
+_RUN_NAME = re.compile(r"(index|drop|move)-\d{8}T\d{6}Z-[0-9a-f]{4}")
+_KEEPS_ROWS = re.compile(r"SET TBLPROPERTIES|ADD COLUMNS?|OPTIMIZE|VACUUM (START|END)")
+
+
+class Command(StrEnum):
+    """What a run that writes to an index was asked to do."""
+
+    INDEX = "index"
+    DROP = "drop"
+    MOVE = "move"
+
+
+class Note(StrEnum):
+    """Why a commit was made that changes no row."""
+
+    VACUUMED = "vacuumed"  # It stands in for a VACUUM that left no commit.
+    RENEWED = "renewed"
+
+
+class Commit(NamedTuple):
+    """One entry of a table's history."""
+
+    version: int
+    time: int  # In milliseconds, from the commit's file, which is what Spark goes by.
+    operation: str
+    metrics: Mapping[str, Any]
+    run: str | None
+    command: Command | None
+    note: str | None
+
+    @classmethod
+    def of(cls, info: Mapping[str, Any], time: int) -> "Commit":
+        """Build it from Delta's commitInfo, whichever engine wrote that."""
+        parameters, metadata = info.get("operationParameters") or {}, info.get("userMetadata")
+        # Spark can set userMetadata only by a session setting, which serverless compute refuses.
+        # So its writer leaves the run's name in the MERGE's predicate.
+        run = _RUN_NAME.search(f"{metadata} {parameters.get('predicate')}")
+        operation = OPTIMIZE if metadata == OPTIMIZE else info.get("operation", "")
+        changed = parameters.get("properties") if operation == "SET TBLPROPERTIES" else None
+        note = json.loads(changed or "{}").get(properties.NOTE, "").partition(" ")[0]
+        name, command = (run[0], Command(run[1])) if run else (None, None)
+        metrics = info.get("operationMetrics") or {}
+        return cls(info["version"], time, operation, metrics, name, command, note or None)
+
+    @property
+    def is_vacuum(self) -> bool:
+        return self.operation == "VACUUM END" or self.note == Note.VACUUMED
+
+    @property
+    def removed_files(self) -> bool:
+        return any(int(self.metrics.get(name, 0)) for name in (FILES_REMOVED, "numRemovedFiles"))
 
 
 @dataclass
 class Run:
+    """The commits by which one command changed rows, the newest first."""
+
     name: str
-    commits: list[Commit] = field(default_factory=list)  # The newest first.
+    command: Command | None
+    commits: list[Commit] = field(default_factory=list)
 
     def total(self, metric: str) -> int:
-        return sum(int(commit["operationMetrics"].get(metric, 0)) for commit in self.commits)
+        return sum(int(commit.metrics.get(metric, 0)) for commit in self.commits)
 
 
 def runs(history: Sequence[Commit]) -> list[Run]:
-    """Those that changed rows. Like the history, the newest first."""
+    """Return the runs that changed rows. As in the history, the newest comes first."""
     found: dict[str, Run] = {}
     for commit in history:
-        if name := RUN_NAME.search(str(commit["operationParameters"])):
-            found.setdefault(name[0], Run(name[0])).commits.append(commit)
+        if commit.run:
+            found.setdefault(commit.run, Run(commit.run, commit.command)).commits.append(commit)
     return list(found.values())
 
 
 def newest_alike(history: Sequence[Commit], version: int) -> int:
-    """The last version before the rows next changed."""
+    """Return the last version before the rows of this one next changed."""
     for commit in reversed(history):
-        if commit["version"] == version + 1 and _KEEPS_ROWS.fullmatch(commit["operation"]):
+        if commit.version == version + 1 and _KEEPS_ROWS.fullmatch(commit.operation):
             version += 1
     return version
 
 
 def vacuum_is_due(history: Sequence[Commit], hours: float, now: float) -> bool:
-    """Whether a commit has left the retention since the last VACUUM, which itself adds versions."""
+    """Say whether a commit has left the retention since the last VACUUM, which adds versions."""
     retention = hours * 3_600_000
-    last = max((commit["time"] for commit in history if _is_vacuum(commit)), default=0)
-    writes = [commit["time"] for commit in history if _removed_files(commit)]
+    last = max((commit.time for commit in history if commit.is_vacuum), default=0)
+    writes = [commit.time for commit in history if commit.removed_files]
     return any(last - retention <= written < now * 1000 - retention for written in writes)
-
-
-def _is_vacuum(commit: Commit) -> bool:
-    is_note = commit["operation"] == "SET TBLPROPERTIES"
-    noted = commit["operationParameters"]["properties"] if is_note else ""
-    return commit["operation"] == "VACUUM END" or f'"{properties.NOTE}":"{VACUUMED}' in noted
-
-
-def _removed_files(commit: Commit) -> bool:
-    metrics = commit["operationMetrics"] or {}
-    return any(int(metrics.get(name, 0)) for name in ("numTargetFilesRemoved", "numRemovedFiles"))

@@ -26,6 +26,7 @@ FILE_SCHEMA = pa.schema(
         "status": pa.string(),
         "reason": pa.string(),
         "retry": pa.bool_(),
+        "cause": pa.string(),
     }
 )
 
@@ -35,12 +36,12 @@ def of(feature_sets: Iterable[FeatureSet]) -> pa.Schema:
 
 
 def whole() -> pa.Schema:
-    """Of a table. One that lacks some of these columns is read as if they were null."""
+    """Return the schema of an index. Columns that a table lacks are read as null."""
     return of(registry.FEATURE_SETS.values())
 
 
 def to_batch(rows: Mapping[str, Any], schema: pa.Schema) -> pa.RecordBatch:
-    """Columns that are not given are null."""
+    """Convert NumPy columns to Arrow. Those that are not given are null."""
     size = count(dict(rows))
     columns = []
     for field in schema:
@@ -75,7 +76,7 @@ def from_arrow(table: pa.Table | pa.RecordBatch) -> Rows:
 
 
 def _values(chunk: pa.Array) -> Any:
-    """Of all of its entries, end to end, with no copy."""
+    """Return the values of all of its entries, end to end, with no copy."""
     if chunk.type != pa.binary():
         return chunk.flatten().to_numpy()
     _, offsets, data = chunk.buffers()
@@ -84,7 +85,7 @@ def _values(chunk: pa.Array) -> Any:
 
 
 def from_pandas(frame: pd.DataFrame, layouts: Mapping[str, Layout]) -> Rows:
-    """On a worker. The `layouts` are the driver's, whose registry may hold more."""
+    """Convert a batch on a worker. The `layouts` are the driver's, whose registry may hold more."""
     return {
         name: _laid_out(name, frame[name].dropna().tolist(), len(frame), layouts[name])
         if name in layouts

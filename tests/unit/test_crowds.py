@@ -12,7 +12,7 @@ from cbir_spark import Searcher
 from cbir_spark.copies import comparison
 from cbir_spark.copies.groups.component import Component
 from cbir_spark.copies.groups.neighbours import Neighbours
-from cbir_spark.engines.embedded import pool
+from cbir_spark.engines import pool
 from cbir_spark.imaging.image_file import ImageFile
 
 FORM = pictures.page(0, (360, 440), 12)

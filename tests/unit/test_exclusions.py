@@ -4,9 +4,9 @@ import pytest
 from pictures import blobs, save
 
 from cbir_spark import CbirError
+from cbir_spark.engines.choice import engine_for
 from cbir_spark.files import paths
 from cbir_spark.files.exclusions import Exclusions
-from cbir_spark.files.filesystems import Storage
 from cbir_spark.indexing.sources import ListedFiles
 
 
@@ -25,7 +25,7 @@ def root(tmp_path, monkeypatch):
 
 def run(exclusions, source, added=()):
     """The names that stay out, and the exclusions as the table would then give them back."""
-    files = ListedFiles(None, [paths.canonical(source)], Storage(), None)
+    files = ListedFiles(engine_for(None), [paths.canonical(source)], None)
     exclusions = exclusions.changed(added, ()).anchored(files.files.index.tolist(), files.roots)
     names = "".join(path[-5] for path in sorted(files.files.index[files.excluded(exclusions)]))
     return names, Exclusions.stored(exclusions.properties())

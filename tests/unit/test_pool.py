@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from cbir_spark import CbirError
-from cbir_spark.engines.embedded import pool
+from cbir_spark.engines import pool
 
 pytestmark = pytest.mark.skipif(os.cpu_count() < 2, reason="One core needs no workers")
 
@@ -27,7 +27,7 @@ def test_the_pool_keeps_the_order_and_reports_a_death(monkeypatch):
 
 _LONG_WORK = """
 import signal, time
-from cbir_spark.engines.embedded import pool
+from cbir_spark.engines import pool
 from cbir_spark.interrupts import quiet_interrupt
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A test runner may have it ignored.
 pool.SECONDS_ALONE = 0

@@ -10,7 +10,7 @@ from cbir_spark import Searcher
 from cbir_spark.arrays import count, take
 from cbir_spark.copies.candidates import cells
 from cbir_spark.copies.candidates import signatures as candidates
-from cbir_spark.engines.embedded import pool
+from cbir_spark.engines import pool
 from cbir_spark.table import schema
 
 

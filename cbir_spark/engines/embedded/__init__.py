@@ -1,1 +1,1 @@
-"""A local index, read and searched with no JVM."""
+"""The engine that needs no JVM: deltalake for the log, Arrow for the files, and processes."""

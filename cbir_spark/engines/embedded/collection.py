@@ -1,23 +1,28 @@
-"""A table version's statistics, held in memory."""
+"""A table version's statistics, held in memory where they fit, and otherwise streamed."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Integers, Rows, count, in_parts, take
-from cbir_spark.engines.embedded.pool import parallel_map
+from cbir_spark.engines.pool import parallel_map
 from cbir_spark.engines.scan import Collection, LargeScan, Scan
-from cbir_spark.engines.snapshot import Snapshot
+from cbir_spark.engines.snapshot import Scope, Snapshot
+from cbir_spark.engines.table import Table
 from cbir_spark.progress import Meter
 from cbir_spark.table import schema
 
 _THUMBNAILS_AT_ONCE = 2000  # A scan takes about a millisecond for each.
 _SWEPT_AT_ONCE = 500
 _FEW = 2000  # Rows that are read by themselves, where their columns are not yet in memory.
+_BYTES_PER_IMAGE = 4000  # Statistics in memory, with the copies made while they load.
+_STREAMED_AT_ONCE = 20_000
 _KEYS = {"path", "content_hash"}
 
 
@@ -25,10 +30,15 @@ _KEYS = {"path", "content_hash"}
 class _Memory:
     """Columns are loaded when first needed, and lined up by path."""
 
+    table: Table
     snapshot: Snapshot
     columns: Rows = field(default_factory=dict)
     indexes: dict[str, pd.Index] = field(default_factory=dict)
     prepared: dict[object, Any] = field(default_factory=dict)
+
+    @cached_property
+    def fits(self) -> bool:
+        return fits_in_memory(self.snapshot.size * _BYTES_PER_IMAGE)
 
     def load(self, names: Sequence[str]) -> Rows:
         if missing := [name for name in names if name not in self.columns]:
@@ -46,11 +56,11 @@ class _Memory:
 
 class MemoryCollection(Collection):
     def __init__(self, memory: _Memory, positions: Integers | None) -> None:
-        self._memory, self._positions = memory, positions
+        self._memory, self._positions, self.snapshot = memory, positions, memory.snapshot
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> "MemoryCollection":
-        return cls(_Memory(snapshot), None)
+    def of(cls, table: Table, version: int | None) -> "MemoryCollection":
+        return cls(_Memory(table, table.snapshot(version)), None)
 
     def scan(self, scan: Scan) -> pd.DataFrame:
         if isinstance(scan, LargeScan) and (
@@ -61,6 +71,8 @@ class MemoryCollection(Collection):
             parts = in_parts([self.rows(scan.columns)], _THUMBNAILS_AT_ONCE)
             results = [some for some in parallel_map(partial(_run, scan), parts) if len(some)]
             return pd.concat(results or [scan.run([])], ignore_index=True)
+        if not (self._is_few or self._memory.fits):
+            return self._streamed_scan(scan, _STREAMED_AT_ONCE)
         shareable = self._positions is None and scan.preparation is not None
         prepared = self._memory.prepared.get(scan.preparation) if shareable else None
         if prepared is None:
@@ -73,18 +85,22 @@ class MemoryCollection(Collection):
         return scan.run([prepared])
 
     def sweep(self, scan: Scan, meter: Meter) -> pd.DataFrame:
-        snapshot, columns = self._memory.snapshot, scan.columns
-        batches = [self.rows(columns)] if self._is_few else streamed(self, snapshot, columns)
+        batches = [self.rows(scan.columns)] if self._is_few else streamed(self, scan.columns)
         results = []
         for some in parallel_map(partial(_run, scan), in_parts(batches, _SWEPT_AT_ONCE)):
             results.append(some)
             meter.add(len(some))
         return pd.concat(results or [scan.run([])], ignore_index=True)
 
+    def _streamed_scan(self, scan: Scan, rows_at_once: int) -> pd.DataFrame:
+        return scan.run(map(scan.prepare, in_parts(streamed(self, scan.columns), rows_at_once)))
+
     def _large_scan(self, scan: LargeScan) -> pd.DataFrame:
+        if not fits_in_memory(self.snapshot.detail.size):
+            return self._streamed_scan(scan, scan.rows_at_once)
         kept = self._memory.prepared
         if type(scan) not in kept:
-            batches = map(schema.from_arrow, self._memory.snapshot.batches(scan.columns))
+            batches = map(schema.from_arrow, self.snapshot.batches(scan.columns))
             kept[type(scan)] = list(map(scan.prepare_to_keep, in_parts(batches, scan.rows_at_once)))
         found = scan.run(kept[type(scan)])
         return (
@@ -100,9 +116,9 @@ class MemoryCollection(Collection):
     def rows(self, columns: Sequence[str]) -> Rows:
         absent = set(columns) - _KEYS - self._memory.columns.keys()
         # Thumbnails are most of the table's bytes, and only a few are ever wanted.
-        if "thumbnail" in absent or (absent and self._is_few):
+        if "thumbnail" in absent or (absent and (self._is_few or not self._memory.fits)):
             paths = self.rows(["path"])["path"].tolist()
-            return schema.from_arrow(self._memory.snapshot.read(columns, ("path", paths)))
+            return schema.from_arrow(self.snapshot.read(columns, ("path", paths)))
         rows = self._memory.load(columns)
         return rows if self._positions is None else take(rows, self._positions)
 
@@ -114,6 +130,10 @@ class MemoryCollection(Collection):
         if self._positions is not None:
             positions = np.intersect1d(positions, self._positions)
         return MemoryCollection(self._memory, positions)
+
+    def where(self, condition: Any) -> "MemoryCollection":
+        chosen = self._memory.table.paths_where(condition, self.snapshot.version, Scope.IMAGES)
+        return self.only("path", chosen)
 
     def distinct(self) -> "MemoryCollection":
         keys = pd.DataFrame(self.rows(["content_hash", "path"]), self._positions)
@@ -130,11 +150,20 @@ class MemoryCollection(Collection):
         return self.in_order(keys["path"][first[:size]], ["content_hash", *columns])
 
 
-def streamed(images: Collection, snapshot: Snapshot, columns: Sequence[str]) -> Iterator[Rows]:
-    """The images' columns, which include `path`, never held all at once."""
+def streamed(images: Collection, columns: Sequence[str]) -> Iterator[Rows]:
+    """Yield the images' columns and their `path`, without ever holding them all."""
     wanted = pd.Index(images.rows(["path"])["path"])
-    for rows in map(schema.from_arrow, snapshot.batches(columns)):
+    for batch in images.snapshot.batches(list(dict.fromkeys(["path", *columns]))):
+        rows = schema.from_arrow(batch)
         yield take(rows, wanted.get_indexer(pd.Index(rows["path"])) >= 0)
+
+
+def fits_in_memory(size: int) -> bool:
+    """Say whether so many bytes leave half of the machine's memory, or of its container's."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as limit:
+        memory = min(memory, int(limit.read()))
+    return 2 * size <= memory
 
 
 def _run(scan: Scan, rows: Rows) -> pd.DataFrame:

@@ -1,183 +1,209 @@
-"""Reading a local index with no JVM."""
+"""Reading one version of an index from its Parquet files, with Arrow."""
 
 import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
-from pyarrow import fs
 
-from cbir_spark.advice import use_spark
-from cbir_spark.engines.snapshot import Only, Snapshot
-from cbir_spark.errors import NeedsSparkError
-from cbir_spark.features.region_statistics import PACKING
-from cbir_spark.table import damage, delta_log, migrations, schema
-from cbir_spark.table.location import Location
+from cbir_spark.engines.embedded import sql
+from cbir_spark.engines.embedded.delta_log import DeltaLog
+from cbir_spark.engines.snapshot import Detail, Only, Scope, Snapshot
+from cbir_spark.files import paths
+from cbir_spark.table import damage, migrations, schema
 
-_BYTES_PER_IMAGE = 4000  # Statistics in memory, with the copies made while they load.
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+
 _READ_ERRORS = (OSError, ValueError)
+# Each page has a checksum. Unchecked, a spoilt number would pass.
+_VERIFIED = {
+    "fragment_scan_options": ds.ParquetFragmentScanOptions(page_checksum_verification=True)
+}
+_SCOPES = {
+    Scope.IMAGES: pc.field("status") == schema.INDEXED,
+    Scope.FAULTY: (pc.field("status") == schema.FAILED) | pc.field("retry"),
+    Scope.ALL: pc.scalar(True),
+}
 
 
-class LocalSnapshot(Snapshot):
-    def __init__(self, location: Location, version: int | None) -> None:
-        if not location.is_local:
-            raise NeedsSparkError(f"{location} is not a local folder: {use_spark()}.")
-        damage.check_present(location)
-        self.log = found = delta_log.replay(location, version)
-        super().__init__(location, found.number, found.properties)
-        self._dataset = ds.FileSystemDataset.from_paths(
-            list(found.files), schema.whole(), ds.ParquetFileFormat(), fs.LocalFileSystem()
+def file_sizes(table: "DeltaTable") -> dict[str, int]:
+    """Return the bytes of each of a version's files, by its name."""
+    added = table.get_add_actions()
+    names, sizes = (added.column(name).to_pylist() for name in ("path", "size_bytes"))
+    return dict(sorted(zip(map(unquote, names), sizes, strict=True)))
+
+
+def detail_of(table: "DeltaTable", folder: str) -> Detail:
+    sizes = file_sizes(table)
+    return Detail(table.metadata().configuration, len(sizes), sum(sizes.values()), folder)
+
+
+class ArrowSnapshot(Snapshot):
+    def __init__(self, log: DeltaLog, version: int | None) -> None:
+        if (table := log.open(version)) is None:
+            raise damage.absent(log.location, log.storage)
+        self._log, self.delta, self.sizes = log, table, file_sizes(table)
+        if any(paths.names_a_file(paths.respell(name)) for name in self.sizes):
+            raise log.needs_spark()  # A shallow clone's files lie elsewhere.
+        super().__init__(log.location, table.version(), detail_of(table, log.location.text))
+        log.check_plain(table)
+        self.parquet_files = [f"{log.location.text}/{name}" for name in self.sizes]
+        # With our own types, where Delta's differ in no more than the name of a list's items.
+        ours, stored = schema.whole(), pa.schema(table.schema().to_arrow())
+        self.stored_schema = pa.schema(
+            ours.field(field.name) if field.name in ours.names else field for field in stored
         )
-        with self._naming_damage(lambda rows: _count_rows(rows, found.columns)):
-            self.files = _count_rows(self._dataset, found.columns)  # Images or not.
-        self._check_room(self.files * _BYTES_PER_IMAGE)
-        self.is_migrated = not migrations.steps(found.properties)
+        self._schema = pa.unify_schemas([ours, self.stored_schema])
 
-    def read(self, columns: Sequence[str], only: Only | None = None) -> pa.Table:
-        options = _options(self._stored(columns), only)
-        with self._naming_damage(lambda rows: rows.to_table(**options)):
-            rows = self._dataset
+    def read(
+        self, columns: Sequence[str], only: Only | None = None, scope: Scope = Scope.IMAGES
+    ) -> pa.Table:
+        options, current = self._plan(columns, only, scope)
+        whole = self._dataset
+        with self._naming_damage(whole, lambda rows: rows.to_table(**options)):
             if only and only[0] == "path":
-                rows = _part_of(rows, self._groups_with(sorted(only[1])))
-            if list(options["columns"]) == list(columns):
-                return rows.to_table(**options, batch_size=8192)
-            batches = [_packed(one, columns) for one in rows.to_batches(**options, batch_size=8192)]
-            return pa.Table.from_batches(batches, _fields(columns))
+                groups = [group for _, group in self._groups_with(only[1])]
+                whole = _part_of(whole, groups)
+            if options["columns"] == list(columns) and self.format == migrations.FORMAT:
+                return whole.to_table(**options, batch_size=8192)
+            # Batch by batch, since a derived column's inputs may be much larger than itself.
+            parts = [pa.table(one) for one in whole.to_batches(**options, batch_size=8192)]
+        empty = self._schema.empty_table().select(columns)
+        return pa.concat_tables([empty, *map(current, filter(len, parts))])
 
-    def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        options = _options(self._stored(columns), None)
-        with self._naming_damage(lambda rows: rows.to_table(**options)):
-            self.check_fits_whole()
+    def batches(
+        self, columns: Sequence[str], scope: Scope = Scope.IMAGES
+    ) -> Iterator[pa.RecordBatch]:
+        options, current = self._plan(columns, None, scope)
+        with self._naming_damage(self._dataset, lambda rows: rows.to_table(**options)):
             # One row group at a time, since Arrow would read ahead without bound.
-            for group, _ in self._row_groups:
-                rows = group.to_table(schema=self._dataset.schema, **options, batch_size=1024)
-                yield from (_packed(batch, columns) for batch in rows.to_batches())
+            for _, group, _ in self._row_groups:
+                if len(rows := group.to_table(schema=self._schema, **options, batch_size=1024)):
+                    yield from current(rows).to_batches()
 
-    def every_file(self, columns: Sequence[str]) -> pa.Table:
-        """As `read`, but of the failed and skipped files too."""
-        options = _options(columns, None) | {"filter": None}
-        with self._naming_damage(lambda rows: rows.to_table(**options)):
-            return self._dataset.to_table(**options)
+    def count_by(self, columns: list[str]) -> pd.DataFrame:
+        stored, steps = migrations.needed_for(
+            columns, migrations.steps(self.format, with_marks=False).values()
+        )
+        with self._naming_damage(self._dataset, lambda rows: rows.to_table(stored, **_VERIFIED)):
+            rows = reduce(sql.assigned, steps, self._dataset.to_table(stored, **_VERIFIED))
+        counts = rows.group_by(columns).aggregate([([], "count_all")])
+        found = pd.DataFrame(counts.to_pydict()).rename(columns={"count_all": "count"})
+        return found.astype({"count": "int64"})
 
-    def read_failed(self, columns: Sequence[str]) -> pa.Table:
-        files = self.every_file(["status", *columns])
-        return files.filter(pc.field("status") == schema.FAILED).select(columns)
+    def files_with(self, paths: Sequence[str]) -> list[str]:
+        """Return the names of the files that may hold rows of these paths."""
+        return list(dict.fromkeys(name for name, _ in self._groups_with(paths)))
 
-    def check_fits_whole(self) -> None:
-        self._check_room(sum(self.log.files.values()))
+    def read_file(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """Return a file's rows as they are stored, with columns that we do not know too."""
+        file = _part_of(self._dataset, [self._files[name]])
+        options = {"columns": list(columns or self.stored_schema.names), **_VERIFIED}
+        with self._naming_damage(file, lambda rows: rows.to_table(**options)):
+            return file.to_table(**options)
 
-    def _stored(self, columns: Sequence[str]) -> list[str]:
-        """With the arrays in the place of `packed`, for a format that lacks it."""
-        if self.is_migrated or "packed" not in columns:
-            return list(columns)
-        return [name for name in dict.fromkeys([*columns, *PACKING.parts]) if name != "packed"]
+    def is_latest(self) -> bool:
+        if self.location.is_local:
+            return super().is_latest()
+        latest = self._log.open()
+        identities = {(one.metadata().id, one.version()) for one in (self.delta, latest) if one}
+        return latest is not None and len(identities) == 1
+
+    def _plan(
+        self, columns: Sequence[str], only: Only | None, scope: Scope
+    ) -> tuple[dict[str, Any], Callable[[pa.Table], pa.Table]]:
+        """Return the options of Arrow's scan, and what brings its rows to the current format."""
+        steps = migrations.steps(self.format, with_marks=scope == Scope.ALL).values()
+        stored, needed = migrations.needed_for(columns, steps)
+        wanted = _SCOPES[scope]
+        if only:
+            wanted = wanted & pc.field(only[0]).isin(pa.array(only[1], pa.string()))
+        options = {"columns": stored, "filter": wanted, **_VERIFIED}
+        return options, lambda rows: reduce(sql.assigned, needed, rows).select(columns)
 
     @cached_property
-    def _row_groups(self) -> list[tuple[ds.Fragment, tuple[bytes, bytes] | None]]:
-        """Each with its least and its greatest path, if its file says."""
+    def _dataset(self) -> ds.Dataset:
+        files = [f"{self._log.root}/{name}" for name in self.sizes]
+        dataset = ds.FileSystemDataset.from_paths(
+            files, self._schema, ds.ParquetFileFormat(), self._log.filesystem
+        )
+        with self._naming_damage(dataset, self._check_footers):
+            self._check_footers(dataset)
+        return dataset
+
+    def _check_footers(self, rows: ds.Dataset) -> None:
+        """A footer has no checksum, and a column whose name is spoilt there would read as nulls."""
+        rows.count_rows()  # This reads all of the footers at once.
+        for file in rows.get_fragments():
+            if not set(file.physical_schema.names) <= set(self.stored_schema.names):
+                raise pa.ArrowInvalid("a column is not the table's")
+
+    @cached_property
+    def _files(self) -> dict[str, ds.Fragment]:
+        return dict(zip(self.sizes, self._dataset.get_fragments(), strict=True))
+
+    @cached_property
+    def _row_groups(self) -> list[tuple[str, ds.Fragment, tuple[bytes, bytes] | None]]:
+        """Each row group, with its file's name, and its least and greatest path if it says."""
         groups = []
-        for file in self._dataset.get_fragments():
+        for name, file in self._files.items():
             facts = file.metadata
             column = [leaf.path for leaf in facts.schema].index("path")
             for number in range(facts.num_row_groups):
                 seen = facts.row_group(number).column(column).statistics
                 ends = (seen.min_raw, seen.max_raw) if seen and seen.has_min_max else None
-                groups.append((file.subset(row_group_ids=[number]), ends))
+                groups.append((name, file.subset(row_group_ids=[number]), ends))
         return groups
 
-    def _groups_with(self, paths: list[str]) -> list[ds.Fragment]:
+    def _groups_with(self, paths: Sequence[str]) -> list[tuple[str, ds.Fragment]]:
         """Arrow itself passes over row groups only for a few values, and only in later releases."""
-        wanted = [path.encode() for path in paths]
+        wanted = sorted(path.encode() for path in paths)
 
         def holds_some(least: bytes, greatest: bytes) -> bool:
             first = bisect_left(wanted, least)
             return first < len(wanted) and wanted[first] <= greatest
 
-        return [group for group, ends in self._row_groups if ends is None or holds_some(*ends)]
-
-    def _check_room(self, needed: int) -> None:
-        if needed > _memory() / 2:
-            raise NeedsSparkError(
-                f"{self.location} is too large for this machine's memory: {use_spark()}."
-            )
+        groups = self._row_groups
+        return [(name, group) for name, group, ends in groups if not ends or holds_some(*ends)]
 
     @contextmanager
-    def _naming_damage(self, read: Callable[[ds.Dataset], Any]) -> Iterator[None]:
-        """If reading fails, `read` is tried on each file."""
+    def _naming_damage(
+        self, whole: ds.Dataset, read: Callable[[ds.Dataset], Any]
+    ) -> Iterator[None]:
+        """If reading fails, try `read` on each file, to find which of them is at fault."""
         try:
             yield
-        except _READ_ERRORS:
-            whole = self._dataset
+        except _READ_ERRORS as first:
+            if _is_outage(first):
+                raise damage.unreachable(self.location.text, first) from first
             for file in whole.get_fragments():
                 try:
                     read(_part_of(whole, [file]))
                 except _READ_ERRORS as error:
                     is_missing = isinstance(error, FileNotFoundError)
-                    if isinstance(error, PermissionError):
-                        raise
+                    if _is_outage(error):
+                        raise damage.unreachable(self.location.text, error) from error
                     if is_missing and not self.is_latest():
                         raise damage.no_version(self.location, self.version) from error
                     name = os.path.basename(file.path)
                     raise damage.damaged(self.location, name, is_missing) from error
             raise
 
-    def _count_by(self, columns: list[str]) -> pd.DataFrame:
-        return count_rows_by(self.read(columns))
 
-
-def count_rows_by(rows: pa.Table) -> pd.DataFrame:
-    """Each combination of values, and its `count`."""
-    counts = rows.group_by(rows.column_names).aggregate([([], "count_all")])
-    return pd.DataFrame(counts.to_pydict()).rename(columns={"count_all": "count"})
+def _is_outage(error: Exception) -> bool:
+    """Say whether the storage failed or refused, which says nothing of the file."""
+    return isinstance(error, PermissionError) or (
+        "AWS Error" in str(error) and not isinstance(error, FileNotFoundError)
+    )
 
 
 def _part_of(whole: ds.Dataset, fragments: list[ds.Fragment]) -> ds.Dataset:
     return ds.FileSystemDataset(fragments, whole.schema, whole.format, whole.filesystem)
-
-
-def _fields(columns: Sequence[str]) -> pa.Schema:
-    return pa.schema(map(schema.whole().field, columns))
-
-
-def _packed(batch: pa.RecordBatch, columns: Sequence[str]) -> pa.RecordBatch:
-    """With `packed` made from the arrays, if it is wanted and was not read."""
-    if batch.schema.names == list(columns):
-        return batch
-    packed = PACKING.pack(schema.from_arrow(batch.select(list(PACKING.parts))))
-    made = schema.to_batch({"packed": packed}, _fields(["packed"]))
-    arrays = [(made if name == "packed" else batch)[name] for name in columns]
-    return pa.RecordBatch.from_arrays(arrays, schema=_fields(columns))
-
-
-def _options(columns: Sequence[str], only: Only | None) -> dict[str, Any]:
-    wanted = pc.field("status") == schema.INDEXED
-    if only:
-        wanted &= pc.field(only[0]).isin(pa.array(only[1], pa.string()))
-    # Spark writes a checksum for each page. Unchecked, a spoilt number would pass.
-    verified = ds.ParquetFragmentScanOptions(page_checksum_verification=True)
-    projection = {name: migrations.arrow_column(name) for name in columns}
-    return {"columns": projection, "filter": wanted, "fragment_scan_options": verified}
-
-
-def _count_rows(rows: ds.Dataset, columns: list[str]) -> int:
-    """A footer has no checksum, and a column whose name is spoilt there would be read as nulls."""
-    for file in rows.get_fragments():
-        if not set(file.physical_schema.names) <= set(columns):
-            raise pa.ArrowInvalid("a column is not the table's")
-    return int(rows.count_rows())
-
-
-def _memory() -> int:
-    """The machine's, or the container's share of it."""
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    try:
-        with open("/sys/fs/cgroup/memory.max") as limit:
-            return min(physical, int(limit.read()))
-    except (OSError, ValueError):
-        return physical

@@ -1,43 +1,46 @@
-"""The index's Delta table: finding, describing and reading it."""
+"""A Delta table, as Spark finds, describes and reads it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import cached_property, reduce
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from pyarrow import fs
+import pyarrow as pa
 
-from cbir_spark.engines.spark import faults, transfer
-from cbir_spark.engines.spark.frames import binary_files, literal, unglobbed, with_null_columns
-from cbir_spark.engines.spark.session import check_session, storage_of
-from cbir_spark.engines.spark.types import DataFrame, SparkSession
-from cbir_spark.errors import CbirError
+from cbir_spark.engines.dataframes import DataFrame, SparkSession
+from cbir_spark.engines.frame import Frame
+from cbir_spark.engines.interface import Engine
+from cbir_spark.engines.scan import Collection
+from cbir_spark.engines.snapshot import Detail, Scope, Snapshot
+from cbir_spark.engines.spark import faults, frames, transfer
+from cbir_spark.engines.spark.snapshot import SparkSnapshot
+from cbir_spark.engines.spark.user_frames import SparkFrame
+from cbir_spark.engines.spark.writer import SparkWriter
+from cbir_spark.engines.table import Table
+from cbir_spark.engines.writer import Writer
+from cbir_spark.errors import CbirError, NeedsSparkError
 from cbir_spark.files import paths
 from cbir_spark.files.filesystems import Storage
-from cbir_spark.table import damage, migrations, schema
-from cbir_spark.table.history import newest_alike
+from cbir_spark.table import damage
+from cbir_spark.table.history import Commit
 from cbir_spark.table.location import Location
 
-Detail = Mapping[str, Any]  # A row of DESCRIBE DETAIL.
+# Beyond this, which is about a million images, a cluster draws the sample sooner than its driver.
+MOST_BYTES_ON_DRIVER = 8 * 2**30
 
 _ABSENT = re.compile("NOT_FOUND|DOES_NOT_EXIST|MISSING_DELTA_TABLE|NOT_A_DELTA_TABLE")
-_OURS = re.compile(r"_delta_log|\.DS_Store")
 
 
-class Table:
-    def __init__(self, spark: SparkSession, location: Location) -> None:
-        check_session(spark)
-        self.spark, self.location = spark, location
+class SparkTable(Table):
+    def __init__(
+        self, spark: SparkSession, location: Location, storage: Storage, driver: Engine
+    ) -> None:
+        """`driver` is an engine that reads in this process."""
+        self.spark, self.location, self.storage, self._driver = spark, location, storage, driver
         self._files_at = None if location.in_catalog else location.text
-
-    @cached_property
-    def storage(self) -> Storage:
-        return storage_of(self.spark)
 
     @contextmanager
     def translating_errors(self) -> Iterator[None]:
-        """Raises CbirError for those of Spark's errors that a user can put right."""
         try:
             yield
         except Exception as error:
@@ -53,22 +56,105 @@ class Table:
             raise
 
     def detail(self) -> Detail | None:
-        """Delta's description of the table here, whoever made it. None if there is none."""
         from pyspark.errors import AnalysisException
 
         self._check_log()
         try:
             if self.location.in_catalog and not self.spark.catalog.tableExists(self.location.sql):
                 return None
-            detail = self.spark.sql(f"DESCRIBE DETAIL {self.location.sql}").collect()[0].asDict()
+            found = self.spark.sql(f"DESCRIBE DETAIL {self.location.sql}").collect()[0]
         except AnalysisException as error:
             if _ABSENT.search(faults.error_class(error)):
                 return None
             raise
-        if self._files_at is None and detail["location"]:
-            self._files_at = paths.respell(detail["location"])
+        if self._files_at is None and found.location:
+            self._files_at = paths.respell(found.location)
             self._check_log()
-        return detail if self.location.in_catalog or detail["id"] else None
+        if not (self.location.in_catalog or found.id):
+            return None
+        # Unity Catalog allows no access by path.
+        has_path = found.location and not paths.on_databricks()
+        folder = paths.canonical(found.location) if has_path else None
+        return Detail(found.properties or {}, found.numFiles, found.sizeInBytes, folder)
+
+    def history(self, limit: int) -> list[Commit]:
+        history = self.spark.sql(f"DESCRIBE HISTORY {self.location.sql} LIMIT {limit}")
+        columns = [
+            "version",
+            "operation",
+            "operationParameters",
+            "operationMetrics",
+            "userMetadata",
+        ]
+        rows = history.selectExpr(*columns, "unix_millis(timestamp) AS time").collect()
+        commits = (Commit.of(row.asDict(), row.time) for row in rows)
+        return sorted(commits, key=lambda commit: -commit.version)
+
+    def snapshot(self, version: int | None = None) -> Snapshot:
+        images = self.on_driver(version)
+        return images.snapshot if images else self.through_delta(version)
+
+    def on_driver(self, version: int | None) -> Collection | None:
+        """Open a local index in this process too, where that can be done and is quicker.
+
+        Delta takes some ten seconds of jobs to open its first table, and one more for each scan.
+        """
+        # A Connect server has its own disk, and Databricks reads a table's files only as a table.
+        if self.location.is_local and not (frames.is_connect(self.spark) or paths.on_databricks()):
+            with suppress(NeedsSparkError):
+                images = self._driver.images(self.location, version)
+                return images if images.snapshot.detail.size <= MOST_BYTES_ON_DRIVER else None
+        return None
+
+    def through_delta(self, version: int | None) -> SparkSnapshot:
+        return SparkSnapshot(self, self.read, version)
+
+    def paths_where(self, condition: Any, version: int, scope: Scope) -> list[str]:
+        chosen = frames.filtered(self.through_delta(version).rows(scope), condition)
+        return list(transfer.to_arrow(chosen.select("path"))["path"].to_pylist())
+
+    def frame(self) -> Frame | None:
+        place = self.location
+        exists = self.spark.catalog.tableExists(place.sql) if place.in_catalog else self.detail()
+        return SparkFrame(self.read()) if exists else None
+
+    def read(self, version: int | None = None) -> DataFrame:
+        travel = "" if version is None else f" VERSION AS OF {int(version)}"
+        return self.spark.sql(f"SELECT * FROM {self.location.sql}{travel}")
+
+    def check_vacant(self) -> None:
+        place = self.location
+        if place.in_catalog and not self.spark.catalog.databaseExists(place.schema_sql):
+            raise CbirError(
+                f"The schema of {place} does not exist: create it, or write ./{place} for a folder."
+            )
+        super().check_vacant()
+
+    def _save(self, rows: pa.Table, overwrite: bool) -> None:
+        writer = transfer.to_spark(self.spark, rows).write.format("delta")
+        if overwrite:
+            writer = writer.mode("overwrite").option("overwriteSchema", True)
+        if self.location.in_catalog:
+            writer.saveAsTable(self.location.sql)
+        else:
+            writer.save(paths.for_spark(self.location.text))
+
+    @contextmanager
+    def _writer(self, run: str) -> Iterator[Writer]:
+        yield SparkWriter(self.spark, self, run)
+
+    def _folder_to_guard(self, detail: Detail | None) -> str | None:
+        if paths.on_databricks():
+            return None
+        folder, names = self.folder(detail), ("s3a.impl", "class")
+        stores = (self.spark.conf.get(f"spark.delta.logStore.{name}", None) for name in names)
+        is_shared = (
+            folder and paths.is_uri(folder) and any("DynamoDB" in f"{one}" for one in stores)
+        )
+        return None if is_shared else folder
+
+    def _cancellable(self, run: str) -> AbstractContextManager[Callable[[], object]]:
+        return frames.cancellable(self.spark, run)
 
     def _check_log(self) -> None:
         if self._files_at and self._can_list(self._files_at):
@@ -81,121 +167,13 @@ class Table:
             return False
         return not paths.is_uri(folder) or folder.startswith("s3://")
 
-    def index_detail(self) -> Detail:
-        detail = self.detail()
-        if detail is None:
-            raise self.absent()
-        migrations.format_of(detail["properties"] or {}, self.location)
-        return detail
-
-    def absent(self) -> CbirError:
-        can_look = not self.location.in_catalog and self._can_list(self.location.text)
-        return damage.absent(self.location, self.storage if can_look else None)
-
-    def folder(self, detail: Detail | None) -> str | None:
-        """The canonical path of the table's files. Unity Catalog allows no access by path."""
-        if not self.location.in_catalog:
-            return self.location.text
-        return paths.canonical(detail["location"]) if detail and not paths.on_databricks() else None
-
-    def foreign_files(self, detail: Detail | None) -> list[str]:
-        """What lies in the table's folder and is not Delta's. VACUUM would delete it."""
+    def _names(self, detail: Detail | None) -> list[str]:
         folder = self.folder(detail)
         if folder and self._can_list(folder):
-            names = self._names_by_arrow(folder)
-        elif detail:  # Databricks refuses to read a table's folder as anything else.
-            doomed = self.spark.sql(f"VACUUM {self.location.sql} DRY RUN").collect()
-            names = [row[0].rstrip("/").rpartition("/")[2] for row in doomed]
-        else:
-            names = self._names_by_spark(folder) if folder else []
-        others = (name for name in names if not _OURS.fullmatch(name))
-        return sorted(name for name in others if not (detail and damage.DATA_FILE.fullmatch(name)))
-
-    def _names_by_arrow(self, folder: str) -> list[str]:
-        filesystem, root = self.storage.open(folder)
-        try:
-            if filesystem.get_file_info(root).is_file:
-                return [folder]
-            entries = filesystem.get_file_info(fs.FileSelector(root, allow_not_found=True))
-        except OSError as error:
-            raise CbirError(
-                f"Cannot look into {folder} ({error}): check the location and credentials."
-            ) from error
-        return [entry.base_name for entry in entries]
-
-    def _names_by_spark(self, folder: str) -> list[str]:
-        """Where only Spark may have credentials. It misses the names that VACUUM spares."""
-        files = binary_files(self.spark, folder)
-        found = [] if files is None else files.select("path").collect()
-        return [row.path.rpartition("/")[2] for row in found]
-
-    def check_vacant(self) -> None:
-        """Before a table is made where there is none."""
-        if self.location.in_catalog and not self.spark.catalog.databaseExists(
-            self.location.schema_sql
-        ):
-            raise CbirError(
-                f"The schema of {self.location} does not exist: create it, or write "
-                f"./{self.location} for a folder."
-            )
-        if foreign := self.foreign_files(None):
-            lost_log = " If it was an index, its _delta_log is missing: restore that, or empty it."
-            raise CbirError(
-                f"{self.location} already holds other files, such as {foreign[0]}: name a new or "
-                f"empty folder.{lost_log if damage.DATA_FILE.fullmatch(foreign[0]) else ''}"
-            )
-
-    def history(self, limit: int) -> list[dict[str, Any]]:
-        """The newest commit first."""
-        history = self.spark.sql(f"DESCRIBE HISTORY {self.location.sql} LIMIT {limit}")
-        columns = ("version", "operation", "operationParameters", "operationMetrics")
-        commits = history.selectExpr(*columns, "unix_millis(timestamp) AS time").collect()
-        return sorted((row.asDict() for row in commits), key=lambda commit: -commit["version"])
-
-    def readable(self, version: int) -> int:
-        """The version, or a later one with the same rows: Delta refuses one that is itself old."""
-        if self._opens(version):
-            return version
-        since = self.history(max(self.history(1)[0]["version"] - version, 1))
-        if self._opens(alike := newest_alike(since, version)):
-            return alike
-        raise damage.no_version(self.location, version)
-
-    def _opens(self, version: int) -> bool:
-        from pyspark.errors import AnalysisException
-
-        with suppress(AnalysisException):
-            return bool(self.read(version).schema)  # Connect looks only when asked.
-        return False
-
-    def read(self, version: int | None = None) -> DataFrame:
-        travel = "" if version is None else f" VERSION AS OF {int(version)}"
-        return self.spark.sql(f"SELECT * FROM {self.location.sql}{travel}")
-
-    def rows(self, version: int | None = None) -> DataFrame:
-        """Of an index, with this release's columns whichever one wrote it."""
-        return _as_current(self.read(version))
-
-    def rows_in(self, files: Iterable[str]) -> DataFrame:
-        """As `rows`, for the version that consists of these plain Parquet files."""
-        reader = self.spark.read.schema(transfer.spark_schema(schema.whole()))
-        return _as_current(reader.parquet(*map(unglobbed, files)))
-
-    def migrated_rows(self, properties: Mapping[str, str]) -> DataFrame:
-        """As they will be once a table with these properties has been migrated."""
-        return reduce(_assigned, migrations.steps(properties).values(), self.rows())
-
-    def under(self, source: str) -> DataFrame:
-        prefix = literal(paths.as_prefix(source))
-        return self.rows().where(f"path = {literal(source)} OR startswith(path, {prefix})")
-
-
-def _as_current(rows: DataFrame) -> DataFrame:
-    whole = with_null_columns(rows, transfer.spark_schema(schema.whole()))
-    return _assigned(whole, migrations.IMPLIED_SQL)
-
-
-def _assigned(rows: DataFrame, values: Mapping[str, str]) -> DataFrame:
-    from pyspark.sql.functions import expr
-
-    return rows.withColumns({name: expr(value) for name, value in values.items()})
+            return super()._names(detail)
+        if detail:  # Databricks refuses to read a table's folder as anything else.
+            found = self.spark.sql(f"VACUUM {self.location.sql} DRY RUN").collect()
+        else:  # Spark's listing misses only names that VACUUM spares.
+            files = frames.binary_files(self.spark, folder) if folder else None
+            found = [] if files is None else files.select("path").collect()
+        return [row[0].rstrip("/").rpartition("/")[2] for row in found]

@@ -8,6 +8,7 @@ NO_DELTA = (
     "conf/spark.properties gives them."
 )
 
+_CAUSE = re.compile(r"(Caused by: )?[\w.$]+(Error|Exception): ")
 _FROM_WORKER = re.compile(r"cbir_spark\.errors\.\w+: (.*)")
 _DELTA_MISSING = re.compile(r"Cannot find catalog plugin class.*Delta|DATA_SOURCE_NOT_FOUND.*delta")
 _WORKER_DIED = re.compile(
@@ -42,10 +43,20 @@ def error_class(error: Exception) -> str:
 
 
 def own_message(error: Exception) -> str | None:
-    """Of a CbirError on a worker, or for a session that names Delta and lacks its JARs."""
+    """Return the message of a CbirError on a worker, or one for a session without Delta's JARs."""
     if from_worker := _FROM_WORKER.search(str(error)):
         return from_worker[1]
     return NO_DELTA if _DELTA_MISSING.search(str(error)) else None
+
+
+def explained(error: Exception) -> str | None:
+    """Return one line for any of Spark's errors, and None for others."""
+    if not is_from_spark(error):
+        return None
+    lines = [line.strip(": \t") for line in str(error).splitlines() if line.strip()]
+    causes = [line for line in lines if _CAUSE.match(line)]
+    cause = causes[-1] if causes else lines[0] if lines else repr(error)
+    return own_message(error) or f"Spark failed: {cause[:500]}"
 
 
 def worker_died(error: Exception) -> bool:
@@ -58,7 +69,7 @@ def is_conflict(error: Exception) -> bool:
 
 
 def bad_file(error: Exception) -> tuple[list[str], bool] | None:
-    """Spellings of the Delta file that could not be read, and whether that is missing."""
+    """Return spellings of the Delta file that could not be read, and whether that is missing."""
     text = str(error)
     found, is_missing = _TABLE_FILE.search(text), bool(_MISSING.search(text))
     if not found or not (

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 import pandas as pd
 import pyarrow as pa
 
+from cbir_spark.engines.dataframes import Column, DataFrame, SparkSession, StructType
 from cbir_spark.engines.spark import faults, transfer
-from cbir_spark.engines.spark.types import DataFrame, SparkSession, StructType
+from cbir_spark.engines.table import invalid_filter
 from cbir_spark.files import paths
 
 _TASKS_PER_CORE = 3  # Tasks differ in their cost, and those that wait make a cluster grow.
@@ -25,7 +26,7 @@ Result = TypeVar("Result")
 
 
 def literal(text: str) -> str:
-    """Text as a SQL string. Spark would expand ${...} even inside quotes."""
+    """Quote text as a SQL string. Spark would expand ${...} even inside quotes."""
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'").replace("$", "\\u0024") + "'"
 
 
@@ -34,7 +35,7 @@ def of_strings(spark: SparkSession, column: str, values: Iterable[str]) -> DataF
 
 
 def keep(frame: DataFrame, column: str, values: Iterable[str]) -> DataFrame:
-    """The rows with one of `values`, which are sent to the rows so that those need no shuffle."""
+    """Return the rows with one of `values`, which are sent to the rows to spare them a shuffle."""
     wanted = sorted(values)
     if len(wanted) > FEW_VALUES:
         sent = of_strings(frame.sparkSession, column, wanted).hint("broadcast")
@@ -45,15 +46,27 @@ def keep(frame: DataFrame, column: str, values: Iterable[str]) -> DataFrame:
     return frame.where(" OR ".join(f"{column} IN ({some})" for some in lists) or "false")
 
 
+def filtered(frame: DataFrame, condition: str | Column) -> DataFrame:
+    """Return the rows that meet a user's condition."""
+    from pyspark.errors import AnalysisException
+
+    try:
+        chosen = frame.where(condition)
+        chosen.schema  # noqa: B018 - Connect checks a plan only when asked.
+    except AnalysisException as error:
+        raise invalid_filter(error) from error
+    return chosen
+
+
 def ending_in(frame: DataFrame, column: str, file_names: Iterable[str]) -> DataFrame:
-    """The rows whose path has one of these names. That column becomes text."""
+    """Return the rows whose path has one of these names. That column becomes text."""
     rows = frame.withColumn(column, frame[column].cast("string"))
     last = f"substring_index(replace({column}, {literal(chr(92))}, '/'), '/', -1) AS file_name"
     return keep(rows.selectExpr("*", last), "file_name", file_names).select(*rows.columns)
 
 
 def with_null_columns(frame: DataFrame, wanted: StructType) -> DataFrame:
-    """For those of `wanted` that it lacks."""
+    """Add those of the wanted columns that it lacks."""
     from pyspark.sql.functions import lit
 
     present = frame.columns
@@ -62,12 +75,12 @@ def with_null_columns(frame: DataFrame, wanted: StructType) -> DataFrame:
 
 
 def unglobbed(path: str) -> str:
-    """A canonical path, as Spark's readers take it literally."""
+    """Escape a canonical path, so that Spark's readers take it literally."""
     return paths.for_spark(re.sub(r"[][{}*?\\]", r"\\\g<0>", path))
 
 
 def binary_files(spark: SparkSession, root: str) -> DataFrame | None:
-    """Spark's own view of all files under a canonical path. None if there is no such path."""
+    """Return Spark's own view of all files under a canonical path, or None if that is absent."""
     from pyspark.errors import AnalysisException
 
     reader = spark.read.format("binaryFile").options(
@@ -84,7 +97,7 @@ def binary_files(spark: SparkSession, root: str) -> DataFrame | None:
 
 
 def parallelism(spark: SparkSession) -> int:
-    """The number of cores now. Where Spark will not say, a range is split that many ways."""
+    """Count the cores now. Where Spark will not say, a range is split that many ways."""
     if not (is_connect(spark) or paths.on_databricks()):
         return int(spark.sparkContext.defaultParallelism)
     ids = spark.range(4096).selectExpr("spark_partition_id() AS id")
@@ -92,20 +105,20 @@ def parallelism(spark: SparkSession) -> int:
 
 
 def in_few_tasks(frame: DataFrame, rows: int = 0) -> DataFrame:
-    """For little work on each row: one task for each core, or more if there may be many `rows`."""
+    """Make one task for each core, or more if there may be many `rows`. Each row is brief work."""
     cores = parallelism(frame.sparkSession)
     return frame.coalesce(cores * (1 + rows // (cores * _MOST_ROWS)))
 
 
 def task_count(spark: SparkSession, items: int) -> int:
-    """For work on so many files or pairs."""
+    """Choose the number of tasks for work on so many files or pairs."""
     cores = parallelism(spark)
     wanted = max(min(cores, items), items // _ITEMS_WORTH_A_TASK, 1)
     return min(wanted, _TASKS_PER_CORE * cores)
 
 
 def tasks(spark: SparkSession, items: Sequence[object]) -> DataFrame:
-    """One partition for each item, which the JVM handles as a single opaque value."""
+    """Make one partition for each item, which the JVM handles as a single opaque value."""
     numbered = [(task, pickle.dumps(item)) for task, item in enumerate(items)]
     frame = spark.createDataFrame(numbered, f"task bigint, {transfer.ITEM}")
     return frame.repartitionByRange(len(items), "task")
@@ -135,7 +148,7 @@ def is_connect(spark: SparkSession) -> bool:
 
 @contextmanager
 def cancellable(spark: SparkSession, tag: str) -> Iterator[Callable[[], object]]:
-    """Gives what cancels the jobs within. Spark 3.5 has session tags only on Connect."""
+    """Give what cancels the jobs within. Spark 3.5 has session tags only on Connect."""
     if is_connect(spark):
         add, remove, cancel = spark.addTag, spark.removeTag, spark.interruptTag
     else:

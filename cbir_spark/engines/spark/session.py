@@ -13,8 +13,8 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+from cbir_spark.engines.dataframes import SparkSession
 from cbir_spark.engines.spark import faults
-from cbir_spark.engines.spark.types import SparkSession
 from cbir_spark.errors import CbirError
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.paths import on_databricks
@@ -53,7 +53,7 @@ _DEFAULT_CHAIN = {
 
 
 def check_session(spark: SparkSession) -> None:
-    """That it is new enough, and has Delta."""
+    """Check that it is new enough, and has Delta."""
     _check_version(spark.version)
     if on_databricks():
         return
@@ -87,7 +87,7 @@ def is_submitted() -> bool:
 
 
 def is_provided() -> bool:
-    """Whether a cluster is at hand: through spark-submit, Databricks or a Connect server."""
+    """Say whether a cluster is at hand: through spark-submit, Databricks or a Connect server."""
     return is_submitted() or on_databricks() or "SPARK_REMOTE" in os.environ
 
 
@@ -107,13 +107,10 @@ def standard_error() -> Progress:
 def spark_session(
     progress: Progress, s3: bool = False, catalog: bool = False
 ) -> Iterator[SparkSession]:
-    """The session of the notebook, Connect server or spark-submit, or else a local one."""
-    if find_spec("pyspark") is None:
-        raise CbirError("This needs Spark: install cbir-spark[spark].")
-    import pyspark
+    """Give the session of the notebook, Connect server or spark-submit, or else a local one."""
+    _check_installed()
     from pyspark.sql import SparkSession
 
-    _check_version(pyspark.__version__)
     active = SparkSession.getActiveSession()
     if active or on_databricks() or "SPARK_REMOTE" in os.environ:
         yield active or SparkSession.builder.getOrCreate()  # Someone else's, so never stopped.
@@ -131,6 +128,29 @@ def spark_session(
         yield spark
     finally:
         spark.stop()
+
+
+def local_spark(*, s3: bool = False, settings: Mapping[str, str] | None = None) -> SparkSession:
+    """Start a SparkSession on this machine, with Delta and the settings that an index needs.
+
+    Args:
+        s3: Whether it must reach a table on S3, which takes some large JARs.
+        settings: Further Spark settings, which take precedence.
+
+    Example:
+        >>> index = ImageIndex(local_spark(), "photo-index")
+    """
+    _check_installed()
+    _check_java()
+    return start_local(settings or {}, s3)
+
+
+def _check_installed() -> None:
+    if find_spec("pyspark") is None:
+        raise CbirError("This needs Spark: install cbir-spark[spark].")
+    import pyspark
+
+    _check_version(pyspark.__version__)
 
 
 def local_settings(s3: bool = False) -> dict[str, str]:

@@ -4,13 +4,14 @@ None of them depends on the session's Arrow setting, which is not ours to change
 """
 
 import pickle
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from cbir_spark.engines.spark.types import DataFrame, SparkSession, StructType
+from cbir_spark.engines import frame as frames
+from cbir_spark.engines.dataframes import DataFrame, SparkSession, StructType
 
 ITEM = "item binary"  # The schema of a frame of pickled objects.
 _PIECE_BYTES = 4 * 2**20  # Far below the size that Connect allows a row.
@@ -43,33 +44,20 @@ def to_pandas(frame: DataFrame) -> pd.DataFrame:
 
 
 def to_objects(frame: DataFrame) -> list[Any]:
-    """Of a frame of ITEM."""
+    """Collect a frame of ITEM."""
     return [pickle.loads(row[0]) for row in frame.collect()]
 
 
 def count_by(frame: DataFrame, columns: list[str]) -> pd.DataFrame:
-    """Each combination of values, and its `count`. They are few, so no Python worker is needed."""
+    """Return each combination of values, and its `count`. They are few, so no UDF is needed."""
     counts = pd.DataFrame(frame.groupBy(*columns).count().collect(), columns=[*columns, "count"])
     return counts.astype({"count": "int64"})
 
 
-def to_spark(
-    spark: SparkSession, rows: pd.DataFrame, types: Mapping[str, pa.DataType] = {}
-) -> DataFrame:
-    """A column of objects with no value to show its type is text, unless `types` says otherwise."""
-    seen = pa.Schema.from_pandas(
-        rows.drop(columns=list(types), errors="ignore"), preserve_index=False
-    )
-    kinds = {name: types[name] if name in types else seen.field(name).type for name in rows.columns}
-    fields = {name: pa.string() if kind == pa.null() else kind for name, kind in kinds.items()}
-    # Column by column, since pandas would turn datetimes into a type of its own.
-    # As objects first, or pandas 1.5 gives NumPy's integers for a nullable column.
-    columns = (column.astype(object) for _, column in rows.items())
-    cells = (zip(column.tolist(), column.isna(), strict=True) for column in columns)
-    values = list(
-        zip(*([None if gap else cell for cell, gap in some] for some in cells), strict=True)
-    )
-    return spark.createDataFrame(values, spark_schema(pa.schema(fields)))
+def to_spark(spark: SparkSession, rows: pa.Table | pd.DataFrame) -> DataFrame:
+    table = frames.to_arrow(rows, {}) if isinstance(rows, pd.DataFrame) else rows
+    values = zip(*map(frames.python_values, table.columns), strict=True)
+    return spark.createDataFrame(list(values), spark_schema(table.schema))
 
 
 def spark_schema(schema: pa.Schema) -> StructType:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from cbir_spark.engines.dataframes import SparkSession
 from cbir_spark.engines.spark.frames import is_connect
-from cbir_spark.engines.spark.types import SparkSession
 from cbir_spark.files.paths import on_databricks
 from cbir_spark.progress import Meter
 
@@ -15,7 +15,7 @@ _SECONDS_BETWEEN_LOOKS = 1
 
 @contextmanager
 def watched(spark: SparkSession, tasks: int, meter: Meter | None) -> Iterator[None]:
-    """Moves the meter along with the stage that has so many `tasks`.
+    """Move the meter along with the stage that has so many `tasks`.
 
     Connect shows no stages, and Databricks draws its own bar.
     """

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
-from cbir_spark.errors import BadImageError, RefusedReadError
+from cbir_spark.errors import BadImageError, Cause, RefusedReadError
 from cbir_spark.files import listing, reading
 from cbir_spark.files.archives.parquet_reader import ParquetReader
 from cbir_spark.files.archives.reader import MOST_MEMBERS, ArchiveError, Entry, Reader, check_count
@@ -21,7 +21,6 @@ from cbir_spark.files.listing import File
 from cbir_spark.files.paths import is_uri
 from cbir_spark.files.reading import Fetched
 
-DAMAGED = "the archive is damaged or cut short"
 _CHANGED = "the archive changed while it was being read"
 
 _READERS: dict[str, type[Reader]] = {"zip": ZipReader, "parquet": ParquetReader}
@@ -62,12 +61,17 @@ def list_entries(archive: File, storage: Storage) -> dict[str, Entry]:
                 islice(_reader_for(archive[0])(file, archive[1]).entries(), MOST_MEMBERS + 1)
             )
     except RefusedReadError as error:
-        if str(error) == DAMAGED:
-            raise ArchiveError(DAMAGED) from error
+        if error.cause == Cause.BAD_ARCHIVE:
+            raise ArchiveError() from error
         raise
     check_count(len(found))
     named = ((_plain(entry.name), entry) for entry in found)
     return {name: Entry(name, entry.size, entry.place) for name, entry in named if name}
+
+
+def refused(error: BadImageError) -> RefusedReadError:
+    """Turn an archive's error into its member's, whose own row is kept and tried again."""
+    return RefusedReadError(str(error), error.cause)
 
 
 def fetch(members: Iterable[Member], storage: Storage) -> Iterator[Fetched]:
@@ -83,7 +87,7 @@ def fetch_named(archive: File, files: list[File], storage: Storage) -> Iterator[
     entries, members = reading.attempt(lambda: entries_of(archive, storage)), []
     for path, size, modified in files:
         if isinstance(entries, Exception):
-            error = entries if isinstance(entries, OSError) else RefusedReadError(str(entries))
+            error = entries if isinstance(entries, OSError) else refused(entries)
             yield Fetched(path, size, modified, error)
         elif entry := entries.get(path.removeprefix(f"{archive[0]}/")):
             members.append(Member(path, modified, archive, entry))
@@ -180,7 +184,7 @@ def _reading(file: Any) -> Iterator[None]:
     except (BadImageError, MemoryError):
         raise
     except Exception as error:  # The libraries raise a dozen unrelated types on damaged input.
-        raise watched.error or RefusedReadError(DAMAGED) from error
+        raise watched.error or RefusedReadError(cause=Cause.BAD_ARCHIVE) from error
 
 
 def _plain(name: str) -> str:

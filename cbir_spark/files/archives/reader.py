@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from cbir_spark.errors import BadImageError
+from cbir_spark.errors import BadImageError, Cause
 
 MOST_MEMBERS = 2_000_000  # One process lists them.
 # An archive may unpack to this many times its size, or to so many bytes if that is more.
@@ -12,9 +12,9 @@ MOST_EXPANSION, BYTES_ALWAYS_ALLOWED = 100, 2**30
 
 
 class ArchiveError(BadImageError):
-    """An archive whose members cannot be listed. The message starts with REASON."""
+    """An archive whose members cannot be listed."""
 
-    REASON = "the archive "
+    cause = Cause.BAD_ARCHIVE
 
 
 class Entry(NamedTuple):

@@ -3,6 +3,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 from pictures import blobs, encoded, photo, save, stamped, window
@@ -34,14 +35,15 @@ def tail(path):
     return "/".join(Path(path).parts[-2:])
 
 
-def index_of(spark, location, *sources):
+def index_of(engine, location, *sources):
     for source in sources:
         write_index(location, rows_of(source))
-    return ImageIndex(spark, location)
+    return ImageIndex(engine, location)
 
 
+@pytest.mark.contract
 def test_groups_do_not_depend_on_order_or_partitioning(
-    spark, built, collection, tmp_path, monkeypatch
+    engine, built, collection, tmp_path, monkeypatch
 ):
     groups = built[0].duplicates()
     kept = [row.path for row in groups if row.best]
@@ -57,16 +59,17 @@ def test_groups_do_not_depend_on_order_or_partitioning(
     for start in range(0, 81, 30):
         write_index(tmp_path, rows[start : start + 30])
     monkeypatch.setattr(cells, "IMAGES_IN_A_CELL", 4)
-    assert list(ImageIndex(spark, tmp_path).duplicates()) == list(groups)
+    assert list(ImageIndex(engine, tmp_path).duplicates()) == list(groups)
 
 
-def test_an_audit_on_spark_equals_that_in_memory(spark, collection, tmp_path):
+@pytest.mark.contract
+def test_an_audit_finds_the_same_on_each_engine(engine, collection, tmp_path):
     folder = shutil.copytree(collection / "photos", tmp_path.resolve() / "photos")
     shutil.copy(folder / "grass/detail-1.jpg", folder / "coffee/stray.jpg")
     save(photo("camera").point(lambda level: level // 6), folder / "cat/dark.jpg")
     for subject in ("cat", "brick"):
         (folder / subject / "empty.jpg").touch()
-    index = index_of(spark, tmp_path / "index", folder)
+    index = index_of(engine, tmp_path / "index", folder)
     findings = index.audit(labels="folder")
     assert [(tail(row.path), row.finding) for row in findings] == [
         ("brick/empty.jpg", "unreadable"),
@@ -80,7 +83,7 @@ def test_an_audit_on_spark_equals_that_in_memory(spark, collection, tmp_path):
     assert list(index.audit(where="path LIKE '%/cat/%'")) == list(findings)[1:3]
 
 
-def test_keepers_new_images_and_other_indexes(spark, index, photos, tmp_path):
+def test_keepers_new_images_and_other_indexes(engine, index, photos, tmp_path):
     save(photo("coffee"), photos / "coffee.jpg")
     save(ImageOps.scale(photo("coffee"), 2), photos / "a-large-coffee.jpg")
     save(photo("cat"), photos / "cat.jpg")
@@ -99,7 +102,7 @@ def test_keepers_new_images_and_other_indexes(spark, index, photos, tmp_path):
     save(photo("cat").convert("L"), tmp_path / "test/leaked.jpg")
     shutil.copy(photos / "2.jpg", tmp_path / "test/same-two.jpg")
     save(photo("rocket"), tmp_path / "test/clean.jpg")
-    test = ImageIndex(spark, write_index(tmp_path / "test-index", rows_of(tmp_path / "test")))
+    test = ImageIndex(engine, write_index(tmp_path / "test-index", rows_of(tmp_path / "test")))
     leaks = test.duplicates(against=index)
     assert by_best(leaks) == {"2": ["same-two"], "cat": ["cat-crop", "leaked"]}
     assert list(Searcher(tmp_path / "test-index").duplicates(against=index)) == list(leaks)
@@ -107,23 +110,23 @@ def test_keepers_new_images_and_other_indexes(spark, index, photos, tmp_path):
     assert leaks.to_html().count("<img") == 5
 
 
-def test_twenty_thousand_identical_icons_are_one_group(spark, tmp_path):
+def test_twenty_thousand_identical_icons_are_one_group(engine, tmp_path):
     icon = rows_of(save(blobs(1, (16, 16)), tmp_path / "icon.png"))
     rows = icon.take([0] * 20_000).set_column(
         0, "path", pa.array([f"/icons/{number:05}.png" for number in range(20_000)])
     )
     # As a DataFrame gives them.
     rows = rows.set_column(2, "modified", pa.nulls(20_000, rows["modified"].type))
-    groups = ImageIndex(spark, write_index(tmp_path / "index", rows)).duplicates().to_pandas()
+    groups = ImageIndex(engine, write_index(tmp_path / "index", rows)).duplicates().to_pandas()
     assert (len(groups), groups["group"].nunique(), groups["keep"].sum()) == (20_000, 1, 1)
 
 
-def test_the_command_ends_with_what_can_go(spark, tmp_path, capsys):
+def test_the_command_ends_with_what_can_go(engine, tmp_path, capsys):
     first = save(photo("cat"), tmp_path / "photos/inbox/a.jpg")
     shutil.copytree(tmp_path / "photos/inbox", tmp_path / "photos/archive")
     lesser = save(Image.open(first), tmp_path / "photos/inbox/b.jpg", quality=50)
     save(ImageOps.mirror(Image.open(first)), tmp_path / "photos/inbox/c.jpg")
-    index_of(spark, tmp_path / "index", tmp_path / "photos")
+    index_of(engine, tmp_path / "index", tmp_path / "photos")
     arguments = ["--index", tmp_path / "index", "--output", tmp_path / "out", "--format", "json"]
     main(["duplicates", *map(str, arguments), "--prefer", "archive", "--prefer", "nowhere/*"])
     printed = capsys.readouterr()
@@ -140,13 +143,14 @@ def test_the_command_ends_with_what_can_go(spark, tmp_path, capsys):
     assert set(stored(tmp_path / "out")) == {row["path"] for row in rows}
 
 
-def test_the_file_that_was_there_first_is_not_given_up_for_an_equal_one(spark, tmp_path):
+@pytest.mark.contract
+def test_the_file_that_was_there_first_is_not_given_up_for_an_equal_one(engine, tmp_path):
     old, new = tmp_path / "the catalogue", tmp_path / "new"
     shutil.copy(save(photo("cat"), new / "a.jpg"), save(blobs(1), old / "the cat.jpg"))
     save(Image.open(save(photo("coffee"), new / "b.jpg")), old / "the coffee.png")
     save(photo("rocket"), tmp_path / "both/rocket.jpg")
-    catalogue = index_of(spark, tmp_path / "1", old, tmp_path / "both")
-    listings = index_of(spark, tmp_path / "2", new, tmp_path / "both")
+    catalogue = index_of(engine, tmp_path / "1", old, tmp_path / "both")
+    listings = index_of(engine, tmp_path / "2", new, tmp_path / "both")
     wanted = {"new/a.jpg": "the catalogue/the cat.jpg", "new/b.jpg": "the catalogue/the coffee.png"}
     shared = listings.duplicates(against=catalogue)
     assert (going(shared), len(shared)) == (wanted, 4)  # The rocket is no copy of itself.
@@ -162,7 +166,7 @@ def test_the_file_that_was_there_first_is_not_given_up_for_an_equal_one(spark, t
     assert sorted(map(tail, twice["path"][twice["keep"]])) == sorted(wanted)
 
 
-def test_crowds_hide_no_crop_and_are_reported_whole(spark, tmp_path):
+def test_crowds_hide_no_crop_and_are_reported_whole(engine, tmp_path):
     for name, saves in (("cat", 6), ("coffee", 40)):
         for number in range(saves):
             save(photo(name), tmp_path / f"old/{name}-{number}.jpg", quality=55 + number)
@@ -171,7 +175,7 @@ def test_crowds_hide_no_crop_and_are_reported_whole(spark, tmp_path):
         save(caption, tmp_path / f"old/tissue-{number}.jpg")
     for name in ("cat", "coffee", "tissue"):
         save(window(photo(name), 0.2, 0.1, 0.95, 0.85), tmp_path / f"new/{name}-crop.jpg")
-    index = index_of(spark, tmp_path / "index", tmp_path / "old", tmp_path / "new")
+    index = index_of(engine, tmp_path / "index", tmp_path / "old", tmp_path / "new")
     for since in (None, index.version - 1):
         groups = index.duplicates(since=since)
         assert list(Searcher(tmp_path / "index").duplicates(since=since)) == list(groups)
@@ -182,12 +186,12 @@ def test_crowds_hide_no_crop_and_are_reported_whole(spark, tmp_path):
 
 
 @pytest.mark.parametrize("crowd", [160])
-def test_new_near_copies_are_confirmed_against_a_few_each(spark, tmp_path, crowd):
+def test_new_near_copies_are_confirmed_against_a_few_each(engine, tmp_path, crowd):
     for number in range(crowd):
         image = stamped(blobs(1, (160, 120)), f"{number}", size=10)
         save(image, tmp_path / ("old" if number % 2 else "new") / f"{number}.jpg")
     old, new = (
-        index_of(spark, tmp_path / f"{age}-index", tmp_path / age) for age in ("old", "new")
+        index_of(engine, tmp_path / f"{age}-index", tmp_path / age) for age in ("old", "new")
     )
     hashes = [row["content_hash"] for row in stored(tmp_path / "new-index").values()]
     asked, targets = new._view.collection, old._view.collection
@@ -200,10 +204,10 @@ def test_new_near_copies_are_confirmed_against_a_few_each(spark, tmp_path, crowd
     assert len(found) <= 6 * crowd
 
 
-def test_identical_rows_of_a_dataframe_go_by_their_hash(spark, index):
+def test_identical_rows_of_a_dataframe_go_by_their_hash(index):
     first = encoded(photo("cat"))
     rows = [("x/a", first), ("x/b", first), ("x/c", encoded(photo("cat"), quality=50))]
-    index.update(spark.createDataFrame(rows, "path string, content binary"))
+    index.update(pd.DataFrame(rows, columns=["path", "content"]))
     groups = index.duplicates()
     assert going(groups) == {"x/b": "x/a"}
     assert [row.relation for row in groups] == [None, "unverified", "identical"]

@@ -56,7 +56,7 @@ def test_archives_follow_their_changes(index, location, tmp_path):
     summary = index.update(source)
     assert (summary.added, summary.updated, summary.failed, summary.removed) == (1, 3, 1, 7)
     assert index.failures().to_numpy().tolist() == [
-        [str(parquet), "the archive is damaged or cut short"]
+        [str(parquet), "the archive is damaged or cut short", "bad_archive"]
     ]
     assert indexed(location)[path] == before[path]
     assert [hit.path for hit in index.search(blobs(21), top=1)] == [member(tar, "set/2.jpg")]
@@ -64,7 +64,7 @@ def test_archives_follow_their_changes(index, location, tmp_path):
         assert str(parquet) in problems[0]
 
 
-def test_an_archive_is_opened_again_until_its_rows_are_whole(spark, index, location, tmp_path):
+def test_an_archive_is_opened_again_until_its_rows_are_whole(engine, index, location, tmp_path):
     archive = write(tmp_path / "shards/a.parquet", images(range(6)))
 
     def stop(message):
@@ -72,7 +72,7 @@ def test_an_archive_is_opened_again_until_its_rows_are_whole(spark, index, locat
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        ImageIndex(spark, location, progress=stop).update(
+        ImageIndex(engine, location, progress=stop).update(
             archive.parent, archives=True, chunk_size=3
         )
     summary = index.update(archive.parent, exclude="5.jpg")
@@ -112,6 +112,7 @@ def test_a_table_of_paths_is_a_source_and_its_columns_join_a_result(spark, index
         index.update(spark.range(1))
 
 
+@pytest.mark.contract
 def test_filters_narrow_duplicates_and_outliers_alike_on_both_engines(built, collection):
     index, folder = built
     cats, searcher = list(collection.glob("photos/cat/*")), Searcher(folder)

@@ -12,7 +12,7 @@ from itertools import chain, islice
 from multiprocessing import resource_tracker
 from typing import TypeVar
 
-from cbir_spark.errors import CbirError
+from cbir_spark.errors import WorkerDiedError
 from cbir_spark.imaging.filters import one_thread
 
 SECONDS_ALONE = 1.5  # About what it takes to start the workers.
@@ -23,26 +23,38 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def count_cores() -> int:
+    import loky
+
+    return int(loky.cpu_count())
+
+
 def parallel_map(function: Callable[[Item], Result], work: Iterable[Item]) -> Iterator[Result]:
-    """In order."""
+    """Yield the results in order. The first items are worked on in this process."""
     items, started = iter(work), time.monotonic()
     for item in items:
         yield _apply(function, item)
         if time.monotonic() - started > SECONDS_ALONE:
             break
+    ahead = list(islice(items, 2))
+    if len(ahead) < 2 or count_cores() < 2:
+        yield from (_apply(function, item) for item in chain(ahead, items))
+    else:
+        yield from in_workers(function, chain(ahead, items))
+
+
+def in_workers(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield the results in order, with all of the work done in other processes."""
     # Loky starts its workers safely on every system, and needs no guard in a user's script.
     import loky
 
-    ahead, cores = list(islice(items, 2)), loky.cpu_count()
-    if len(ahead) < 2 or cores < 2:
-        yield from (_apply(function, item) for item in chain(ahead, items))
-        return
+    cores = count_cores()
     pool = loky.get_reusable_executor(
         cores, timeout=_IDLE_SECONDS, initializer=_end_with, initargs=(os.getpid(),)
     )
     waiting: deque[Future[Result]] = deque()
     try:
-        for item in chain(ahead, items):
+        for item in items:
             with _ctrl_c_held_back():
                 waiting.append(pool.submit(_apply, function, item))
             if len(waiting) > _WAITING_PER_CORE * cores:
@@ -51,8 +63,8 @@ def parallel_map(function: Callable[[Item], Result], work: Iterable[Item]) -> It
             yield waiting.popleft().result()
     except BaseException as error:
         pool.shutdown(wait=False, kill_workers=True)
-        if isinstance(error, loky.BrokenProcessPool):
-            raise CbirError(
+        if isinstance(error, loky.BrokenProcessPool | MemoryError):
+            raise WorkerDiedError(
                 "A worker died, by its memory or a fault in a decoder: free some memory, or set "
                 "LOKY_MAX_CPU_COUNT to use fewer cores."
             ) from error
@@ -61,7 +73,7 @@ def parallel_map(function: Callable[[Item], Result], work: Iterable[Item]) -> It
 
 @contextmanager
 def _ctrl_c_held_back() -> Iterator[None]:
-    """Workers that start meanwhile never get it, so they print no traceback of their own."""
+    """Hide Ctrl-C from workers that start meanwhile, so that they print no traceback."""
     resource_tracker.ensure_running()  # Starting it would let the signal through again.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
@@ -71,7 +83,7 @@ def _ctrl_c_held_back() -> Iterator[None]:
 
 
 def _end_with(parent: int) -> None:
-    """A parent that is killed cannot stop its workers."""
+    """End this worker with its parent, which cannot stop it if it is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:

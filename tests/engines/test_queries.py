@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from deltalake import write_deltalake
 from pictures import blobs, photo, save
 from PIL import Image
+from tables import stored
 
 import cbir_spark
 from cbir_spark import CbirError, ImageIndex, Indexed, Searcher
@@ -25,7 +27,7 @@ OPTIONS = [{"method": method} for method in METHODS if method != "embedding"] + 
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-def test_spark_and_both_searchers_give_the_same_results(built, collection, options):
+def test_spark_and_both_searchers_give_the_same_results(spark, built, collection, options):
     index, folder = built
     on_spark = index.search(collection / "queries", **options).to_pandas()
     pd.testing.assert_frame_equal(
@@ -39,21 +41,24 @@ def test_spark_and_both_searchers_give_the_same_results(built, collection, optio
         )
 
 
-def test_copies_on_spark_are_those_in_memory(built):
+def test_copies_on_spark_are_those_in_memory(spark, built):
     index, folder = built
     hits = list(index.search([photo("coffee"), blobs(1)], copies=True))
     assert {Path(hit.path).stem for hit in hits} == {"original", "tilted", "bordered", "grey"}
     assert hits == list(Searcher(folder).search([photo("coffee"), blobs(1)], copies=True))
 
 
-def test_filters_apply_before_the_top_is_taken(spark, built, collection):
+@pytest.mark.contract
+def test_filters_apply_before_the_top_is_taken(engine, built, collection):
     index, _ = built
-    bricks = spark.read.format("binaryFile").load(str(collection / "photos/brick")).select("path")
-    for engine in (index, index.searcher()):
+    bricks = pd.DataFrame({"path": list(collection.glob("photos/brick/*"))})
+    if engine:
+        bricks = engine.read.format("binaryFile").load(str(collection / "photos/brick"))
+    for reader in (index, index.searcher()):
         for where in ("path LIKE '%/brick/%'", bricks):
             assert [
                 Path(hit.path).parent.name
-                for hit in engine.search(photo("cat"), top=4, where=where)
+                for hit in reader.search(photo("cat"), top=4, where=where)
             ] == ["brick"] * 4
     with pytest.raises(CbirError, match="filter is not valid"):
         index.search(photo(), where="colour = 3")
@@ -85,9 +90,8 @@ def test_the_score_column_agrees_with_search(spark, built):
     )
 
 
-def test_results_are_saved_with_their_version_and_overwrite_nothing(
-    spark, built, collection, tmp_path
-):
+@pytest.mark.contract
+def test_results_are_saved_with_their_version_and_overwrite_nothing(built, collection, tmp_path):
     index, folder = built
     hits = index.search(Indexed(str(collection / "photos/cat/original.jpg")), top=3)
     hits.save(tmp_path / "hits")
@@ -98,13 +102,15 @@ def test_results_are_saved_with_their_version_and_overwrite_nothing(
     ):
         with pytest.raises(CbirError):
             hits.save(taken, overwrite)
-    saved = spark.read.format("delta").load(str(tmp_path / "hits"))
-    assert [row.index_version for row in saved.collect()] == [index.version] * 3
+    assert [row["index_version"] for row in stored(tmp_path / "hits").values()] == [
+        index.version
+    ] * 3
     index.search(blobs(1), copies=True).save(tmp_path / "hits", overwrite=True)
-    assert spark.read.format("delta").load(str(tmp_path / "hits")).count() == 0
+    assert stored(tmp_path / "hits") == {}
 
 
-def test_labels_from_folders_a_csv_and_a_table_agree(spark, built, collection, tmp_path):
+@pytest.mark.contract
+def test_labels_from_folders_a_csv_and_a_table_agree(engine, built, collection, tmp_path):
     index, _ = built
     files = sorted((collection / "photos").glob("*/*"))
     labels = pd.DataFrame(
@@ -114,10 +120,14 @@ def test_labels_from_folders_a_csv_and_a_table_agree(spark, built, collection, t
         }
     )
     labels.to_csv(tmp_path / "labels.csv", index=False)
-    spark.createDataFrame(labels).write.saveAsTable("default.labels")
+    table = "default.labels" if engine else tmp_path / "labels"
+    if engine:
+        engine.createDataFrame(labels).write.saveAsTable(table)
+    else:
+        write_deltalake(table, labels)
     by_folder = index.evaluate()
     assert by_folder.overall["value"][0] > 0.7
-    for source in (tmp_path / "labels.csv", "default.labels"):
+    for source in (tmp_path / "labels.csv", table):
         evaluation = index.evaluate(source)
         pd.testing.assert_frame_equal(evaluation.overall, by_folder.overall)
         assert evaluation.unmatched == ("typo.jpg",)
@@ -152,7 +162,7 @@ def test_the_commands_run_in_a_session_that_they_leave_open(spark, built, tmp_pa
     )
 
 
-def test_the_index_command_fails_when_someone_should_look(spark, photos, location, capsys):
+def test_the_index_command_fails_when_someone_should_look(photos, location, capsys):
     (photos / "bad.jpg").touch()
     with pytest.raises(SystemExit) as ended:
         main(

@@ -4,13 +4,14 @@ import os
 import sys
 from dataclasses import replace
 
+import cloudpickle
 import numpy as np
 import pyarrow as pa
 import pytest
 from pictures import blobs, save
 from PIL import Image
-from pyspark import cloudpickle
-from tables import stored
+from pyspark import cloudpickle as sparks_cloudpickle
+from tables import set_in_every_row, stored
 
 from cbir_spark import CbirError, ImageIndex, Indexed, Searcher
 from cbir_spark.features.feature_set import FeatureSet
@@ -42,7 +43,8 @@ class SameShape(Scorer):
 FIELDS = {"view_size": (2,), "top_row": pa.binary(), "stripes": pa.list_(pa.int32())}
 SHAPE = FeatureSet("shape", 1, FIELDS, measure_shape, View(200))
 # The workers cannot import a test.
-cloudpickle.register_pickle_by_value(sys.modules[__name__])
+for pickler in (cloudpickle, sparks_cloudpickle):
+    pickler.register_pickle_by_value(sys.modules[__name__])
 
 
 @pytest.fixture
@@ -67,12 +69,13 @@ def names(hits):
     return [os.path.basename(hit.path) for hit in hits]
 
 
+@pytest.mark.contract
 def test_a_new_set_is_added_resumably_searched_on_both_engines_and_dropped(
-    spark, index, location, photos, add_toy
+    engine, index, location, photos, add_toy
 ):
     index.update(photos)
     # A mark that would not survive computing the statistics again.
-    spark.sql(f"UPDATE delta.`{location}` SET flatness = 0.125")
+    set_in_every_row(location, flatness="0.125")
     before, wide = stored(location), Image.new("RGB", (70, 20))
     add_toy()
 
@@ -81,21 +84,21 @@ def test_a_new_set_is_added_resumably_searched_on_both_engines_and_dropped(
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        ImageIndex(spark, location, progress=stop).update(features="shape", chunk_size=4)
+        ImageIndex(engine, location, progress=stop).update(features="shape", chunk_size=4)
     assert index.status().feature_sets[-1] == {"name": "shape", "version": 1, "images": 4}
-    for engine in (index, Searcher(location)):
-        assert names(engine.search(photos / "2.jpg", top=1)) == ["2.jpg"]
+    for reader in (index, Searcher(location)):
+        assert names(reader.search(photos / "2.jpg", top=1)) == ["2.jpg"]
         with pytest.raises(CbirError, match=r"2 of 6 .* `update\(features='shape'\)`"):
-            engine.search(wide, method="shape")
+            reader.search(wide, method="shape")
 
     assert index.update(photos).check().updated == 2
-    for engine in (index, Searcher(location)):
-        assert names(engine.search(wide, method="shape")) == [f"{n}.jpg" for n in range(5, -1, -1)]
-        assert names(engine.search(Indexed(photos / "0.jpg"), method="shape", top=2)) == [
+    for reader in (index, Searcher(location)):
+        assert names(reader.search(wide, method="shape")) == [f"{n}.jpg" for n in range(5, -1, -1)]
+        assert names(reader.search(Indexed(photos / "0.jpg"), method="shape", top=2)) == [
             "0.jpg",
             "1.jpg",
         ]
-    assert index.images().select(index.score(wide, method="shape")).count() == 6
+    assert not engine or index.images().select(index.score(wide, method="shape")).count() == 6
 
     index.update(drop_features="shape")
     cleared = dict.fromkeys([*FIELDS, "shape_version"])
@@ -104,11 +107,11 @@ def test_a_new_set_is_added_resumably_searched_on_both_engines_and_dropped(
 
 
 def test_a_new_version_recomputes_that_set_and_never_from_other_bytes(
-    spark, index, location, photos, add_toy, monkeypatch
+    engine, index, location, photos, add_toy, monkeypatch
 ):
     add_toy()
     index.update(photos, features=["shape"])
-    spark.sql(f"UPDATE delta.`{location}` SET flatness = 0.125")
+    set_in_every_row(location, flatness="0.125")
     save(blobs(9), photos / "0.jpg")
     (photos / "1.jpg").unlink()
     add_toy(replace(SHAPE, version=2))

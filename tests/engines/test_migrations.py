@@ -4,14 +4,16 @@ import shutil
 
 import pyarrow as pa
 import pytest
+from deltalake import DeltaTable
 from released import FOLDER, GOLDEN, SOURCE, assert_answers, contents
 from tables import expected, stored
 
 from cbir_spark import ImageIndex, Searcher
-from cbir_spark.api import spark_views
-from cbir_spark.engines.spark.writer import Writer
+from cbir_spark.engines.embedded.writer import ArrowWriter
+from cbir_spark.engines.spark import delta_table
+from cbir_spark.engines.spark.writer import SparkWriter
 from cbir_spark.features.region_statistics import PACKING
-from cbir_spark.table import schema
+from cbir_spark.table import migrations, schema
 
 
 @pytest.fixture
@@ -20,9 +22,9 @@ def location(tmp_path):
     return shutil.copytree(FOLDER / "index", tmp_path / "index", copy_function=shutil.copy)
 
 
-@pytest.mark.parametrize("nearby", [100, 0], ids=["from its files", "through Delta"])
+@pytest.mark.parametrize("nearby", [2**30, -1], ids=["from its files", "through Delta"])
 def test_it_answers_untouched_at_every_version(spark, index, location, nearby, monkeypatch):
-    monkeypatch.setattr(spark_views, "MOST_FILES_NEARBY", nearby)
+    monkeypatch.setattr(delta_table, "MOST_BYTES_ON_DRIVER", nearby)
     before = contents(location)
     for method in ("regions", "mvv", "correlogram"):
         assert_answers(index, GOLDEN["methods"][method], method=method)
@@ -40,29 +42,31 @@ def test_it_answers_untouched_at_every_version(spark, index, location, nearby, m
     assert contents(location) == before
 
 
+@pytest.mark.contract
 def test_an_upgrade_needs_no_image_and_outlives_a_kill_after_each_commit(
-    spark, index, location, monkeypatch
+    engine, index, location, monkeypatch
 ):
-    monkeypatch.setattr(spark_views, "MOST_FILES_NEARBY", 0)  # Searcher reads the files.
-    before, execute, kills = stored(location), Writer.execute, 0
+    monkeypatch.setattr(delta_table, "MOST_BYTES_ON_DRIVER", -1)  # Searcher reads the files.
+    writer, method = (SparkWriter, "_execute") if engine else (ArrowWriter, "_commit")
+    before, commit, kills = stored(location), getattr(writer, method), 0
 
-    def commit_and_die(writer, statement):
-        version = writer.table.history(1)[0]["version"]
-        execute(writer, statement)
-        if writer.table.history(1)[0]["version"] > version:
+    def commit_and_die(*arguments):
+        version = DeltaTable(location).version()
+        commit(*arguments)
+        if DeltaTable(location).version() > version:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Writer, "execute", commit_and_die)
-    while index.status().format == 1:
+    monkeypatch.setattr(writer, method, commit_and_die)
+    while Searcher(location).status().format < migrations.FORMAT:
         with pytest.raises(KeyboardInterrupt):
             index.update()
         kills += 1
         assert_answers(Searcher(location), GOLDEN["methods"]["correlogram"], method="correlogram")
         assert_answers(Searcher(location), GOLDEN["methods"]["regions"])
         assert_answers(index, GOLDEN["methods"]["regions"])
-    assert (kills, index.update().problems) == (3, ())
+    assert (kills, index.update().problems) == (5, ())
 
-    rows = spark.sql(f"SELECT * FROM delta.`{location}`").toArrow().to_pylist()
+    rows = list(stored(location).values())
     after = {row["path"]: row for row in rows}
     for path, row in before.items():
         is_suspect = path.endswith(("e.png", "broken.jpg"))
@@ -73,9 +77,10 @@ def test_an_upgrade_needs_no_image_and_outlives_a_kill_after_each_commit(
     arrays = schema.from_arrow(images)
     assert (arrays["packed"] == PACKING.pack(arrays)).all()
     assert_answers(index, GOLDEN["methods"]["regions"])
-    assert not [one for one in spark.catalog.listFunctions() if one.name.startswith("cbir_")]
+    functions = engine.catalog.listFunctions() if engine else []
+    assert not [one for one in functions if one.name.startswith("cbir_")]
     assert index.failures()["path"].tolist() == [f"{SOURCE}/broken.jpg"]
-    assert_answers(ImageIndex(spark, location, version=2), GOLDEN["versions"]["2"])
+    assert_answers(ImageIndex(engine, location, version=2), GOLDEN["versions"]["2"])
 
 
 def test_a_run_over_its_source_reads_only_what_may_have_been_misread(index, location, tmp_path):

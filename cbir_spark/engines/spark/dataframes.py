@@ -1,13 +1,17 @@
-"""The index as others' DataFrame code sees it: one row per region, and distance as a column."""
+"""The index as others' DataFrame code sees it: its rows, its regions, and distance as a column."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cbir_spark.arrays import Rows
-from cbir_spark.engines.spark.delta_table import Table
-from cbir_spark.engines.spark.types import Column, DataFrame
+from cbir_spark.engines.dataframes import Column, Contents, DataFrame, DataFrames, SparkSession
+from cbir_spark.engines.snapshot import Scope
+from cbir_spark.engines.spark import transfer
+from cbir_spark.engines.spark.delta_table import SparkTable
+from cbir_spark.engines.spark.user_frames import BinaryFiles, FrameContents
 from cbir_spark.features import registry
 from cbir_spark.features.channels import CHANNELS
 from cbir_spark.features.feature_set import FeatureSet
@@ -15,16 +19,35 @@ from cbir_spark.features.region_statistics import PACKING, REGION_SET
 from cbir_spark.features.segmentation import REGIONS
 from cbir_spark.methods.method import Scorer
 from cbir_spark.table import schema
-from cbir_spark.table.location import quoted_name
+from cbir_spark.table.location import Location, quoted_name
 
 
-def regions(table: Table, version: int) -> DataFrame:
-    return table.spark.sql(_regions_sql(f"{table.location.sql} VERSION AS OF {version}"))
+class SparkDataFrames(DataFrames):
+    def __init__(self, spark: SparkSession, table: Callable[[Location], SparkTable]) -> None:
+        self._spark, self._table = spark, table
 
+    def contents(self, frame: DataFrame) -> Contents:
+        return FrameContents(frame)
 
-def create_regions_view(table: Table, name: str, temporary: bool) -> None:
-    view = f"{'TEMPORARY ' * temporary}VIEW {quoted_name(name)}"
-    table.spark.sql(f"CREATE OR REPLACE {view} AS {_regions_sql(table.location.sql)}")
+    def binary_files(self, roots: Sequence[str]) -> Contents:
+        return BinaryFiles(self._spark, roots)
+
+    def from_arrow(self, rows: pa.Table) -> DataFrame:
+        return transfer.to_spark(self._spark, rows)
+
+    def images(self, location: Location, version: int | None) -> DataFrame:
+        return self._table(location).through_delta(version).rows(Scope.IMAGES)
+
+    def regions(self, location: Location, version: int | None) -> DataFrame:
+        readable = self._table(location).through_delta(version).readable_version
+        return self._spark.sql(_regions_sql(f"{location.sql} VERSION AS OF {readable}"))
+
+    def create_regions_view(self, location: Location, name: str, temporary: bool) -> None:
+        view = f"{'TEMPORARY ' * temporary}VIEW {quoted_name(name)}"
+        self._spark.sql(f"CREATE OR REPLACE {view} AS {_regions_sql(location.sql)}")
+
+    def score(self, scorer: Scorer, query: Rows, by_model: Sequence[FeatureSet]) -> Column:
+        return _score_column(scorer, query, by_model)
 
 
 def _regions_sql(table: str) -> str:
@@ -41,14 +64,16 @@ def _regions_sql(table: str) -> str:
     )
 
 
-def score_column(scorer: Scorer, query: Rows, by_model: Sequence[FeatureSet]) -> Column:
-    """A struct of distance and p_value. Both are null where a row has no current statistics, or
-    has the sets `by_model` from another model."""
+def _score_column(scorer: Scorer, query: Rows, by_model: Sequence[FeatureSet]) -> Column:
+    """Return a struct of distance and p_value.
+
+    Both are null where a row lacks current statistics, or has `by_model` from another model.
+    """
     from pyspark.sql.functions import struct
     from pyspark.sql.pandas.functions import pandas_udf
 
     prepared, layouts = scorer.prepare(query), registry.layouts()
-    # The arrays stand in for `packed`, which an earlier format or a user's frame may lack.
+    # The arrays stand in for `packed`, which a user's frame may lack.
     packs, columns = "packed" in scorer.columns, [*scorer.columns]
     if packs:
         columns = [name for name in dict.fromkeys([*columns, *PACKING.parts]) if name != "packed"]

@@ -3,15 +3,18 @@ import shutil
 import threading
 from random import Random
 
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable
+from deltalake import DeltaTable, write_deltalake
 from pictures import blobs, encoded, save
-from tables import expected, stored
+from tables import expected, set_in_every_row, stored
 
 from cbir_spark import CbirError, ImageIndex, Searcher
 from cbir_spark.errors import IndexBusyError
 from cbir_spark.files import listing
-from cbir_spark.indexing import run as update
+from cbir_spark.indexing import upkeep
 
 NAMES = [
     "_DSC0001.JPG",
@@ -50,6 +53,7 @@ def spoil_unnoticed(file):
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
+@pytest.mark.contract
 def test_any_name_is_indexed_and_removed_under_its_own_path(index, location, photos):
     files = [save(blobs(100 + number), photos / name) for number, name in enumerate(NAMES)]
     assert counts(index.update(photos)) == {"added": 10 + len(NAMES)}
@@ -82,7 +86,7 @@ def test_only_what_changed_is_read_and_an_idle_run_writes_nothing(index, locatio
 
 @pytest.mark.parametrize("seed", range(2))
 def test_after_any_changes_reindexing_equals_a_fresh_index(
-    spark, index, location, photos, tmp_path, seed
+    engine, index, location, photos, tmp_path, seed
 ):
     rng = Random(seed)
     for _ in range(4):
@@ -103,7 +107,7 @@ def test_after_any_changes_reindexing_equals_a_fresh_index(
                     file.unlink()
         counts(index.update(photos, chunk_size=rng.choice([None, 6])))
         assert stored(location) == expected(photos)
-    ImageIndex(spark, tmp_path / "fresh").update(photos)
+    ImageIndex(engine, tmp_path / "fresh").update(photos)
     assert stored(location) == stored(tmp_path / "fresh")
 
 
@@ -176,6 +180,7 @@ def test_an_emptied_or_vanished_source_removes_nothing_unless_told(index, locati
     assert len(index.search(blobs(1))) == len(index.duplicates()) == len(index.outliers()) == 0
 
 
+@pytest.mark.contract
 def test_a_file_that_cannot_be_read_keeps_its_row_and_is_tried_again(
     index, location, photos, monkeypatch
 ):
@@ -207,30 +212,32 @@ def test_a_file_that_cannot_be_read_keeps_its_row_and_is_tried_again(
     assert stored(location) == expected(photos)
 
 
-def test_an_index_inside_its_source_is_not_listed(spark, photos):
-    index = ImageIndex(spark, photos / "index")
+def test_an_index_inside_its_source_is_not_listed(engine, photos):
+    index = ImageIndex(engine, photos / "index")
     index.update(photos)
     assert counts(index.update(photos)) == {"unchanged": 10}
 
 
-def test_other_peoples_tables_and_folders_are_refused_untouched(spark, photos, tmp_path):
-    spark.range(3).write.format("delta").save(str(tmp_path / "delta"))
-    spark.range(3).write.parquet(str(tmp_path / "parquet"))
-    spark.range(3).write.saveAsTable("default.theirs")
+@pytest.mark.contract
+def test_other_peoples_tables_and_folders_are_refused_untouched(engine, photos, tmp_path):
+    write_deltalake(tmp_path / "delta", pa.table({"id": [1, 2]}))
+    pq.write_to_dataset(pa.table({"id": [1, 2]}), tmp_path / "parquet")
+    if engine:
+        engine.range(3).write.saveAsTable("default.theirs")
     save(blobs(1), tmp_path / "camera/_DSC1.JPG")
     before = sorted(tmp_path.rglob("*"))
     for taken in (
-        "default.theirs",
+        *(["default.theirs"] if engine else []),
         photos,
         photos / "0.jpg",
         *(tmp_path / name for name in ("delta", "parquet", "camera")),
     ):
         with pytest.raises(CbirError, match=r"not a cbir index|other files"):
-            ImageIndex(spark, taken).update(photos)
+            ImageIndex(engine, taken).update(photos)
     assert sorted(tmp_path.rglob("*")) == before
 
 
-def test_a_stopped_run_resumes_and_a_second_one_is_turned_away(spark, index, location, photos):
+def test_a_stopped_run_resumes_and_a_second_one_is_turned_away(engine, index, location, photos):
     def after_a_chunk(message):
         if "committed 4" in message:
             with pytest.raises(IndexBusyError):
@@ -238,7 +245,7 @@ def test_a_stopped_run_resumes_and_a_second_one_is_turned_away(spark, index, loc
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        ImageIndex(spark, location, progress=after_a_chunk).update(photos, chunk_size=4)
+        ImageIndex(engine, location, progress=after_a_chunk).update(photos, chunk_size=4)
     assert counts(index.update(photos)) == {"unchanged": 4, "added": 6}
     assert stored(location) == expected(photos)
 
@@ -263,10 +270,12 @@ def test_without_a_lock_deltas_own_conflicts_keep_two_runs_apart(
     assert stored(location) == expected(photos)
 
 
-def test_older_rows_are_upgraded_and_unreadable_ones_kept(spark, index, location, photos, tmp_path):
+def test_older_rows_are_upgraded_and_unreadable_ones_kept(
+    engine, index, location, photos, tmp_path
+):
     lost = save(blobs(50), tmp_path / "other/lost.jpg")
     index.update([photos, lost.parent])
-    spark.sql(f"UPDATE delta.`{location}` SET recipe = 0, mean = NULL")
+    set_in_every_row(location, recipe="0", mean="NULL")
     lost.unlink()
     with pytest.raises(CbirError, match=r"11 of 11 .* `update\(\)`"):
         index.search(blobs(1))
@@ -277,29 +286,34 @@ def test_older_rows_are_upgraded_and_unreadable_ones_kept(spark, index, location
 
     index.update(features="correlogram")
     assert len(index.search(blobs(1), method="correlogram")) == 10
-    spark.sql(f"ALTER TABLE delta.`{location}` SET TBLPROPERTIES ('cbir.format' = '99')")
+    DeltaTable(location).alter.set_table_properties(
+        {"cbir.format": "99"}, raise_if_not_exists=False
+    )
     for action in (index.status, index.update, lambda: index.search(blobs(1))):
         with pytest.raises(CbirError, match="upgrade cbir-spark"):
             action()
 
 
-def test_old_versions_can_be_searched_until_they_are_vacuumed(spark, index, location, photos):
+@pytest.mark.contract
+def test_old_versions_can_be_searched_until_they_are_vacuumed(engine, index, location, photos):
     index.update(photos)
     first, gone = index.version, photos / "3.jpg"
     thumbnail = stored(location)[str(gone)]["thumbnail"]
     gone.unlink()
     index.update(photos)
-    assert next(iter(ImageIndex(spark, location, version=first).search(blobs(3)))).path == str(gone)
+    assert next(iter(ImageIndex(engine, location, version=first).search(blobs(3)))).path == str(
+        gone
+    )
 
     stray = save(blobs(9), location / "stray.jpg")
     assert "stray.jpg" in index.update(photos, retain_days=0).problems[0]
     stray.unlink()
     index.update(photos)
-    kept = spark.read.parquet(*map(str, location.glob("*.parquet"))).select("thumbnail").toArrow()
+    kept = pq.read_table(list(location.glob("*.parquet")), columns=["thumbnail"])
     assert thumbnail not in kept["thumbnail"].to_pylist()
     for opened in (
-        ImageIndex(spark, location, version=first),
-        ImageIndex(spark, location, version=99),
+        ImageIndex(engine, location, version=first),
+        ImageIndex(engine, location, version=99),
     ):
         with pytest.raises(CbirError, match="retention"):
             opened.search(blobs(3))
@@ -310,18 +324,22 @@ def test_old_versions_can_be_searched_until_they_are_vacuumed(spark, index, loca
     assert index.version == version
 
 
+@pytest.mark.contract
 def test_many_small_commits_are_compacted(index, location, photos, monkeypatch):
-    monkeypatch.setattr(update.upkeep, "SPARE_FILES", 3)
+    monkeypatch.setattr(upkeep, "SPARE_FILES", 2)
     index.update(photos, chunk_size=4)
     assert len(DeltaTable(location).file_uris()) == 1
     assert stored(location) == expected(photos)
 
 
-def test_a_dataframe_adds_and_updates_by_content(spark):
+@pytest.mark.contract
+def test_a_dataframe_adds_and_updates_by_content(engine, location):
     def frame(rows):
-        return spark.createDataFrame(rows, "path string, content binary")
+        if engine:
+            return engine.createDataFrame(rows, "path string, content binary")
+        return pd.DataFrame(rows, columns=["path", "content"])
 
-    index = ImageIndex(spark, "default.from_frames")
+    index = ImageIndex(engine, "default.from_frames" if engine else location)
     one, two, three = (encoded(blobs(seed)) for seed in range(3))
     first = frame(
         [("a", one), ("a", one), ("s3a://bucket/b", two), ("c.jpg", None), ("d", b"text")]
@@ -337,7 +355,7 @@ def test_a_dataframe_adds_and_updates_by_content(spark):
 
 
 def test_reading_through_spark_is_incremental_and_spares_what_it_cannot_see(
-    index, location, photos
+    spark, index, location, photos
 ):
     photos = photos.rename(photos.with_name("photos [2024]"))
     save(blobs(50), photos / "_DSC1.JPG")

@@ -5,6 +5,7 @@ import shutil
 import time
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 from pictures import blobs, encoded, photo, save
@@ -12,10 +13,12 @@ from pyspark.sql.functions import col
 from tables import DAMAGE, expected, rows_of, rows_of_files, stored, write_index
 
 from cbir_spark import CbirError, ImageIndex, Searcher
-from cbir_spark.engines.spark.delta_table import Table
-from cbir_spark.engines.spark.writer import writing
+from cbir_spark.engines.choice import engine_for
+from cbir_spark.engines.writer import Rule
 from cbir_spark.errors import DamagedIndexError
-from cbir_spark.indexing import retries, row_builder, sources
+from cbir_spark.indexing import retries, row_builder, run
+from cbir_spark.indexing.commits import NO_PATHS
+from cbir_spark.table.history import Command
 from cbir_spark.table.location import Location
 
 
@@ -25,11 +28,11 @@ def said():
 
 
 @pytest.fixture
-def index(spark, location, said):
-    return ImageIndex(spark, location, progress=said.append)
+def index(engine, location, said):
+    return ImageIndex(engine, location, progress=said.append)
 
 
-def test_an_exclusion_holds_until_it_is_lifted(spark, index, location, photos, tmp_path, said):
+def test_an_exclusion_holds_until_it_is_lifted(index, location, photos, tmp_path, said):
     save(blobs(50), photos / "private/a.jpg")
     (tmp_path / "link").symlink_to(photos)
     glob = f"{tmp_path}/link/private"
@@ -40,7 +43,7 @@ def test_an_exclusion_holds_until_it_is_lifted(spark, index, location, photos, t
     version = index.version
     (tmp_path / "alias").symlink_to(photos / "private")
     private = str(tmp_path / "alias/a.jpg")
-    frame = spark.createDataFrame([(private, encoded(blobs(50)))], "path string, content binary")
+    frame = pd.DataFrame({"path": [private], "content": [encoded(blobs(50))]})
     for source in (photos, photos / "private", frame):
         assert index.update(source).added == 0
     assert (index.version, index.status().excluded) == (version, ["*.gif", glob])
@@ -72,12 +75,13 @@ def test_a_file_edited_at_the_same_size_is_read_again_after_a_move(index, locati
     assert stored(location) == expected(tmp_path / "new")
 
 
+@pytest.mark.contract
 def test_a_file_that_kills_its_worker_fails_by_name(index, location, photos, monkeypatch):
     """No file is known to do that, so the workers' decoder is made to die on two names."""
 
     class Deadly:
         @staticmethod
-        def to_batches(*arguments):
+        def to_batches(*arguments, **options):
             from cbir_spark.imaging import decode
             from cbir_spark.indexing import row_builder
 
@@ -87,9 +91,9 @@ def test_a_file_that_kills_its_worker_fails_by_name(index, location, photos, mon
                 return bytearray(2**60) if name.endswith("memory.jpg") else sound(data, name)
 
             decode.open_image = open_image
-            return row_builder.to_batches(*arguments)
+            return row_builder.to_batches(*arguments, **options)
 
-    monkeypatch.setattr(sources, "row_builder", Deadly)
+    monkeypatch.setattr(run, "row_builder", Deadly)
     deadly = [str(save(blobs(50), photos / f"{name}.jpg")) for name in ("memory", "segfault")]
     summary = index.update(photos)
     assert (summary.added, summary.failed) == (10, 2)
@@ -145,21 +149,31 @@ def test_the_last_version_can_be_read_after_a_quiet_week(spark, index, location,
 
 
 @pytest.fixture(scope="module")
-def sound(spark, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sound")
-    for number in range(6):
-        save(blobs(number), folder / f"photos/{number}.jpg")
-    ImageIndex(spark, folder / "index").update(folder / "photos", chunk_size=3)
-    return folder
+def sound_by_engine():
+    return {}
 
 
+@pytest.fixture
+def sound(engine, sound_by_engine, tmp_path_factory):
+    if engine not in sound_by_engine:
+        sound_by_engine[engine] = folder = tmp_path_factory.mktemp("sound")
+        for number in range(6):
+            save(blobs(number), folder / f"photos/{number}.jpg")
+        ImageIndex(engine, folder / "index").update(folder / "photos", chunk_size=3)
+    return sound_by_engine[engine]
+
+
+@pytest.mark.contract
 @pytest.mark.parametrize("kind", DAMAGE)
-def test_damage_is_named_and_the_advice_restores_the_index(spark, sound, tmp_path, kind):
+def test_damage_is_named_and_the_advice_restores_the_index(engine, sound, tmp_path, kind):
     location = shutil.copytree(sound / "index", tmp_path / "the index")
     if "overwritten" in kind:  # An object store has no such files beside the table's.
         [checksums.unlink() for checksums in location.glob(".*.crc")]
+    if kind.startswith(("the first commit", "a commit is missing", "a commit lacks")):
+        # A checkpoint stands in for the commits before it, and a killed run leaves none.
+        [checkpoint.unlink() for checkpoint in location.glob("_delta_log/*checkpoint*")]
     name = DAMAGE[kind](location)
-    index = ImageIndex(spark, location)
+    index = ImageIndex(engine, location)
     for search in (index.search, lambda query: Searcher(location).search(query)):
         with pytest.raises(DamagedIndexError, match=f"its file {name} .* Restore"):
             search(blobs(1))
@@ -176,9 +190,9 @@ def test_damage_is_named_and_the_advice_restores_the_index(spark, sound, tmp_pat
     assert [hit.path for hit in index.search(blobs(1), top=1)] == [str(sound / "photos/1.jpg")]
 
 
-def test_a_dataframes_row_is_dropped_by_its_key(spark, index, location, said):
+def test_a_dataframes_row_is_dropped_by_its_key(index, location, said):
     rows = [(key, encoded(blobs(1))) for key in ("shoes/1.jpg", "shoes/2.jpg", "hat.jpg", "x")]
-    index.update(spark.createDataFrame(rows, "path string, content binary"))
+    index.update(pd.DataFrame(rows, columns=["path", "content"]))
     assert (index.drop("hat.jpg"), index.drop("shoes/")) == (1, 2)
     assert list(stored(location)) == ["x"]
     assert not any("bring it back" in line for line in said)
@@ -196,7 +210,7 @@ def test_a_source_with_no_image_is_said_with_its_likely_cause(index, photos, tmp
     assert problem in said
 
 
-def test_a_filter_may_be_a_column_and_labels_may_be_numbers(built, collection):
+def test_a_filter_may_be_a_column_and_labels_may_be_numbers(spark, built, collection):
     index = built[0]
     wide = index.search(photo(), where=col("width") > 600, top=81).to_pandas()["path"]
     assert (
@@ -211,24 +225,27 @@ def test_a_filter_may_be_a_column_and_labels_may_be_numbers(built, collection):
         assert set(index.evaluate(labels).per_class["label"]) == {"0", "1", "2"}
 
 
-def test_a_background_optimize_does_not_stop_a_run(spark, index, location, photos, tmp_path):
-    index.update(photos, chunk_size=4)
-    folder, done = str(location), str(tmp_path / "optimized")
+@pytest.mark.contract
+def test_a_background_optimize_does_not_stop_a_run(engine, location, photos, tmp_path, monkeypatch):
+    ImageIndex.local(location).update(photos, chunk_size=4)
+    folder, done, path = str(location), str(tmp_path / "optimized"), str(photos / "0.jpg")
+    schema = pa.schema({"path": pa.string()})
 
-    def optimize_meanwhile(batches):
+    def optimize_meanwhile(_=None):
         if not os.path.exists(done):
             os.mkdir(done)
             DeltaTable(folder).optimize.compact()
-        yield from batches
+        return [pa.record_batch([[path]], schema=schema)]
 
-    doomed = spark.createDataFrame([(str(photos / "0.jpg"),)], "path string").coalesce(1)
-    table = Table(spark, Location.parse(location))
-    with writing(table, table.detail(), "drop") as writer:
-        writer.merge(
-            doomed.mapInArrow(optimize_meanwhile, "path string"), "WHEN MATCHED THEN DELETE"
-        )
-    assert [commit["operation"] for commit in table.history(2)] == ["MERGE", "OPTIMIZE"]
-    assert len(stored(location)) == 9
+    table = engine_for(engine).table(Location.parse(location))
+    with table.writing(table.detail(), Command.DROP) as writer:
+        if engine:  # Spark computes the rows within its transaction.
+            rows = engine_for(engine).map_to_rows(optimize_meanwhile, [0], schema)
+        else:
+            rows, writer.check_lease = pa.table({"path": [path]}), optimize_meanwhile
+        writer.merge(rows, [Rule(values={"size": "7"})], pd.Index([path]), NO_PATHS)
+    assert [commit.operation == "OPTIMIZE" for commit in table.history(2)] == [False, True]
+    assert (len(stored(location)), stored(location)[path]["size"]) == (10, 7)
 
 
 def test_where_the_folder_cannot_be_listed_vacuum_still_spares_other_files(
@@ -236,8 +253,8 @@ def test_where_the_folder_cannot_be_listed_vacuum_still_spares_other_files(
 ):
     index = ImageIndex(spark, "default.guarded")
     index.update(photos, retain_days=0)
-    folder = Table(spark, Location.parse("default.guarded")).detail()["location"]
-    stray = shutil.copy(photos / "1.jpg", folder.removeprefix("file:"))
+    folder = engine_for(spark).table(Location.parse("default.guarded")).detail().folder
+    stray = shutil.copy(photos / "1.jpg", folder)
     (photos / "0.jpg").unlink()
     monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "16.4")
     assert "would delete 1.jpg" in index.update(photos).problems[0]

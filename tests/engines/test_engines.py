@@ -8,8 +8,8 @@ from released import FOLDER
 from tables import rows_of, write_index
 
 from cbir_spark import ImageIndex, Indexed
-from cbir_spark.api import spark_views
 from cbir_spark.cli import main
+from cbir_spark.engines.spark import delta_table
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_through_delta_the_answers_are_those_from_the_tables_files(
     some = [collection / f"photos/cat/detail-{number}.jpg" for number in range(1, 8)]
     searches = [{"expand": True}, {"copies": True}, {"where": some}, {"where": "width > 400"}]
     wanted = [built[0].search(queries, **options).to_html() for options in searches]
-    monkeypatch.setattr(spark_views, "MOST_FILES_NEARBY", 0)
+    monkeypatch.setattr(delta_table, "MOST_BYTES_ON_DRIVER", -1)
     index = ImageIndex(spark, built[1])
     assert [index.search(queries, **options).to_html() for options in searches] == wanted
 
@@ -62,8 +62,8 @@ def test_odd_names_are_found_by_literals(spark, tmp_path, monkeypatch):
     location = write_index(tmp_path / "index", rows_of(tmp_path / "photos"))
     location = location.rename(tmp_path / "[index] {1}")
     queries = [Indexed(tmp_path / "photos" / f"{name}.jpg") for name in names]
-    for limit in (spark_views.MOST_FILES_NEARBY, 0):
-        monkeypatch.setattr(spark_views, "MOST_FILES_NEARBY", limit)
+    for limit in (delta_table.MOST_BYTES_ON_DRIVER, -1):
+        monkeypatch.setattr(delta_table, "MOST_BYTES_ON_DRIVER", limit)
         hits = ImageIndex(spark, location).search(queries, top=1)
         assert [hit.path for hit in hits] == [str(query.path) for query in queries]
         assert hits.to_html().count("<img") == 2 * len(names)

@@ -1,0 +1,81 @@
+"""Writing a table's Parquet files with Arrow, because deltalake's own have no page checksums."""
+
+import json
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from deltalake.transaction import AddAction
+
+from cbir_spark.engines.embedded.delta_log import DeltaLog
+from cbir_spark.table.schema import FILE_SCHEMA
+
+FILE_BYTES = 64 * 2**20  # A small change rewrites no more than this.
+_ROW_GROUP_BYTES = 16 * 2**20  # A gallery reads each row group that holds one of its images.
+
+
+def write(log: DeltaLog, rows: Iterable[pa.Table], changes_rows: bool = True) -> list[AddAction]:
+    """Write the rows as they come, and return what commits their files."""
+    groups, names, added = _row_groups(rows), list[str](), []
+    try:
+        for first in groups:
+            names.append(f"part-{len(names):05}-{uuid.uuid4()}-c000.snappy.parquet")
+            size, statistics = _write_file(log, names[-1], chain([first], groups), first.schema)
+            added.append(AddAction(names[-1], size, {}, now(), changes_rows, statistics))
+    except BaseException:
+        discard(log, names)
+        raise
+    return added
+
+
+def discard(log: DeltaLog, names: Iterable[str]) -> None:
+    """Delete files that no commit names. Any that stay are left to VACUUM."""
+    for name in names:
+        with suppress(OSError):
+            log.filesystem.delete_file(f"{log.root}/{name}")
+
+
+def now() -> int:
+    return time.time_ns() // 10**6
+
+
+def _write_file(
+    log: DeltaLog, name: str, groups: Iterator[pa.Table], schema: pa.Schema
+) -> tuple[int, str]:
+    """Take row groups until the file is full. Return its size, and Delta's statistics of it."""
+    count, ends = 0, []
+    with log.filesystem.open_output_stream(f"{log.root}/{name}") as stream:
+        with pq.ParquetWriter(
+            stream,
+            schema,
+            write_page_checksum=True,
+            use_dictionary=False,  # Statistics and thumbnails never repeat.
+            write_statistics=FILE_SCHEMA.names,
+            store_schema=False,
+        ) as file:
+            for group in groups:
+                file.write_table(group, row_group_size=len(group))
+                count += len(group)
+                ends += pc.min_max(group["path"]).as_py().values()
+                if stream.tell() >= FILE_BYTES:
+                    break
+        size = stream.tell()
+    bounds = {"minValues": {"path": min(ends)}, "maxValues": {"path": max(ends)}}
+    return size, json.dumps({"numRecords": count, **bounds, "nullCount": {"path": 0}})
+
+
+def _row_groups(rows: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    waiting, size = [], 0
+    for batch in (batch for part in rows for batch in part.to_batches(256) if len(batch)):
+        waiting.append(batch)
+        size += batch.nbytes
+        if size >= _ROW_GROUP_BYTES:
+            yield pa.Table.from_batches(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pa.Table.from_batches(waiting)

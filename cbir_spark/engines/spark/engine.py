@@ -1,0 +1,89 @@
+"""The Spark engine."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+
+import pyarrow as pa
+
+from cbir_spark.engines.dataframes import DataFrames, SparkSession
+from cbir_spark.engines.interface import Engine, Grouping, Item, Result
+from cbir_spark.engines.scan import Collection
+from cbir_spark.engines.snapshot import Scope
+from cbir_spark.engines.spark import frames, snapshot, transfer
+from cbir_spark.engines.spark.collection import SparkCollection
+from cbir_spark.engines.spark.dataframes import SparkDataFrames
+from cbir_spark.engines.spark.delta_table import SparkTable
+from cbir_spark.engines.spark.grouping import SparkGrouping
+from cbir_spark.engines.spark.session import check_session, storage_of
+from cbir_spark.engines.spark.watching import watched
+from cbir_spark.engines.writer import Pending
+from cbir_spark.progress import Meter
+from cbir_spark.table import migrations, schema
+from cbir_spark.table.location import Location
+
+
+class SparkEngine(Engine):
+    task_size = 30_000  # Tasks are few, but a lost one should not cost minutes.
+
+    def __init__(self, spark: SparkSession, driver: Engine) -> None:
+        """`driver` is an engine that reads in this process, for work too small to be a job."""
+        check_session(spark)
+        self._spark, self._driver, self.storage = spark, driver, storage_of(spark)
+
+    def table(self, location: Location) -> SparkTable:
+        return SparkTable(self._spark, location, self.storage, self._driver)
+
+    def images(self, location: Location, version: int | None) -> Collection:
+        table = self.table(location)
+        on_driver = table.on_driver(version)
+        if on_driver is None:
+            opened = table.through_delta(version)
+            return SparkCollection(opened.rows(Scope.IMAGES), opened)
+        # The driver has read the log, so Spark scans the files that it names.
+        fields = transfer.spark_schema(schema.whole())
+        if files := on_driver.snapshot.parquet_files:
+            stored = self._spark.read.schema(fields).parquet(*map(frames.unglobbed, files))
+        else:
+            stored = self._spark.createDataFrame([], fields)
+        steps = migrations.steps(on_driver.snapshot.format, with_marks=False).values()
+        images = snapshot.assigned(stored.where(snapshot.SCOPES[Scope.IMAGES]), steps)
+        return SparkCollection(images, on_driver.snapshot, on_driver)
+
+    def count_cores(self) -> int:
+        return frames.parallelism(self._spark)
+
+    def map(
+        self,
+        work: Callable[[Sequence[Item]], list[Result]],
+        items: Sequence[Item],
+        meter: Meter | None = None,
+    ) -> list[Result]:
+        if not len(items):
+            return []
+        size = -(-len(items) // frames.task_count(self._spark, len(items)))
+        runs = [items[start : start + size] for start in range(0, len(items), size)]
+        with watched(self._spark, len(runs), meter):
+            found = frames.parallel_map(self._spark, work, runs)
+        return [result for results in found for result in results]
+
+    def map_to_rows(
+        self,
+        work: Callable[[Item], Iterable[pa.RecordBatch]],
+        tasks: Sequence[Item],
+        schema: pa.Schema,
+    ) -> Pending:
+        def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for task in frames.items(batches):
+                yield from work(task)
+
+        return frames.tasks(self._spark, tasks).mapInArrow(run, transfer.spark_schema(schema))
+
+    def grouping(self, collections: Sequence[Collection]) -> Grouping:
+        return SparkGrouping(collections)
+
+    def dataframes(self, purpose: str) -> DataFrames:
+        return self._dataframes
+
+    @cached_property
+    def _dataframes(self) -> DataFrames:
+        return SparkDataFrames(self._spark, self.table)
