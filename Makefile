@@ -2,18 +2,26 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/seaweedfs/bin:$(PATH)
 
-.PHONY: setup demo dist test test-quick test-deployment test-model test-s3 test-browser test-floor lint
+.PHONY: setup demo demo-spark dist test test-quick test-deployment test-model test-s3 test-browser test-floor lint
 
 setup: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+# All that the embedded engine needs.
+.venv/local: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: name it with PYTHON=...")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[local,demo]'
+	touch $@
+
+.venv/installed: .venv/local
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[spark,heic,demo,test]'
 	touch $@
 
-demo: setup
-	$(BIN)/cbir demo
+demo: .venv/local
+	$(BIN)/cbir demo --engine local
+
+demo-spark: setup
+	spark-submit --properties-file conf/spark.properties jobs/demo.py --folder demo-spark
 
 # The wheel, and the same bytes under the name that spark-submit --py-files wants.
 dist: setup
@@ -23,7 +31,7 @@ dist: setup
 
 # Fetched once, before two Sparks could race for them.
 .venv/jars: .venv/installed
-	$(BIN)/python -c 'from cbir_spark.engines.spark.session import start_local; start_local({}).stop()'
+	$(BIN)/python -c 'import cbir_spark; cbir_spark.local_spark().stop()'
 	touch $@
 
 test: .venv/jars
@@ -65,10 +73,10 @@ test-floor: dist
 	@# Fails if the wheel changed a library, or brought Spark.
 	! grep -Fxvf .venv-floor/after.txt .venv-floor/before.txt
 	! grep -iE '^(pyspark|delta.spark)' .venv-floor/after.txt
-	@# The tests write tables with deltalake, which needs a later Deprecated.
+	@# The tests use the embedded engine, whose deltalake needs a later Deprecated.
 	grep -iv '^deprecated=' .venv-floor/before.txt > .venv-floor/kept.txt
 	.venv-floor/bin/pip install --quiet --no-compile -c .venv-floor/kept.txt \
-		deltalake pytest hypothesis ir-measures scikit-image psutil pyspark==3.5.3 delta-spark==3.3.2
+		deltalake duckdb sqlglot pytest hypothesis ir-measures scikit-image psutil pyspark==3.5.3 delta-spark==3.3.2
 	PATH=$(CURDIR)/.venv-floor/bin:$$PATH; pytest -p no:cacheprovider tests/unit & unit=$$!; \
 		OTHER_PYTHON=$(CURDIR)/$(BIN)/python pytest tests/floor; spark=$$?; wait $$unit && exit $$spark
 

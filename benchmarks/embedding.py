@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow.compute as pc
 from deltalake import DeltaTable, write_deltalake
 from figures import print_table
-from processes import OURS, command, python, ratio
+from processes import command, python, ratio
 
 from cbir_spark import Searcher
 from cbir_spark.features.embedding import model
@@ -42,8 +42,10 @@ def main():
     folders = [parser.parse_args().data / name for name in SETS]
     weights = model.folder_of(model.resolve(model.DEFAULT))  # Fetched before any timing.
     with tempfile.TemporaryDirectory() as scratch:
-        ours = command("index", *folders, "--index", scratch, "--features", "embedding")
-        bare = python(OURS, "-c", BARE_LOOP, weights, *folders)
+        ours = command(
+            "index", *folders, "--index", scratch, "--features", "embedding", "--engine", "spark"
+        )
+        bare = python("-c", BARE_LOOP, weights, *folders)
         ratio("The whole index job, against a bare loop", ours.seconds, bare.seconds)
         print_table(["Peak GB of a worker", "Of all processes"], [[ours.worker, ours.total]])
         for folder in folders:

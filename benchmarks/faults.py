@@ -1,8 +1,9 @@
 """Re-indexing under faults, too long for CI. It exits with an error if a table comes out wrong.
 
-    python benchmarks/faults.py DATA [kills] [races] [outage] [latency]
+    python benchmarks/faults.py DATA [kills] [races] [outage] [latency] [--engine local|spark|both]
 
-`kills` needs nothing more. The others need SeaweedFS's `weed` on the PATH.
+`kills` needs nothing more. The others need SeaweedFS's `weed` on the PATH. With `both`, each
+engine in turn is killed and the other finishes its work, and the two race against each other.
 """
 
 import argparse
@@ -45,39 +46,57 @@ def killed_run(photos, index, log, victim, rng):
     command = ["spark-submit", "--master", master, "--properties-file", "conf/spark.properties"]
     command += ["--conf=spark.ui.enabled=false", "--conf=spark.sql.shuffle.partitions=2"]
     command += ["jobs/index.py", photos, "--index", index, "--chunk-size", 40]
+    if is_embedded := victim in ("process", "worker"):
+        command = [
+            "cbir",
+            "index",
+            photos,
+            "--index",
+            index,
+            "--chunk-size",
+            4,
+            "--engine",
+            "local",
+        ]
+        command += ["--retain-days", 0]  # So that a kill may meet compaction and VACUUM.
     cluster = {
         "SPARK_HOME": pyspark.__path__[0],
         "SPARK_SCALA_VERSION": "2.13",
         "PYSPARK_PYTHON": sys.executable,
     }
-    commits = rng.randint(victim == "executor", 2)
+    commits = rng.randint(victim in ("executor", "worker"), 25 if is_embedded else 2)
     with servers.process(command, log, **cluster) as job:
         servers.wait_until(lambda: "Listing" in log.read_text(), "the run to begin")
         servers.wait_until(lambda: log.read_text().count("committed") >= commits, "a commit")
-        time.sleep(rng.uniform(0, 2 if commits else 8))
+        time.sleep(rng.uniform(0, 0.2 if is_embedded else 2 if commits else 8))
         assert job.poll() is None, log.read_text()
-        if victim == "executor":
-            rng.choice(servers.descendants(job.pid, "CoarseGrainedExecutorBackend")).kill()
+        if helper := {"executor": "CoarseGrainedExecutorBackend", "worker": "popen_loky"}.get(
+            victim
+        ):
+            rng.choice(servers.descendants(job.pid, helper)).kill()
         else:
             job.send_signal(signal.SIGKILL)
         return job.wait()
 
 
-def kills(pool, scratch, count):
+def kills(pool, scratch, count, engines):
     """Each round changes the source, kills a run, and runs again."""
     photos, index, rng = scratch / "photos", scratch / "killed", Random(0)
     photos.mkdir()
     for number, file in enumerate(rng.sample(pool, 300)):
         shutil.copy(file, photos / f"{number}.jpg")
-    rerun = ImageIndex(start_local({}), index, progress=lambda message: None)
+    spark = start_local({}) if "spark" in engines else None
 
     def play(number):
         churn(photos, pool, rng)
-        victim = "executor" if number % 4 == 3 else "driver"
+        killed, next_one = engines[number % 2], engines[1 - number % 2]
+        victims = ("driver", "executor") if killed == "spark" else ("process", "worker")
+        victim = victims[number % 8 >= 6]
         code = killed_run(photos, index, scratch / "log", victim, rng)
-        left = rerun.update(photos)
+        rerun = ImageIndex(spark if next_one == "spark" else None, index, progress=len)
+        left = rerun.update(photos).check()
         assert stored(index) == expected(photos), f"round {number}"
-        return victim, code, left.added + left.updated
+        return f"{killed}: {victim}", code, left.added + left.updated
 
     print_table(["Killed", "Exit code", "Files left to the next run"], map(play, range(count)))
     yield f"{count} kills, each followed by a run"
@@ -93,15 +112,20 @@ def rows(spark, location):
     return ImageIndex(spark, location).images().toArrow().sort_by("path")
 
 
-def races(spark, scratch, clean):
+def races(spark, scratch, clean, engines):
     for location in (str(scratch / "raced"), "s3://bucket/raced"):
         with ThreadPoolExecutor() as pool:
             runs = list(
                 pool.map(
-                    lambda _, place=location: cbir_index(
-                        "s3://bucket/photos/0", place, "--chunk-size", "250"
+                    lambda engine, place=location: cbir_index(
+                        "s3://bucket/photos/0",
+                        place,
+                        "--chunk-size",
+                        "5" if engine == "local" else "250",
+                        "--engine",
+                        engine,
                     ),
-                    range(2),
+                    engines,
                 )
             )
         assert sorted(run.returncode for run in runs) in ([0, 0], [0, 1]), runs
@@ -110,7 +134,7 @@ def races(spark, scratch, clean):
         yield f"Two runs at once on {'S3' if '://' in location else 'a folder'}"
 
 
-def outage(spark, s3, scratch, clean):
+def outage(spark, s3, scratch, clean, engines):
     command = [
         "cbir",
         "index",
@@ -119,16 +143,20 @@ def outage(spark, s3, scratch, clean):
         "s3://bucket/outage",
         "--chunk-size",
         200,
+        "--engine",
+        engines[0],
     ]
     with servers.process(command, scratch / "log", CBIR_LEASE_SECONDS="20") as job:
         servers.wait_until(lambda: "committed" in (scratch / "log").read_text(), "a commit")
-        time.sleep(0.7)
+        time.sleep(0.7 if engines[0] == "spark" else 0.1)
         s3.gate.is_open = False
         assert job.wait(600) == 1
     print((scratch / "log").read_text(), file=sys.stderr)
     s3.gate.is_open = True
     time.sleep(22)
-    summary = json.loads(cbir_index("s3://bucket/photos/0", "s3://bucket/outage").stdout)
+    summary = json.loads(
+        cbir_index("s3://bucket/photos/0", "s3://bucket/outage", "--engine", engines[1]).stdout
+    )
     assert min(summary["added"], summary["unchanged"]) >= 200
     assert rows(spark, "s3://bucket/outage") == clean
     yield "S3 gone mid-run, then a run"
@@ -157,7 +185,7 @@ def latency(spark, s3, scratch):
     print_table(["Indexing from S3", "No delay", "50 ms a request", "Speed"], figures)
 
 
-def on_s3(pool, scratch, wanted, stack):
+def on_s3(pool, scratch, wanted, stack, engines):
     (scratch / "s3").mkdir()
     s3 = stack.enter_context(servers.s3_server(scratch / "s3"))
     os.environ.update(s3.variables)
@@ -172,12 +200,12 @@ def on_s3(pool, scratch, wanted, stack):
     ImageIndex(spark, "s3://bucket/clean").update("s3://bucket/photos/0")
     clean = rows(spark, "s3://bucket/clean")
     if "latency" in wanted:
-        latency(spark, s3, scratch)
+        latency(spark if "spark" in engines else None, s3, scratch)
         s3.gate.delay = 0
     if "races" in wanted:
-        yield from races(spark, scratch, clean)
+        yield from races(spark, scratch, clean, engines)
     if "outage" in wanted:
-        yield from outage(spark, s3, scratch, clean)
+        yield from outage(spark, s3, scratch, clean, engines)
 
 
 def main():
@@ -185,16 +213,18 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("scenarios", nargs="+", choices=SCENARIOS)
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--engine", choices=("local", "spark", "both"), default="both")
     args = parser.parse_args()
+    engines = ["local", "spark"] if args.engine == "both" else [args.engine] * 2
     if "kills" in args.scenarios and len(args.scenarios) > 1:
         parser.error("run `kills` alone: the others need a JVM with S3's JARs")
     pool = datasets.files(args.data / "corel1k")
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         scratch = Path(folder).resolve()
         passed = (
-            kills(pool, scratch, args.kills)
+            kills(pool, scratch, args.kills, engines)
             if "kills" in args.scenarios
-            else on_s3(pool, scratch, args.scenarios, stack)
+            else on_s3(pool, scratch, args.scenarios, stack, engines)
         )
         for title in passed:
             print(f"{title}: the table equals a clean build")

@@ -22,7 +22,6 @@ from figures import print_table
 from PIL import Image
 
 from cbir_spark import ImageIndex, Indexed
-from cbir_spark.engines.spark.session import start_local
 from cbir_spark.features.feature_set import compute
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
 from cbir_spark.imaging.decode import decode
@@ -129,10 +128,10 @@ def main():
         extraction(datasets.files(originals)[::3])
     if args.steps == ["extraction"]:
         return
-    pool, spark = Pool(), start_local({})
+    pool = Pool()
 
     def index_of(name, *sources):
-        index = ImageIndex(spark, args.scratch / name)
+        index = ImageIndex.local(args.scratch / name)
         index.update(sources, features="keypoints")
         return index
 

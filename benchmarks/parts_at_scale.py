@@ -1,22 +1,20 @@
 """The search by part among 250,000 images: recall, false matches, time and memory.
 
-    parts_at_scale.py DATA CORPUS REUSES RELEASED SCRATCH
+    parts_at_scale.py DATA CORPUS REUSES SCRATCH
 
 CORPUS is from make_corpus.py, and REUSES from make_hard_copies.py over corel1k, with objects as the
-backdrops. RELEASED is a checkout of release 0.1.0. It builds SCRATCH/released, and a copy of that
-gains the keypoints as SCRATCH/keypoints. Both are kept, since that takes half an hour.
+backdrops. It builds SCRATCH/keypoints, which is kept, since that takes half an hour.
 """
 
 import argparse
 import resource
-import shutil
 from pathlib import Path
 
 import numpy as np
 from copies import read_truth
 from figures import print_table
 from parts import judged, report, write_sheets
-from processes import Usage, command, ratio, session, timed
+from processes import Usage, command, ratio, timed
 
 from cbir_spark import ImageIndex, Searcher
 from cbir_spark.engines.spark.session import start_local
@@ -27,16 +25,13 @@ STEPS = ("memory", "spark", "recall", "instances")
 def build(args):
     if not (args.scratch / "keypoints").exists():
         sources = args.corpus, args.data / "corel1k"
-        command("index", *sources, "--index", args.scratch / "released", checkout=args.released)
-        shutil.copytree(args.scratch / "released", args.scratch / "keypoints")
-        command("index", "--index", args.scratch / "keypoints", "--features", "keypoints")
+        command("index", *sources, "--index", args.scratch / "keypoints", "--features", "keypoints")
 
 
-def against_released(args, engine, index, queries):
-    times, _ = session(args.released, engine, args.scratch / "released", {"query": queries})
-    theirs = np.mean(times["query"][1:])
+def against_regions(engine, index, queries):
+    theirs = np.mean([timed(lambda one=one: index.search(one)) for one in queries][1:])
     first, *rest = (timed(lambda one=one: index.search(one, parts=True)) for one in queries)
-    ratio(f"A query by part, {engine}, against the released regions", np.mean(rest), theirs)
+    ratio(f"A query by part, {engine}, against one by regions", np.mean(rest), theirs)
     print(f"The first took {first:.1f} s, and the slowest of the rest {max(rest):.2f} s")
     return np.mean(rest)
 
@@ -44,7 +39,7 @@ def against_released(args, engine, index, queries):
 def on_spark(args, index, truth):
     queries = list(truth.index)
     if "spark" in args.steps:
-        one = against_released(args, "spark", index, queries[::170])
+        one = against_regions("spark", index, queries[::170])
         many = timed(lambda: index.search(queries[::10], parts=True))
         ratio("100 queries, against one", many, one)
     if "recall" in args.steps:
@@ -55,7 +50,7 @@ def on_spark(args, index, truth):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("data", "corpus", "reuses", "released", "scratch"):
+    for name in ("data", "corpus", "reuses", "scratch"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
     args = parser.parse_args()
@@ -63,7 +58,7 @@ def main():
     location, truth = args.scratch / "keypoints", read_truth(args.reuses, args.data / "corel1k")
     queries = list(truth.index)
     if "memory" in args.steps:
-        against_released(args, "memory", Searcher(location), queries[::25])
+        against_regions("memory", Searcher(location), queries[::25])
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         print(f"The searcher's peak: {peak / 1e9:.2f} GB")
     if "instances" in args.steps:

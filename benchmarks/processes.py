@@ -1,4 +1,4 @@
-"""Running this checkout or a release in processes of their own, and watching what they use."""
+"""Running this checkout in processes of its own, and watching what they use."""
 
 import json
 import os
@@ -77,12 +77,12 @@ class Usage:
         return process.memory_info().rss / 1e9
 
 
-def python(checkout, *arguments):
+def python(*arguments):
     """Its Usage, with its `output`."""
     job = psutil.Popen(
         [sys.executable, "-P", *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(checkout)},
-        cwd=checkout,
+        env=os.environ | {"PYTHONPATH": str(OURS)},
+        cwd=OURS,
         stdout=subprocess.PIPE,
         text=True,
     )
@@ -92,12 +92,12 @@ def python(checkout, *arguments):
     return usage
 
 
-def command(*arguments, checkout=OURS):
-    return python(checkout, "-m", "cbir_spark", *arguments)
+def command(*arguments):
+    return python("-m", "cbir_spark", *arguments)
 
 
-def session(checkout, engine, location, steps):
+def session(engine, location, steps):
     """For each step of session.py, the seconds of each of its calls. Also the Usage."""
     script = Path(__file__).with_name("session.py")
-    usage = python(checkout, script, engine, location, json.dumps(steps, default=str))
+    usage = python(script, engine, location, json.dumps(steps, default=str))
     return json.loads(usage.output), usage

@@ -18,7 +18,6 @@ from scipy.spatial.distance import cdist
 
 from cbir_spark import ImageIndex
 from cbir_spark.arrays import concatenate, take
-from cbir_spark.engines.spark.session import start_local
 from cbir_spark.evaluation.measures import average_precisions
 from cbir_spark.methods.method import Sample
 from cbir_spark.methods.registry import METHODS
@@ -91,12 +90,15 @@ def main():
     )
     scores = {name: peer_scores(paths[name]) for name in paths}
 
-    spark, by_alpha, textured = start_local({}), {}, []
+    by_alpha, textured = {}, []
     with tempfile.TemporaryDirectory() as scratch:
         for name in paths:
-            index = ImageIndex(spark, Path(scratch, name), progress=lambda message: None)
+            index = ImageIndex.local(Path(scratch, name), progress=lambda message: None)
             index.update(data / name, features=["correlogram", "keypoints"])
-            textured.append(index.images().where("textured").count() / len(paths[name]))
+            textured.append(
+                len(index.search(paths[name][0], top=len(paths[name]), where="textured"))
+                / len(paths[name])
+            )
             for title in chosen:
                 evaluation = index.evaluate(**CONFIGURATIONS[title])
                 scores[name][title] = evaluation.per_query["mAP"].to_numpy()
@@ -128,7 +130,7 @@ def main():
             )
             print_table([f"{column} by alpha, {title}", *paths], rows)
         print_table(["Share", *paths], [["Textured", *textured]])
-        corel, queries = ImageIndex(spark, Path(scratch, "corel1k")), Path(scratch, "queries")
+        corel, queries = ImageIndex.local(Path(scratch, "corel1k")), Path(scratch, "queries")
         queries.mkdir()
         print_table(
             list(CHANGES),

@@ -1,10 +1,9 @@
-"""Speed and memory at full size, beside release 0.1.0 and the peers. Run it with nothing else.
+"""Speed and memory at full size, on both engines and beside the peers. Run it with nothing else.
 
-    python benchmarks/scale.py DATA CORPUS COPIES RELEASED SCRATCH [--only PART...]
+    python benchmarks/scale.py DATA CORPUS COPIES SCRATCH [--only PART...]
 
-CORPUS is from make_corpus.py, and COPIES from make_copies.py over corel1k. RELEASED is a checkout
-of release 0.1.0. The part `changes` rewrites 1% of CORPUS. SCRATCH needs 15 GB. The parts after
-`index` use its tables.
+CORPUS is from make_corpus.py, and COPIES from make_copies.py over corel1k. The part `changes`
+rewrites 1% of CORPUS. SCRATCH needs 15 GB. The parts after `index` use its tables, but for `small`.
 """
 
 import argparse
@@ -20,7 +19,7 @@ import numpy as np
 import peers
 from figures import print_table
 from PIL import Image
-from processes import KINDS, OURS, Usage, command, python, ratio, session, timed
+from processes import KINDS, Usage, command, python, ratio, session, timed
 
 from cbir_spark import ImageIndex, Searcher
 from cbir_spark.api import duplicate_groups
@@ -33,10 +32,11 @@ from cbir_spark.imaging.decode import SIDE
 from cbir_spark.indexing import row_builder
 
 PARTS = (
-    *("index", "photo", "spark", "memory", "small", "migration"),
+    *("index", "photo", "spark", "memory", "small"),
     *("copies", "duplicates", "millions", "changes"),
 )
 PDQ_STRIDE = 10  # PDQ is timed on every tenth image, and its time multiplied.
+ENGINES = ("local", "spark")
 _BATCH = 16
 
 
@@ -58,7 +58,7 @@ def gigabytes(location):
 class Benchmark:
     def __init__(self, args):
         self.args, self.scratch = args, args.scratch
-        self.location, self.theirs = args.scratch / "index", args.scratch / "released"
+        self.location, self.hashes = args.scratch / "local", args.scratch / "phash.npy"
         self.sources = [args.corpus, args.data / "corel1k"]
         corel, mosaics = (datasets.files(source) for source in self.sources[::-1])
         self.queries = [*sum(zip(corel[::20], mosaics[::5000], strict=False), ())]
@@ -67,47 +67,42 @@ class Benchmark:
     def _spark(self):
         return start_local({})
 
-    def both(self, engine, steps, title):
-        """Prints each step's median, and gives the times. The first call stands alone."""
-        runs = [
-            session(checkout, engine, location, steps)
-            for checkout, location in ((OURS, self.location), (self.args.released, self.theirs))
-        ]
-        times = [seconds for seconds, _ in runs]
-        first = next(iter(steps))
-        ratio(f"{title}, {first}, the first time", *(one[first].pop(0) for one in times))
-        for name in steps:
-            ratio(f"{title}, {name}", *(np.median(one[name]) for one in times))
-        peaks = [[usage.worker, usage.total] for _, usage in runs]
-        rows = [["Ours", *peaks[0]], ["Released", *peaks[1]]]
-        print_table([f"{title}, peak GB", "A worker", "All processes"], rows)
-        return times
+    def in_a_session(self, engine, steps):
+        """Print each step's median, and give those. The first call stands alone."""
+        seconds, usage = session(engine, self.scratch / engine, steps)
+        first = seconds[next(iter(steps))].pop(0)
+        medians = {name: float(np.median(times)) for name, times in seconds.items()}
+        peaks = {"Peak GB of a worker": usage.worker, "Of all processes": usage.total}
+        figures = {"The first call, s": first, **medians, **peaks}
+        print_table([engine, *figures], [["", *figures.values()]])
+        return medians
 
     def index(self):
         files = [file for source in self.sources for file in datasets.files(source)]
         for file in files:  # Everyone starts with the files in the page cache.
             file.read_bytes()
         folders = sorted(self.args.corpus.iterdir())
-        tenth = folders[: len(folders) // 10]
+        sizes = {"": self.sources, "tenth-": folders[: len(folders) // 10]}
         jobs = {
-            "A tenth": command("index", *tenth, "--index", fresh(self.scratch / "tenth")),
-            "Ours": command("index", *self.sources, "--index", fresh(self.location)),
+            name: command("index", *sources, "--index", fresh(self.scratch / name), "--engine", one)
+            for one in ENGINES
+            for prefix, sources in sizes.items()
+            for name in [prefix + one]
         }
         with Pool(2) as pool:
-            phash = timed(lambda: pool.map(peers.phash, files, 500))
+            phash = timed(lambda: np.save(self.hashes, pool.map(peers.phash, files, 500)))
             pdq = PDQ_STRIDE * timed(lambda: pool.map(peers.pdq, files[::PDQ_STRIDE], 500))
-        jobs["Released"] = command(
-            "index", *self.sources, "--index", fresh(self.theirs), checkout=self.args.released
-        )
-        others = {"pHash": phash, "PDQ": pdq} | {name: job.seconds for name, job in jobs.items()}
-        for name in ("pHash", "PDQ", "Released", "A tenth"):
-            ratio(f"Index, against {name}", others["Ours"], others[name])
+        for one in ENGINES:
+            others = {"pHash": phash, "PDQ": pdq, "a tenth": jobs[f"tenth-{one}"].seconds}
+            for name, seconds in others.items():
+                ratio(f"Index, {one}, against {name}", jobs[one].seconds, seconds)
         print_table(
-            ["Index job", *KINDS, "Idle", "Peak GB of a worker", "Of all processes"],
-            [[name, *job.split(), job.worker, job.total] for name, job in jobs.items()],
+            ["Index job", *KINDS, "Idle", "Peak GB of a worker", "Of all processes", "Table, GB"],
+            [
+                [name, *job.split(), job.worker, job.total, gigabytes(self.scratch / name)]
+                for name, job in jobs.items()
+            ],
         )
-        sizes = gigabytes(self.location), gigabytes(self.theirs)
-        print_table(["Table, GB", "Released", "Ratio"], [[*sizes, sizes[0] / sizes[1]]])
 
     def photo(self):
         (file,) = (self.args.data / "photos").glob("*.jpg")
@@ -128,36 +123,33 @@ class Benchmark:
     def spark(self):
         some = self.queries
         steps = {"query": some[:6], "gallery": some[6:9], "copies": some[9:12], "batch": [some]}
-        self.both("spark", steps, "Spark")
+        self.against_phash("spark", self.in_a_session("spark", steps)["query"])
 
     def memory(self):
         some = self.queries
-        self.both("memory", {"query": some, "gallery": some[:10], "copies": some[:10]}, "Memory")
+        steps = {"query": some, "gallery": some[:10], "copies": some[:10], "batch": [some]}
+        self.against_phash("local", self.in_a_session("local", steps)["query"])
+
+    def against_phash(self, engine, seconds):
+        """The peer hashes the query, and counts the differing bits of every image in NumPy."""
+        packed = np.packbits(np.load(self.hashes), axis=1).view(np.uint64).ravel()
+
+        def query():
+            asked = np.packbits(peers.phash(self.queries[0])).view(np.uint64)
+            return np.argpartition(np.bitwise_count(packed ^ asked), 10)[:10]
+
+        ratio(f"A warm query, {engine}, against pHash", seconds, timed(query, 50))
 
     def small(self):
         """From a cold shell, on 15 images."""
-        photos, location = fresh(self.scratch / "few"), fresh(self.scratch / "few-index")
+        photos = fresh(self.scratch / "few")
         for number, file in enumerate(self.queries[:28:2] + self.queries[:1]):
             (photos / str(number % 2)).mkdir(parents=True, exist_ok=True)
             shutil.copy(file, photos / str(number % 2) / f"{number}.jpg")
-        command("index", photos, "--index", location, checkout=self.args.released)
-        for arguments in (["duplicates"], ["status"], ["evaluate"], ["query", self.queries[0]]):
-            jobs = (
-                command(*arguments, "--index", location, checkout=checkout)
-                for checkout in (OURS, self.args.released)
-            )
-            ratio(f"{arguments[0]} on 15 images", *(job.seconds for job in jobs))
-
-    def migration(self):
-        location, steps = fresh(self.scratch / "migrated", self.theirs), {"query": self.queries[:4]}
-        rows = []
-        for state in ("Format 1", "Migrated"):
-            if state == "Migrated":
-                print(f"\nThe migration took {command('index', '--index', location).seconds:.0f} s")
-            first, *rest = session(OURS, "spark", location, steps)[0]["query"]
-            rows.append([state, first, np.median(rest)])
-        print_table(["Spark", "The first query, s", "A warm one, s"], rows)
-        fresh(location)
+        places = {one: fresh(self.scratch / f"few-{one}") for one in ENGINES}
+        for arguments in (["index", photos], ["query", self.queries[0]], ["duplicates"]):
+            jobs = (command(*arguments, "--index", places[one], "--engine", one) for one in ENGINES)
+            ratio(f"{arguments[0]} on 15 images, against Spark", *(job.seconds for job in jobs))
 
     def copies(self):
         truth = copies.read_truth(self.args.copies, self.sources[1])
@@ -186,7 +178,7 @@ class Benchmark:
         for name, opened in engines.items():
             with patch.object(duplicate_groups, "screened", timed_screen):
                 for _ in range(2):  # The first warms the engine up.
-                    opened(self.scratch / "tenth").duplicates()
+                    opened(self.scratch / "tenth-local").duplicates()
                 with Usage() as usage:
                     groups.append(opened(location).duplicates().to_pandas())
             ratio(f"{name} screening, against a tenth of the rows", screened[-1], screened[-2])
@@ -220,19 +212,19 @@ class Benchmark:
 
     def changes(self):
         steps = {"changed": [self.sources] * 2, "unchanged": [self.sources] * 3}
-        self.both("spark", steps, "Re-index")
+        for engine in ENGINES:
+            self.in_a_session(engine, steps)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("data", "corpus", "copies", "released", "scratch"):
+    for name in ("data", "corpus", "copies", "scratch"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     args = parser.parse_args()
     args.scratch.mkdir(exist_ok=True)
     # Numba compiles once for each installation, which no figure should include.
     python(
-        OURS,
         "-c",
         "import sys, cbir_spark; cbir_spark.explain(*sys.argv[1:] * 2)",
         next(args.corpus.glob("*/*")),

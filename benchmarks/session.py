@@ -1,6 +1,6 @@
-"""Time calls in one new session, by the API that this checkout shares with release 0.1.0.
+"""Time calls in one new session.
 
-    session.py memory|spark INDEX STEPS
+    session.py local|spark INDEX STEPS
 
 STEPS is JSON: for each of the names in CALLS, a list of arguments. processes.py runs it.
 """
@@ -9,12 +9,10 @@ import json
 import os
 import sys
 import time
-from importlib import import_module
-from importlib.util import find_spec
 
 from PIL import Image
 
-from cbir_spark import ImageIndex, Searcher
+from cbir_spark import ImageIndex, local_spark
 
 CALLS = {
     "query": lambda index, query: index.search(query),
@@ -36,18 +34,14 @@ def mirror_one_in_a_hundred(corpus):
 
 def main():
     engine, location, steps = sys.argv[1:]
-    if engine == "spark":
-        package = "cbir_spark.engines" if find_spec("cbir_spark.engines") else "cbir_spark"
-        spark = import_module(f"{package}.spark.session").start_local({})
+    spark = local_spark() if engine == "spark" else None
     index, seconds = None, {}
     for name, arguments in json.loads(steps).items():
         for argument in arguments:
             if name == "changed":
                 mirror_one_in_a_hundred(argument[0])
             started = time.perf_counter()  # The first call's time includes opening the index.
-            index = index or (
-                ImageIndex(spark, location) if engine == "spark" else Searcher(location)
-            )
+            index = index or ImageIndex(spark, location)
             CALLS[name](index, argument)
             seconds.setdefault(name, []).append(time.perf_counter() - started)
     print(json.dumps(seconds))

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any
 
 Progress = Callable[[str], None]
@@ -15,7 +14,7 @@ Progress = Callable[[str], None]
 _SECONDS_BETWEEN_LINES = 10
 _BAR_WIDTH = 20
 
-_DISPLAY: ContextVar[Any] = ContextVar("display", default=None)
+_BAR: ContextVar[Any] = ContextVar("bar", default=None)
 
 
 def to_standard_error(message: str) -> None:
@@ -24,36 +23,40 @@ def to_standard_error(message: str) -> None:
 
 @contextmanager
 def working() -> Iterator[None]:
-    """On a terminal, a spinner and a clock below the messages, which a Meter turns into a bar."""
-    if _DISPLAY.get() or not sys.stderr.isatty():
+    """On a terminal, show a bar and a clock below the messages. A Meter gives the bar a length."""
+    if _BAR.get() or not sys.stderr.isatty():
         yield
         return
+    from rich import progress as rich
     from rich.console import Console
-    from rich.live import Live
 
-    display = _Display()
+    words = rich.TextColumn("{task.description}", markup=False)
+    columns = rich.BarColumn(_BAR_WIDTH), words, rich.TimeElapsedColumn()
     # A descriptor of its own, because standard error is lent to the JVM while that starts.
     with (
         open(os.dup(2), "w") as terminal,
-        Live(display, console=Console(file=terminal), transient=True, redirect_stdout=False),
+        rich.Progress(
+            *columns, console=Console(file=terminal), transient=True, redirect_stdout=False
+        ) as bar,
     ):
-        outer = _DISPLAY.set(display)
+        bar.add_task("", total=None)
+        outer = _BAR.set(bar)
         try:
             yield
         finally:
-            _DISPLAY.reset(outer)
+            _BAR.reset(outer)
 
 
 @dataclass
 class Meter:
-    """Of a known amount of work. `action` and `things` are as in "Checked 5 of 9 images"."""
+    """It counts a known amount of work. `action` and `things` are as in "Checked 5 of 9 images"."""
 
     progress: Progress
     action: str
     total: int
     things: str
     done: int = 0
-    has_bar: bool = False
+    draw: Callable[["Meter"], None] | None = None  # It stands in for the lines.
     _rate: float = 0  # A second.
     _started: float = field(init=False)
     _said: float = field(init=False)
@@ -68,7 +71,9 @@ class Meter:
         self._rate = (self.done - self._counted_from) / max(now - self._started, 1e-3)
         if is_first:  # Its time is mostly workers starting, so later rates leave it out.
             self._started, self._counted_from = now, self.done
-        if not self.has_bar and (always_say or now - self._said >= _SECONDS_BETWEEN_LINES):
+        if self.draw:
+            self.draw(self)
+        elif always_say or now - self._said >= _SECONDS_BETWEEN_LINES:
             self._said = now
             self.progress(str(self))
 
@@ -89,36 +94,19 @@ class Meter:
 
 @contextmanager
 def metered(progress: Progress, action: str, total: int, things: str) -> Iterator[Meter]:
-    """A program's own `progress` gets lines, even on a terminal."""
+    """Give a meter. A program's own `progress` gets lines, even on a terminal."""
     with working() if progress is to_standard_error else nullcontext():
-        display = _DISPLAY.get() or _Display()
-        meter = Meter(progress, action, total, things, has_bar=bool(_DISPLAY.get()))
-        outer, display.meter = display.meter, meter
+        meter = Meter(progress, action, total, things)
+        if not (bar := _BAR.get()):
+            yield meter
+            return
+        outer, own = bar.task_ids[-1], bar.add_task(str(meter), total=total or None)
+        meter.draw = lambda now: bar.update(
+            own, description=str(now), completed=now.done, total=now.total
+        )
+        bar.update(outer, visible=False)
         try:
             yield meter
         finally:
-            display.meter = outer
-
-
-class _Display:
-    """Rich draws it anew several times a second."""
-
-    def __init__(self) -> None:
-        self.meter: Meter | None = None
-        self._started = time.monotonic()
-
-    def __rich__(self) -> Any:
-        from rich.progress_bar import ProgressBar
-        from rich.spinner import Spinner
-        from rich.table import Column, Table
-        from rich.text import Text
-
-        seconds, meter = time.monotonic() - self._started, self.meter
-        spinner = Spinner("dots")
-        spinner.start_time = 0
-        cells: list[Any] = [spinner.render(seconds), str(timedelta(seconds=int(seconds)))]
-        if meter and meter.total:
-            cells[1:] = [ProgressBar(meter.total, meter.done, _BAR_WIDTH), Text(str(meter))]
-        line = Table.grid(*(Column() for _ in cells), padding=(0, 1))
-        line.add_row(*cells)
-        return line
+            bar.remove_task(own)
+            bar.update(outer, visible=True)

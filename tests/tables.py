@@ -44,7 +44,8 @@ def set_in_every_row(location, **values):
 
 def stored(location):
     """Every row, by path."""
-    rows = DeltaTable(location).to_pyarrow_dataset().to_table().to_pylist()
+    options = {"AWS_ALLOW_HTTP": "true"} if str(location).startswith("s3://") else None
+    rows = DeltaTable(location, None, options).to_pyarrow_dataset().to_table().to_pylist()
     assert len({row["path"] for row in rows}) == len(rows), "a path has two rows"
     return {row["path"]: row for row in rows}
 

@@ -10,9 +10,12 @@ from pictures import blobs, save
 from servers import descendants, process, run, wait_until
 
 
-@pytest.mark.parametrize("moment", ["Starting Spark", "committed"])
-def test_ctrl_c_gets_one_line(tmp_path, moment):
-    for number in range(40):
+@pytest.mark.parametrize(
+    ("engine", "moment"),
+    [("spark", "Starting Spark"), ("spark", "committed"), ("local", "committed")],
+)
+def test_ctrl_c_gets_one_line(tmp_path, engine, moment):
+    for number in range(400):
         save(blobs(number), tmp_path / f"photos/{number}.jpg")
     # A test runner in the background passes on that Ctrl-C is to be ignored.
     script = (
@@ -20,9 +23,9 @@ def test_ctrl_c_gets_one_line(tmp_path, moment):
         "from cbir_spark.cli import main; main()"
     )
     command = [sys.executable, "-c", script, "index", "photos", "--index", "i", "--chunk-size", 2]
-    log = tmp_path / "log"
-    with process(command, log, cwd=tmp_path) as job:
-        wait_until(lambda: moment in log.read_text() and descendants(job.pid, "java"), moment)
+    log, child = tmp_path / "log", "java" if engine == "spark" else "loky"
+    with process([*command, "--engine", engine], log, cwd=tmp_path) as job:
+        wait_until(lambda: moment in log.read_text() and descendants(job.pid, child), moment)
         time.sleep(0.5)
         os.killpg(job.pid, signal.SIGINT)  # As a terminal does.
         assert job.wait(60) == 130
@@ -43,7 +46,7 @@ for settings in ({}, {
 }):
     spark = SparkSession.builder.config(map={"spark.ui.enabled": "false"} | settings).getOrCreate()
     with contextlib.suppress(SystemExit), contextlib.redirect_stderr(sys.stdout):
-        main(["index", "a.jpg", "--index", "index"])
+        main(["index", "a.jpg", "--index", "index", "--engine", "spark"])
     spark.stop()
 """
     lines = run([sys.executable, "-c", script], cwd=tmp_path).stdout.splitlines()

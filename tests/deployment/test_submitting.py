@@ -63,11 +63,9 @@ def test_the_readmes_examples_run_as_written(clone, collection):
 
     (commands,) = [block for block in readme_blocks("sh") if "cbir query" in block]
     (api,) = readme_blocks("python")
-    # One Spark for all of them: the commands join the session that is running.
     script = (
         "import shlex\nfrom cbir_spark.cli import main\n"
-        "from cbir_spark.engines.spark.session import start_local\n"
-        "spark = start_local({})\n"
+        "from cbir_spark import local_spark\nspark = local_spark()\n"
         f"for line in {commands.splitlines()}: main(shlex.split(line, comments=True)[1:])\n"
         + api.replace("/Volumes/main/photos/originals", "photos").replace(
             "main.photos.index", "default.readme"
@@ -107,7 +105,7 @@ def test_the_cron_recipe_on_a_cluster_survives_the_loss_of_an_executor(clone, tm
     assert stored(tmp_path / "index") == expected(tmp_path / "photos")
 
 
-def test_installed_from_a_wheel_it_indexes_and_from_git_it_queries(clone, collection, tmp_path):
+def test_installed_from_a_wheel_or_from_git_it_works_with_no_java(clone, collection, tmp_path):
     commands = []
     for name, source in {
         "wheel": next(clone.glob("dist/*.whl")),
@@ -119,28 +117,18 @@ def test_installed_from_a_wheel_it_indexes_and_from_git_it_queries(clone, collec
             cwd=tmp_path,
         )
         commands.append(python.with_name("cbir"))
-    done = run(
-        [commands[0], "index", collection / "queries", "--index", "index", "--format", "json"],
-        cwd=tmp_path,
-    )
-    assert json.loads(done.stdout)["added"] == 3
+    no_java = {"PATH": "", "JAVA_HOME": ""}
+
+    def cbir(installed, *arguments):
+        return run([installed, *arguments, "--index", "index"], cwd=tmp_path, **no_java)
+
+    done = cbir(commands[0], "index", collection / "photos/cat", "--format", "json")
+    assert json.loads(done.stdout)["added"] == 11
     assert len(done.stderr.splitlines()) < 6
-    for cbir in commands:
-        assert (
-            "cat.jpg"
-            in run(
-                [
-                    cbir,
-                    "query",
-                    collection / "queries/coffee.jpg",
-                    "--index",
-                    "index",
-                    "--html",
-                    "g.html",
-                ],
-                cwd=tmp_path,
-            ).stdout
-        )
+    assert "grey.jpg" in cbir(commands[0], "duplicates").stdout
+    for installed in commands:
+        query = collection / "queries/cat.jpg"
+        assert "original.jpg" in cbir(installed, "query", query, "--html", "g.html").stdout
 
 
 def properties(name):

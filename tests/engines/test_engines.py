@@ -1,15 +1,20 @@
-"""What runs with no JVM gives what Spark gives."""
+"""Each engine gives the same rows for every command, and continues the other's table."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from pictures import blobs, save
 from released import FOLDER
-from tables import rows_of, write_index
+from turns import take_turns
 
 from cbir_spark import ImageIndex, Indexed
 from cbir_spark.cli import main
+from cbir_spark.engines.choice import engine_for
 from cbir_spark.engines.spark import delta_table
+from cbir_spark.errors import IndexBusyError
+from cbir_spark.table.history import Command
+from cbir_spark.table.location import Location
 
 
 @pytest.fixture
@@ -37,9 +42,31 @@ def on_both(spark, capsys):
         "tune --generations 2 --overwrite",
     ],
 )
-def test_a_command_prints_the_same(on_both, built, command, tmp_path, monkeypatch):
+def test_a_command_prints_the_same(on_both, built_at, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert len(on_both(*command.split(), "--index", built[1])) >= 5
+    assert len(on_both(*command.split(), "--index", built_at)) >= 5
+
+
+def test_the_engines_take_turns_at_a_table(spark, tmp_path, monkeypatch):
+    def put(name, content):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+
+    def delete(name):
+        (tmp_path / name).unlink()
+
+    for place in take_turns(spark, tmp_path, put, delete, tmp_path, monkeypatch):
+        names = {file.name.strip(".").removesuffix(".crc") for file in Path(place).glob("*part-*")}
+        assert len(names) == 1  # The others have been vacuumed, with their checksums.
+
+
+@pytest.mark.parametrize("holder", ["spark", "local"])
+def test_a_second_writer_is_refused_across_engines(spark, location, photos, holder):
+    ImageIndex.local(location).update(photos)
+    first, second = (spark, None) if holder == "spark" else (None, spark)
+    table = engine_for(first).table(Location.parse(location))
+    with table.writing(None, Command.INDEX), pytest.raises(IndexBusyError):
+        ImageIndex(second, location).drop(photos)
 
 
 def test_through_delta_the_answers_are_those_from_the_tables_files(
@@ -59,8 +86,8 @@ def test_odd_names_are_found_by_literals(spark, tmp_path, monkeypatch):
     names = ["it's", "a\\b", "${x}", "%20 [1]", "\\u0041", "é😀", "line\nbreak", *"abcdefgh"]
     for number, name in enumerate(names):
         save(blobs(number), tmp_path / "photos" / f"{name}.jpg")
-    location = write_index(tmp_path / "index", rows_of(tmp_path / "photos"))
-    location = location.rename(tmp_path / "[index] {1}")
+    location = tmp_path / "[index] {1}"
+    ImageIndex.local(location).update(tmp_path / "photos")
     queries = [Indexed(tmp_path / "photos" / f"{name}.jpg") for name in names]
     for limit in (delta_table.MOST_BYTES_ON_DRIVER, -1):
         monkeypatch.setattr(delta_table, "MOST_BYTES_ON_DRIVER", limit)
@@ -69,7 +96,8 @@ def test_odd_names_are_found_by_literals(spark, tmp_path, monkeypatch):
         assert hits.to_html().count("<img") == 2 * len(names)
 
 
-def test_the_status_is_the_same_after_failures_and_changes(on_both, index, location, photos):
+def test_the_status_is_the_same_after_failures_and_changes(on_both, location, photos):
+    index = ImageIndex.local(location)
     (photos / "empty.jpg").touch()
     (photos / "notes.txt").write_text("No image")
     index.update(photos, exclude="9.jpg", retain_days=3)

@@ -1,10 +1,13 @@
-"""The index that release 0.1.0 wrote, read and upgraded on Spark."""
+"""The indexes that earlier releases wrote, read, upgraded and grown."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
+from pictures import blobs, save
 from released import FOLDER, GOLDEN, SOURCE, assert_answers, contents
 from tables import expected, stored
 
@@ -83,6 +86,7 @@ def test_an_upgrade_needs_no_image_and_outlives_a_kill_after_each_commit(
     assert_answers(ImageIndex(engine, location, version=2), GOLDEN["versions"]["2"])
 
 
+@pytest.mark.contract
 def test_a_run_over_its_source_reads_only_what_may_have_been_misread(index, location, tmp_path):
     photos = shutil.copytree(FOLDER / "images", tmp_path / "photos")
     (photos / "gone.jpg").unlink()
@@ -92,3 +96,34 @@ def test_a_run_over_its_source_reads_only_what_may_have_been_misread(index, loca
     assert plan.changes["path"].tolist() == summary.changes["path"].tolist() == read
     assert stored(location)[read[1]] == expected(photos, ["correlogram"])[read[1]]
     assert index.update(photos).changes.empty
+
+
+@pytest.mark.contract
+def test_an_index_of_format_2_gains_its_causes_and_grows(engine, tmp_path, monkeypatch):
+    monkeypatch.setattr(delta_table, "MOST_BYTES_ON_DRIVER", -1)
+    folder = FOLDER.with_name("format_2")
+    golden = json.loads((folder / "golden.json").read_text())
+    location = shutil.copytree(folder / "index", tmp_path / "second", copy_function=shutil.copy)
+    index, before = ImageIndex(engine, location), stored(location)
+    assert_answers(index, golden["regions"])
+    assert [run["run"] for run in index.status().runs] == golden["runs"]
+    failures = index.failures()
+    assert list(failures["cause"]) == ["removal_held_back", "no_file", "bad_image", "bad_archive"]
+
+    new = save(blobs(1), tmp_path / "new/a.jpg")
+    assert index.update(new.parent).check().added == 1
+    after = stored(location)
+    assert after.pop(str(new)) == expected(new, ["keypoints"])[str(new)]
+    causes = {Path(path).name: cause for path, row in after.items() if (cause := row.pop("cause"))}
+    assert after == before
+    assert causes == {
+        "a.jpg": "removal_held_back",
+        "never.jpg": "no_file",
+        "broken.jpg": "bad_image",
+        "cut.zip": "bad_archive",
+        "empty.zip": "archive_empty",
+        "sound.zip": "archive_opened",
+        "notes.txt": "not_an_image",
+    }
+    status = Searcher(location).status()
+    assert (status.format, status.archives, status.excluded) == (3, True, ["gone.jpg"])

@@ -324,7 +324,6 @@ def test_old_versions_can_be_searched_until_they_are_vacuumed(engine, index, loc
     assert index.version == version
 
 
-@pytest.mark.contract
 def test_many_small_commits_are_compacted(index, location, photos, monkeypatch):
     monkeypatch.setattr(upkeep, "SPARE_FILES", 2)
     index.update(photos, chunk_size=4)

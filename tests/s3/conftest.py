@@ -18,3 +18,9 @@ def spark(s3):
     session = start_local(QUICK, s3=True)
     yield session
     session.stop()
+
+
+@pytest.fixture(params=["local", "spark"])
+def engine(request, s3):
+    """What ImageIndex takes first."""
+    return request.getfixturevalue("spark") if request.param == "spark" else None

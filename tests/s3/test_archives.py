@@ -1,3 +1,4 @@
+import pandas as pd
 from archives import images, write
 from s3_proxy import proxy, refusal
 
@@ -6,10 +7,10 @@ from cbir_spark.files.filesystems import Storage
 from cbir_spark.indexing.archive_members import list_contents
 
 
-def test_archives_and_tables_of_uris_are_read_from_s3(s3, spark, tmp_path):
+def test_archives_and_tables_of_uris_are_read_from_s3(s3, tmp_path):
     for name, numbers in (("a.tar", [0, 1]), ("b.zip", [1, 2]), ("c.parquet/0.parquet", [3, 4])):
         s3.put(f"shards/{name}", write(tmp_path / name, images(numbers)).read_bytes())
-    index = ImageIndex(spark, tmp_path / "index")
+    index = ImageIndex.local(tmp_path / "index")
     assert index.update("s3://bucket/shards", archives=True).check().added == 6
     version = index.version
     assert (index.update("s3://bucket/shards").unchanged, index.version) == (6, version)
@@ -19,7 +20,7 @@ def test_archives_and_tables_of_uris_are_read_from_s3(s3, spark, tmp_path):
     assert spare == ["s3://bucket/shards/b.zip/set/1.jpg"]
 
     uris = [(s3.put("loose/5.jpg", images([5])["set/5.jpg"]),), ("s3a://bucket/loose/none.jpg",)]
-    summary = index.update(spark.createDataFrame(uris, "path string"))
+    summary = index.update(pd.DataFrame(uris, columns=["path"]))
     assert (summary.added, summary.failed) == (1, 1)
 
 

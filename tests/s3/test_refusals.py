@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections import Counter
 from fnmatch import fnmatchcase
 
@@ -82,9 +83,8 @@ def test_many_refused_objects_in_a_row_are_no_outage(s3, answer, reason):
     assert warm["status"] == "indexed"
 
 
-def test_the_documented_policy_is_enough_and_spark_submit_reads_a_profile(
-    s3, tmp_path, monkeypatch
-):
+@pytest.mark.parametrize("on_spark", [False, True])
+def test_the_documented_policy_is_enough_and_a_profile_is_read(s3, tmp_path, monkeypatch, on_spark):
     (block,) = re.findall(
         r"```json\n(.*?)```", (ROOT / "docs/operations.md").read_text(), re.DOTALL
     )
@@ -115,27 +115,29 @@ def test_the_documented_policy_is_enough_and_spark_submit_reads_a_profile(
     )
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.delenv(name)
+    session = "SparkSession.builder.getOrCreate()" if on_spark else "None"
+    submit = ["spark-submit", "--properties-file", "conf/s3.properties"]
     (tmp_path / "job.py").write_text(
         "from pyspark.sql import SparkSession\nfrom cbir_spark import ImageIndex\n"
-        "index = ImageIndex(SparkSession.builder.getOrCreate(), 's3://bucket/index')\n"
+        f"index = ImageIndex({session}, 's3://bucket/index-{on_spark}')\n"
         "index.update('s3://bucket/photos', retain_days=0).check()\n"
         "index.update('s3://bucket/photos', exclude='2.jpg').check()\n"
         "print(*(hit.path for hit in index.search('s3://bucket/photos/1.jpg')))\n"
     )
     with proxy(s3.port, enforce) as endpoint:
         done = run(
-            ["spark-submit", "--properties-file", "conf/s3.properties", tmp_path / "job.py"],
+            [*(submit if on_spark else [sys.executable]), tmp_path / "job.py"],
             AWS_ENDPOINT_URL=endpoint,
             AWS_SHARED_CREDENTIALS_FILE=str(tmp_path / "credentials"),
         )
     assert "s3://bucket/photos/1.jpg s3://bucket/photos/0.jpg\n" in done.stdout
 
 
-def test_vacuum_runs_once_and_not_on_every_run(s3, spark):
+def test_vacuum_runs_once_and_not_on_every_run(s3):
     for number in range(3):
         s3.put(f"swept/{number}.jpg", encoded(blobs(number)))
     said = []
-    index = ImageIndex(spark, "s3://bucket/swept-index", progress=said.append)
+    index = ImageIndex.local("s3://bucket/swept-index", progress=said.append)
     index.update("s3://bucket/swept", retain_days=0)
     s3.put("swept/0.jpg", encoded(blobs(9)))
     for _ in range(3):
@@ -143,9 +145,9 @@ def test_vacuum_runs_once_and_not_on_every_run(s3, spark):
     assert sum("past their retention" in line for line in said) == 1
 
 
-def test_files_on_s3_are_proved_redundant(s3, spark, tmp_path):
+def test_files_on_s3_are_proved_redundant(s3, tmp_path):
     original, *copies = (s3.put(f"twice/{name}.jpg", IMAGE) for name in "abc")
-    index = ImageIndex(spark, tmp_path / "index")
+    index = ImageIndex.local(tmp_path / "index")
     index.update("s3://bucket/twice")
     s3.client.delete_object(Bucket="bucket", Key="twice/a.jpg")
     assert [(row.path, row.keep) for row in index.duplicates()] == [

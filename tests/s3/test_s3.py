@@ -6,7 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 from pictures import blobs, encoded
+from s3_proxy import proxy, refusal
 from servers import SECRET, run
+from turns import take_turns
 
 from cbir_spark import CbirError, ImageIndex
 from cbir_spark.errors import IndexBusyError
@@ -20,27 +22,67 @@ def upload(s3, prefix, count):
     return [s3.put(f"{prefix}/{number}.jpg", encoded(blobs(number))) for number in range(count)]
 
 
-def test_images_queries_and_the_table_can_all_be_on_s3(s3, spark):
-    files = [*upload(s3, "all", 5), s3.put("all/é a+b%20#?.jpg", encoded(blobs(9)))]
-    s3.put("all2/other.jpg", encoded(blobs(10)))
-    index = ImageIndex(spark, "s3://bucket/all/index")
-    assert index.update("s3a://bucket/all/").added == 6
+def test_images_queries_and_the_table_can_all_be_on_s3(s3, engine):
+    top = "all" if engine else "whole"
+    files = [*upload(s3, f"{top}", 5), s3.put(f"{top}/é a+b%20#?.jpg", encoded(blobs(9)))]
+    s3.put(f"{top}2/other.jpg", encoded(blobs(10)))
+    index = ImageIndex(engine, f"s3://bucket/{top}/index")
+    assert index.update(f"s3a://bucket/{top}/").added == 6
     assert [hit.path for hit in index.search(files[-1], top=1)] == files[-1:]
 
     version = index.version
-    summary = index.update("s3://bucket/all")
+    summary = index.update(f"s3://bucket/{top}")
     assert (summary.listed, summary.unchanged, index.version) == (6, 6, version)
-    s3.put("all/0.jpg", encoded(blobs(20)))
-    s3.client.delete_object(Bucket="bucket", Key="all/1.jpg")
-    summary = index.update("s3://bucket/all", read_with_spark=True)
+    s3.put(f"{top}/0.jpg", encoded(blobs(20)))
+    s3.client.delete_object(Bucket="bucket", Key=f"{top}/1.jpg")
+    summary = index.update(f"s3://bucket/{top}", read_with_spark=bool(engine))
     assert (summary.updated, summary.unchanged, summary.removed) == (1, 4, 1)
     with pytest.raises(CbirError, match="other files"):
-        ImageIndex(spark, "s3://bucket/all2").update("s3://bucket/all")
-    for entry in s3.client.list_objects_v2(Bucket="bucket", Prefix="all/index")["Contents"]:
+        ImageIndex(engine, f"s3://bucket/{top}2").update(f"s3://bucket/{top}")
+    for entry in s3.client.list_objects_v2(Bucket="bucket", Prefix=f"{top}/index")["Contents"]:
         assert (
             SECRET.encode()
             not in s3.client.get_object(Bucket="bucket", Key=entry["Key"])["Body"].read()
         )
+
+
+def test_the_engines_take_turns_at_a_table(s3, spark, tmp_path, monkeypatch):
+    def put(name, content):
+        s3.put(f"turns/{name}", content)
+
+    def delete(name):
+        s3.client.delete_object(Bucket="bucket", Key=f"turns/{name}")
+
+    take_turns(spark, "s3://bucket/turns", put, delete, tmp_path, monkeypatch)
+    keys = s3.client.list_objects_v2(Bucket="bucket", Prefix="turns/o")["Contents"]
+    assert sum("/part-" in entry["Key"] for entry in keys) == 2
+
+
+def test_with_no_jvm_results_are_saved_and_joined_and_a_searcher_follows(s3):
+    files = upload(s3, "embedded", 3)
+    index = ImageIndex.local("s3://bucket/the index é")
+    index.update(files[:2])
+    searcher = index.searcher()
+    index.update(files)
+    searcher.refresh()
+    hits = searcher.search(files[2], where="width > 1")
+    hits.save("s3://bucket/hits")
+    assert [row.rank_joined for row in hits.join("s3://bucket/hits")] == [1, 2, 3]
+    assert len(index.status().runs) == 2
+
+
+def test_with_no_jvm_a_store_that_refuses_is_not_taken_for_damage(s3):
+    ImageIndex.local("s3://bucket/refused-index").update(upload(s3, "refused", 2))
+    denied = refusal(403, "AccessDenied", "Access Denied")
+    for part in ("part-", ".json", "checkpoint.parquet"):
+        with (
+            proxy(s3.port, lambda asked, part=part: denied if part in asked.key else None) as url,
+            pytest.MonkeyPatch.context() as patch,
+            pytest.raises(CbirError, match="Cannot") as error,
+        ):
+            patch.setenv("AWS_ENDPOINT_URL", url)
+            ImageIndex.local("s3://bucket/refused-index").status()
+        assert SECRET not in str(error.value)
 
 
 def test_spark_submit_takes_s3_settings_from_sparks_own(s3, monkeypatch):
@@ -102,7 +144,7 @@ def test_a_denied_read_is_a_row_to_try_again(s3, monkeypatch):
     ]
 
 
-def test_when_s3_goes_away_the_run_stops_and_the_next_finishes(s3, spark, tmp_path):
+def test_when_s3_goes_away_the_run_stops_and_the_next_finishes(s3, tmp_path):
     upload(s3, "outage", 160)
 
     def cut_off(message):
@@ -110,37 +152,38 @@ def test_when_s3_goes_away_the_run_stops_and_the_next_finishes(s3, spark, tmp_pa
 
     try:
         with pytest.raises(Exception, match="stopped answering"):
-            ImageIndex(spark, tmp_path / "index", progress=cut_off).update(
+            ImageIndex.local(tmp_path / "index", progress=cut_off).update(
                 "s3://bucket/outage", chunk_size=80
             )
     finally:
         s3.gate.is_open = True
-    summary = ImageIndex(spark, tmp_path / "index").update("s3://bucket/outage")
+    summary = ImageIndex.local(tmp_path / "index").update("s3://bucket/outage")
     assert (summary.unchanged, summary.added, summary.failed) == (80, 80, 0)
 
 
-def test_a_second_run_stops_while_the_lease_is_held(s3, spark):
+def test_a_second_run_stops_while_the_lease_is_held(s3, engine):
     upload(s3, "busy", 2)
-    index = ImageIndex(spark, "s3://bucket/busy-index")
+    location = f"s3://bucket/busy-{bool(engine)}"
+    index = ImageIndex(engine, location)
     with (
-        S3Lease("s3://bucket/busy-index", Storage.configured()),
+        S3Lease(location, Storage.configured()),
         pytest.raises(IndexBusyError, match="Another run"),
     ):
         index.update("s3://bucket/busy")
     assert index.update("s3://bucket/busy").added == 2
 
 
-def test_a_run_that_loses_its_lease_commits_no_more(s3, spark):
+def test_a_run_that_loses_its_lease_commits_no_more(s3, engine):
     upload(s3, "ousted", 4)
 
     def take_over(message):
         if "committed" in message:
             s3.put(
-                "ousted-index.cbir-lease",
+                f"ousted-{bool(engine)}.cbir-lease",
                 json.dumps({"owner": "other", "host": "h", "seconds": 99}).encode(),
             )
 
-    index = ImageIndex(spark, "s3://bucket/ousted-index", progress=take_over)
+    index = ImageIndex(engine, f"s3://bucket/ousted-{bool(engine)}", progress=take_over)
     with pytest.raises(IndexBusyError, match="taken over"):
         index.update("s3://bucket/ousted", chunk_size=2)
     assert index.status().indexed == 2

@@ -25,7 +25,8 @@ def write(log: DeltaLog, rows: Iterable[pa.Table], changes_rows: bool = True) ->
     try:
         for first in groups:
             names.append(f"part-{len(names):05}-{uuid.uuid4()}-c000.snappy.parquet")
-            size, statistics = _write_file(log, names[-1], chain([first], groups), first.schema)
+            with log.translating_errors():
+                size, statistics = _write_file(log, names[-1], chain([first], groups), first.schema)
             added.append(AddAction(names[-1], size, {}, now(), changes_rows, statistics))
     except BaseException:
         discard(log, names)

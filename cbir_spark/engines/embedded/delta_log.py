@@ -1,5 +1,6 @@
 """Opening a Delta log through the deltalake package, with its errors in a user's terms."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 # With any other feature, a table is more than plain Parquet files, or asks more of its writers.
 _PLAIN_TO_READ = {"timestampNtz", "vacuumProtocolCheck"}
 _PLAIN_TO_WRITE = {*_PLAIN_TO_READ, "appendOnly", "invariants"}
+# Colours, and the body of an answer from S3, which may quote a session token.
+_NOT_SHOWN = re.compile(r"\x1b\[\d+m|<(\?xml|Error).*", re.DOTALL)
 
 
 class DeltaLog:
@@ -65,9 +68,9 @@ class DeltaLog:
         with self.translating_errors():
             try:
                 return DeltaTable(self.uri, version, self.options)
-            except DeltaProtocolError as error:
-                raise self.needs_spark() from error
             except DeltaError as error:
+                if isinstance(error, DeltaProtocolError) or "Unsupported" in str(error):
+                    raise self.needs_spark() from error
                 self._check_checkpoints()
                 if version is not None:  # The commits that lead up to it have expired.
                     raise damage.no_version(self.location, version) from error
@@ -97,10 +100,10 @@ class DeltaLog:
         try:
             yield
         except (DeltaError, OSError) as error:
-            cause = " ".join(str(error).split())[:500]
+            cause = " ".join(_NOT_SHOWN.sub("", str(error)).split())[:500]
             raise CbirError(
                 f"Cannot use the table {self.location} ({cause}): check its storage, and run again."
-            ) from error
+            ) from None
 
     @property
     def options(self) -> dict[str, str] | None:
@@ -119,6 +122,12 @@ class DeltaLog:
         }
         return {name: value for name, value in options.items() if value}
 
+    def check_reachable(self, error: Exception) -> None:
+        """Report a read that the storage failed or refused, which says nothing of the file."""
+        is_from_s3 = "AWS Error" in str(error) and not isinstance(error, FileNotFoundError)
+        if is_from_s3 or isinstance(error, PermissionError):
+            raise damage.unreachable(self.location.text, error) from error
+
     def entries(self) -> list[fs.FileInfo]:
         """List the files of the log."""
         return list(self.filesystem.get_file_info(fs.FileSelector(f"{self.root}/_delta_log")))
@@ -131,5 +140,6 @@ class DeltaLog:
                     with self.filesystem.open_input_file(entry.path) as file:
                         pq.ParquetFile(file, page_checksum_verification=True).read()
                 except (OSError, ValueError) as error:
+                    self.check_reachable(error)
                     name = f"_delta_log/{entry.base_name}"
                     raise damage.damaged(self.location, name, is_missing=False) from error

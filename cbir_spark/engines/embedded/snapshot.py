@@ -182,27 +182,18 @@ class ArrowSnapshot(Snapshot):
         try:
             yield
         except _READ_ERRORS as first:
-            if _is_outage(first):
-                raise damage.unreachable(self.location.text, first) from first
+            self._log.check_reachable(first)
             for file in whole.get_fragments():
                 try:
                     read(_part_of(whole, [file]))
                 except _READ_ERRORS as error:
                     is_missing = isinstance(error, FileNotFoundError)
-                    if _is_outage(error):
-                        raise damage.unreachable(self.location.text, error) from error
+                    self._log.check_reachable(error)
                     if is_missing and not self.is_latest():
                         raise damage.no_version(self.location, self.version) from error
                     name = os.path.basename(file.path)
                     raise damage.damaged(self.location, name, is_missing) from error
             raise
-
-
-def _is_outage(error: Exception) -> bool:
-    """Say whether the storage failed or refused, which says nothing of the file."""
-    return isinstance(error, PermissionError) or (
-        "AWS Error" in str(error) and not isinstance(error, FileNotFoundError)
-    )
 
 
 def _part_of(whole: ds.Dataset, fragments: list[ds.Fragment]) -> ds.Dataset:

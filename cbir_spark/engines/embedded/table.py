@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
+from pyarrow import fs
 
 from cbir_spark.engines.embedded.delta_log import DeltaLog
 from cbir_spark.engines.embedded.snapshot import ArrowSnapshot, detail_of
@@ -59,8 +60,9 @@ class ArrowTable(Table):
             return None
         from deltalake.exceptions import DeltaProtocolError
 
+        folder = fs.SubTreeFileSystem(self._log.root, self._log.filesystem)
         try:
-            return _ArrowFrame(table.to_pyarrow_dataset())
+            return _ArrowFrame(table.to_pyarrow_dataset(filesystem=folder))
         except DeltaProtocolError as error:
             raise self._log.needs_spark() from error
 

@@ -19,7 +19,7 @@ from cbir_spark.engines.writer import CONFLICT_TRIES, Pending, Rule, Writer, los
 from cbir_spark.errors import IndexBusyError
 from cbir_spark.table import damage, history, migrations
 from cbir_spark.table.migrations import Assignment
-from cbir_spark.table.properties import Properties
+from cbir_spark.table.properties import Properties, retention_hours
 
 # The writer makes its own checkpoints, and lets old commits expire only while it holds the lease.
 _NO_HOOKS = PostCommitHookProperties(create_checkpoint=False, cleanup_expired_logs=False)
@@ -123,9 +123,12 @@ class ArrowWriter(Writer):
 
     def vacuum(self) -> None:
         latest = self._latest()
+        hours = int(retention_hours(latest.detail.properties))
         with self._log.translating_errors():
             # `full` also finds the files that a killed run never committed.
-            expired = latest.delta.vacuum(dry_run=True, full=True)
+            expired = latest.delta.vacuum(
+                hours, dry_run=True, enforce_retention_duration=False, full=True
+            )
             self.check_lease()
             for name in filter(damage.DATA_FILE.fullmatch, expired):
                 self._log.filesystem.delete_file(f"{self._log.root}/{name}")
