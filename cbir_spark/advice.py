@@ -24,7 +24,7 @@ def option(keyword: str, value: object = None) -> str:
 
 
 def command(method: str, location: object = None, **options: object) -> str:
-    """A method of ImageIndex, or its command."""
+    """Name a method of ImageIndex, or its command."""
     keywords = ", ".join(f"{keyword}={value!r}" for keyword, value in options.items())
     flags = [flag(*given) for given in ({"index": location} | options).items() if given[1]]
     words = " ".join(["cbir", _COMMANDS.get(method, method), *flags])

@@ -30,7 +30,7 @@ def count(rows: Rows) -> int:
 
 
 def ranks(ordered: Integers) -> Integers:
-    """Each entry's place in its run of equal ones."""
+    """Return each entry's place in its run of equal ones."""
     starts = np.flatnonzero(np.diff(ordered, prepend=-1))
     return np.arange(len(ordered)) - np.repeat(starts, np.diff(starts, append=len(ordered)))
 

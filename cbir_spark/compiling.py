@@ -16,7 +16,7 @@ _OPTIONS = {"error_model": "numpy", "nogil": True}  # Checks for zero would keep
 
 
 def given(kind: str, axes: int) -> Any:
-    """A contiguous array that is only read."""
+    """Return Numba's type for a contiguous array that is only read."""
     return types.Array(getattr(types, kind), axes, "C", readonly=True)
 
 
@@ -35,5 +35,5 @@ def kernel(*parameters: Any) -> Callable[[Kernel], Kernel]:
 
 
 def part(function: Callable[..., Any]) -> Any:
-    """A function that kernels call."""
+    """Compile a function that kernels call."""
     return njit(**_OPTIONS)(function)

@@ -15,7 +15,7 @@ _MESSAGE = "cbir: Interrupted. An index keeps what was committed, and its next r
 
 @contextmanager
 def quiet_interrupt() -> Iterator[None]:
-    """Only where Ctrl-C has its usual meaning, so not beside a program's own session."""
+    """Turn Ctrl-C into one line, unless the program has given it another meaning."""
     is_ours = threading.current_thread() is threading.main_thread()
     if not is_ours or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
@@ -34,7 +34,10 @@ def quiet_interrupt() -> Iterator[None]:
 
 @contextmanager
 def handler_kept() -> Iterator[None]:
-    """Starting Spark installs a handler that calls into the JVM, in the middle of another call."""
+    """Keep our handler of Ctrl-C.
+
+    Starting Spark installs a handler that calls into the JVM, in the middle of another call.
+    """
     is_quiet = signal.getsignal(signal.SIGINT) is _interrupt
     yield
     if is_quiet:

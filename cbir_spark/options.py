@@ -77,7 +77,7 @@ def required(help: str) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    """Making one checks it, as far as that can be done without the index."""
+    """An operation's options. Making them checks them, as far as that can be without the index."""
 
     def __post_init__(self) -> None:
         for one in fields(self):

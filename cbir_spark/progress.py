@@ -49,7 +49,7 @@ def working() -> Iterator[None]:
 
 @dataclass
 class Meter:
-    """It counts a known amount of work. `action` and `things` are as in "Checked 5 of 9 images"."""
+    """A count of a known amount of work, as in "Checked 5 of 9 images"."""
 
     progress: Progress
     action: str

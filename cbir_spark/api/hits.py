@@ -26,18 +26,18 @@ _RELATIONS = {
 
 
 class Ranked(Result):
-    """It shows as a gallery."""
+    """A result that shows as a gallery."""
 
     def _cards(self) -> Integers:
-        """How many each row adds."""
+        """Return how many cards each row adds to the gallery."""
         return np.ones(len(self), int)
 
     @abstractmethod
     def _sections(self, rows: pd.DataFrame, images: Images, room: int) -> list[Section]:
-        """`room` is for cards beyond the rows' own."""
+        """Lay out the gallery. `room` is for cards beyond the rows' own."""
 
     def _page_numbers(self, cards: int) -> Integers:
-        """Of each row."""
+        """Return the page of each row."""
         return np.asarray(1 + (self._cards().cumsum() - 1) // cards)
 
     def _page_count(self) -> int:
@@ -57,7 +57,7 @@ class Ranked(Result):
 
 
 class Hits(Ranked):
-    """query, rank, path, distance and p_value. Copies also have their evidence."""
+    """Rows of query, rank, path, distance and p_value. Copies also have their evidence."""
 
     def __init__(self, title: str, rows: pd.DataFrame, view: IndexView, queries: Rows) -> None:
         """In `rows`, `query` is a position among the `queries`."""
@@ -114,7 +114,7 @@ class ExampleHits(Hits):
 
 
 class PartHits(Hits):
-    """query, rank, path, p_value, relation, agreement, query_outline and outline."""
+    """Rows of query, rank, path, p_value, relation, agreement, query_outline and outline."""
 
     _types = dict.fromkeys(("query_outline", "outline"), pa.list_(pa.list_(pa.int32())))
 
@@ -132,7 +132,7 @@ class PartHits(Hits):
 
 
 class Outliers(Ranked):
-    """rank, path and distance. With labels, also `label`, and the rank is within it."""
+    """Rows of rank, path and distance. With labels they have a `label`, and are ranked in it."""
 
     def _sections(self, rows: pd.DataFrame, images: Images, room: int) -> list[Section]:
         def card(odd: Mapping[Any, Any]) -> Card:

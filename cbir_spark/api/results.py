@@ -150,7 +150,7 @@ class Result(ABC):
 
 @dataclass(frozen=True, repr=False)
 class Page:
-    """Page `number` of `count`."""
+    """One page of a result, which is page `number` of `count`."""
 
     result: Result
     number: int

@@ -35,7 +35,7 @@ _VERDICTS: Mapping[tuple[bool, str | None], str] = {
 
 
 class Reviewed(Result):
-    """It shows as the review page."""
+    """A result that shows as the review page."""
 
     def __init__(self, title: str, rows: pd.DataFrame, views: Sequence[IndexView]) -> None:
         super().__init__(title, rows, views)
@@ -119,7 +119,7 @@ def _companions_in_words(paths: Sequence[str]) -> str:
 
 
 class Duplicates(Reviewed):
-    """group, path, keep, best, and how each relates to `copy_of`. With `against`, also `index`."""
+    """Rows of group, path, keep, best, and how each relates to `copy_of`."""
 
     _types = dict.fromkeys(("relation", "copy_of", "differences", "kept_for"), pa.string()) | {
         "companions": pa.list_(pa.string())
@@ -198,7 +198,7 @@ class Findings(Reviewed):
         return ", ".join(f"{size:,} {kind}" for kind, size in counts.items()) or "No findings"
 
     def with_groups(self, groups: Duplicates) -> Self:
-        """The same rows, on one page with these duplicate groups.
+        """Return the same rows, on one page with these duplicate groups.
 
         Args:
             groups: What `duplicates` gave for the same version of the index.

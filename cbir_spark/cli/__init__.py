@@ -11,7 +11,10 @@ __all__ = ["main"]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Returns on success: any SystemExit, even with code 0, fails a Databricks wheel task."""
+    """Run a command.
+
+    It returns on success, because any SystemExit, even with code 0, fails a Databricks wheel task.
+    """
     for noisy in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         logging.getLogger(noisy).disabled = True  # They log errors that we handle.
     with quiet_interrupt():

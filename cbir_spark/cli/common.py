@@ -128,5 +128,8 @@ def check_file(file: Path | None, suffixes: tuple[str, ...], overwrite: bool = T
 
 
 def check_page(file: Path | None, overwrite: bool) -> None:
-    """A page of our own may be replaced unasked, so that a scheduled command can run again."""
+    """Check the file for a page.
+
+    A page of our own may be replaced unasked, so that a scheduled command can run again.
+    """
     check_file(file, (".html", ".htm"), overwrite or file is None or pages.is_ours(file))

@@ -18,7 +18,10 @@ Command = Callable[..., None]
 
 
 def options_of(declared: type[Options]) -> Callable[[Command], Command]:
-    """They reach the command as keywords. A parameter `outputs` stands for those of Outputs."""
+    """Give a command these options' flags.
+
+    They reach the command as keywords. A parameter `outputs` stands for those of Outputs.
+    """
     taken = [one for one in fields(declared) if one.metadata["about"].kind.flag_type]
 
     def decorate(command: Command) -> Command:

@@ -30,12 +30,15 @@ def say(message: str) -> None:
 
 
 def printable(text: str) -> str:
-    """A file's name must not steer the terminal."""
+    """Escape control characters, because a file's name must not steer the terminal."""
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def print_rows(rows: pd.DataFrame, style: Format, heading: str | None = None) -> None:
-    """In a table, the column `heading` is shown once above each run of rows that share it."""
+    """Print a result.
+
+    In a table, the column `heading` is shown once above each run of rows that share it.
+    """
     records = rows.to_dict("records")
     if style == Format.JSON:
         for record in records:
@@ -64,7 +67,7 @@ def write_page(html: str, file: Path) -> None:
 
 
 def _print_table(rows: pd.DataFrame, heading: str | None) -> None:
-    """Never wrapped or cut to the terminal's width, so that a path can be copied whole."""
+    """Print a table that is never wrapped or cut, so that a path can be copied whole."""
     columns = {}
     for name in rows.columns.drop([heading] if heading else []):
         cells = [printable(name), *map(_for_terminal, rows[name].tolist())]

@@ -17,7 +17,7 @@ _CACHED_BYTES = 100 * 2**20  # Beyond the two files in use.
 
 
 class State(StrEnum):
-    """Of an indexed file in this run. Each value says why it could not be compared."""
+    """What a run found of an indexed file. Each value says why it could not be compared."""
 
     INTACT = ""  # Read, and with the indexed hash.
     ROW = "only its row is known"  # From a DataFrame, and no file has its path.
@@ -43,7 +43,7 @@ class FileCheck(NamedTuple):
 
 
 def inspect(files: Sequence[IndexedFile], storage: Storage) -> list[FileCheck]:
-    """A check for each, in order."""
+    """Read each file again, and return their checks in order."""
     by_store = groupby(files, lambda indexed: _store(indexed.path))
     return [found for _, some in by_store for found in _inspect_store(list(some), storage)]
 
@@ -95,7 +95,7 @@ def _state(content: bytes | Exception, digest: str) -> State:
 
 
 class Originals:
-    """Opens files for comparison, and keeps the last few decoded."""
+    """A cache of the files that were last opened and decoded for comparison."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
@@ -103,7 +103,7 @@ class Originals:
         self._troubles: dict[tuple[str, str], str] = {}
 
     def open(self, path: str, digest: str, content: bytes | None = None) -> ImageFile:
-        """From its `content`, if that is given. Raises UnreadableError."""
+        """Open a file, or its `content` if that is given. Raise UnreadableError if that fails."""
         key = path, digest
         if key not in self._open and key not in self._troubles:
             try:
@@ -120,7 +120,7 @@ class Originals:
 
 
 def read_intact(path: str, digest: str, storage: Storage) -> bytes:
-    """Raises UnreadableError, unless the file still has this content hash."""
+    """Return a file's bytes. Raise UnreadableError unless it still has this content hash."""
     if not paths.names_a_file(path):
         raise UnreadableError(State.ROW)
     try:

@@ -17,7 +17,7 @@ from cbir_spark.files.paths import respell
 
 
 class Frame(ABC):
-    """Columns go by their positions, because users' names may hold anything."""
+    """A user's table. Columns go by their positions, because users' names may hold anything."""
 
     columns: list[str]
 

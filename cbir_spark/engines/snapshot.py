@@ -39,7 +39,7 @@ class Scope(Enum):
 
 
 class Snapshot(ABC):
-    """Its rows have the current format's columns, whichever release wrote them."""
+    """One version. Its rows have the current format's columns, whichever release wrote them."""
 
     # The plain Parquet files that make up the version, if any reader may scan them as they are.
     parquet_files: Sequence[str] | None = None

@@ -27,7 +27,7 @@ _HARMLESS = re.compile(r"_delta_log|\.DS_Store")
 
 
 class Table(ABC):
-    """It may be an index, a table of results, a user's own table, or nothing yet."""
+    """A place that holds an index, a table of results, a user's own table, or nothing yet."""
 
     location: Location
     storage: Storage

@@ -20,7 +20,7 @@ class Sheet(NamedTuple):
 
 
 def read(file: Path, wanted: Wanted) -> Sheet:
-    """The header's row and its separator are found by the column names."""
+    """Read a CSV file. The header's row and its separator are found by the column names."""
     try:
         lines = file.read_text("utf-8-sig").splitlines(keepends=True)
     except UnicodeDecodeError:

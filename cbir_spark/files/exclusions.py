@@ -17,7 +17,7 @@ PROPERTY = "cbir.exclude"
 
 @dataclass(frozen=True)
 class Exclusions:
-    """Each glob as it was typed, with the places that it has named.
+    """An index's exclusions: each glob as it was typed, with the places that it has named.
 
     Those hold whatever a later run's working folder and sources are, even a source inside one.
     """
@@ -44,7 +44,7 @@ class Exclusions:
         return Exclusions(anchors)
 
     def anchored(self, listed: Sequence[str], roots: Sequence[str]) -> "Exclusions":
-        """Each glob also tied to the sources under which it names something."""
+        """Tie each glob also to the sources under which it names something."""
         anchors = dict(self.anchors)
         for glob in anchors:
             places = globs.below(roots, glob)
@@ -53,7 +53,7 @@ class Exclusions:
         return Exclusions(anchors)
 
     def moved(self, old: str, new: str) -> "Exclusions":
-        """With the places under `new` too."""
+        """Return exclusions that name the same places under `new` too."""
         anchors = dict(self.anchors)
         for glob, places in anchors.items():
             anchors[glob] = places.union(*(globs.rebased(place, old, new) for place in places))
@@ -63,7 +63,7 @@ class Exclusions:
         return Exclusions({glob: self.anchors[glob]})
 
     def names(self, listed: Sequence[str], roots: Sequence[str] | None = ()) -> Flags:
-        """`roots` are as for globs.matching."""
+        """Flag the excluded paths. `roots` are as for globs.matching."""
         places: set[Anchor] = set()
         for glob, anchors in self.anchors.items():
             places |= anchors.union(globs.below(roots, glob), *map(globs.followed, anchors))

@@ -16,7 +16,7 @@ Job = File | Member | Fetched  # The last is known with no reading.
 
 
 def fetch(jobs: Iterable[Job], storage: Storage) -> Iterator[Fetched]:
-    """In no order."""
+    """Yield each job's bytes or error, in no order."""
     find = cache(lambda *candidates: members.find_archive(candidates, storage))
 
     def kind(job: Job) -> Any:

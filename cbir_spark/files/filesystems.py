@@ -30,7 +30,7 @@ class Storage:
 
     @classmethod
     def configured(cls, s3a: Callable[[str], str | None] = lambda name: None) -> "Storage":
-        """From Spark's `fs.s3a.*` settings, which `s3a` looks up, or else from the environment."""
+        """Take Spark's `fs.s3a.*` settings, which `s3a` looks up, or else the environment's."""
         variable = os.environ.get
         endpoint = (
             s3a("endpoint") or variable("AWS_ENDPOINT_URL_S3") or variable("AWS_ENDPOINT_URL")
@@ -47,7 +47,7 @@ class Storage:
         return cls(endpoint, region, *keys)
 
     def open(self, path: str) -> tuple[fs.FileSystem, str]:
-        """The file system, and the path within it."""
+        """Return the file system, and the path within it."""
         if not is_uri(path):
             return fs.LocalFileSystem(), path
         scheme, rest = path.split("://", 1)

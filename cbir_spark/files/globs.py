@@ -19,7 +19,7 @@ _PLAIN_START = re.compile(r"(?:[^*?[/]*(?:/|\Z))*", re.DOTALL)
 def matching(
     listed: Iterable[str], roots: Sequence[str] | None, globs: Sequence[str]
 ) -> list[bool]:
-    """Which paths, or folders above them, a glob names.
+    """Flag the paths that a glob names, or whose folders it names.
 
     It may name them from any depth below their source, from the working folder, or in full.
     With no `roots`, any depth will do.
@@ -28,7 +28,7 @@ def matching(
 
 
 def anchors(glob: str) -> list[Anchor]:
-    """What a glob names as a path, both as it is spelt and with its links followed."""
+    """Return what a glob names as a path, both as it is spelt and with its links followed."""
     text = _tidy(glob)
     if not _is_whole(text) and ("/" not in glob.rstrip("/") or text.startswith("*")):
         return []
@@ -42,7 +42,7 @@ def anchors(glob: str) -> list[Anchor]:
 
 
 def below(roots: Sequence[str] | None, glob: str) -> list[Anchor]:
-    """What a glob names at any depth under the sources."""
+    """Return what a glob names at any depth under the sources."""
     text = _tidy(glob)
     at_any_depth = "**/" + text.removeprefix("*/")
     folders = [""] if roots is None else roots
@@ -50,7 +50,7 @@ def below(roots: Sequence[str] | None, glob: str) -> list[Anchor]:
 
 
 def followed(anchor: Anchor) -> list[Anchor]:
-    """Where its links lead now. They may be pointed elsewhere from one night to the next."""
+    """Follow an anchor's links, which may be pointed elsewhere from one night to the next."""
     folder, glob = anchor
     if not folder.startswith("/"):
         return []
@@ -63,7 +63,7 @@ def followed(anchor: Anchor) -> list[Anchor]:
 
 
 def rebased(anchor: Anchor, old: str, new: str) -> list[Anchor]:
-    """What it names under `old`, once that has moved to `new`."""
+    """Return what an anchor names under `old`, once that has moved to `new`."""
     folder, glob = anchor
     if paths.is_within(folder, old):
         return [(new + folder.removeprefix(old), glob)]
@@ -107,7 +107,10 @@ def _is_whole(glob: str) -> bool:
 
 
 def _either_way(glob: str) -> str:
-    """In "scans [2019]" the brackets are part of the name."""
+    """Take a glob both as a pattern and literally.
+
+    In "scans [2019]" the brackets are part of the name.
+    """
     return f"(?:{_translate(glob, True)}|{_translate(glob, False)})"
 
 
@@ -124,5 +127,5 @@ def _translate(glob: str, with_sets: bool) -> str:
 
 
 def _in_order(span: re.Match[str]) -> str:
-    """The dash in "[2019-03]" makes no range."""
+    """Escape a range whose ends are out of order. The dash in "[2019-03]" makes no range."""
     return span[0] if span[1] <= span[2] else rf"{span[1]}\-{span[2]}"

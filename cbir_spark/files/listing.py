@@ -26,7 +26,7 @@ class Listing:
 
 
 def outermost(sources: Sequence[str]) -> list[str]:
-    """Without those that lie inside another, so that each file is listed once."""
+    """Drop the sources that lie inside another, so that each file is listed once."""
     kept: list[str] = []
     for source in sorted(set(sources), key=as_prefix):
         if not kept or not is_within(source, kept[-1]):
@@ -35,7 +35,7 @@ def outermost(sources: Sequence[str]) -> list[str]:
 
 
 def list_files(sources: Sequence[str], storage: Storage, leave_out: str | None = None) -> Listing:
-    """Every file under the canonical `sources`, except under the folder `leave_out`."""
+    """List every file under the canonical `sources`, except under the folder `leave_out`."""
     listing = Listing()
     sources = outermost(sources)
     _Walk(listing, [source for source in sources if not is_uri(source)], leave_out).run()
@@ -50,7 +50,7 @@ def list_files(sources: Sequence[str], storage: Storage, leave_out: str | None =
 
 
 def describe(path: str, storage: Storage) -> File | None:
-    """None if no file has this path."""
+    """Return a file's path, size and time, or None if no file has this path."""
     if is_uri(path):
         filesystem, inner = storage.open(path)
         try:
@@ -65,7 +65,10 @@ def describe(path: str, storage: Storage) -> File | None:
 
 
 def wait_out_clock_tick(modified: int) -> None:
-    """S3 keeps whole seconds. Reading within one could miss an overwrite that keeps the time."""
+    """Wait until the second in which a file was written has ended.
+
+    S3 keeps whole seconds. Reading within one could miss an overwrite that keeps the time.
+    """
     remaining = modified / 1000 + 1 - time.time()
     if modified % 1000 == 0 and 0 < remaining < 2:
         time.sleep(remaining)
@@ -84,7 +87,7 @@ def _list_store(listing: Listing, source: str, storage: Storage, leave_out: str 
 
 
 def _entries(filesystem: fs.FileSystem, root: str) -> list[fs.FileInfo] | None:
-    """What lies under a name, or else the file of that name. None if there is neither.
+    """List what lies under a name, or else the file of that name. Return None for neither.
 
     Some tools mark a folder with an empty object of its name, and rights on `photos/*` do not
     cover the bare key `photos`.
@@ -101,7 +104,7 @@ def _entries(filesystem: fs.FileSystem, root: str) -> list[fs.FileInfo] | None:
 
 
 class _Walk:
-    """Follows symbolic links, but reaches each folder and file once, by its real path if it can."""
+    """A walk that follows links, but reaches each thing once, by its real path if it can."""
 
     def __init__(self, listing: Listing, sources: list[str], leave_out: str | None) -> None:
         self.listing = listing

@@ -19,7 +19,7 @@ class Names:
             self._by_file_name[file_name(path)].append(path)
 
     def paths_for(self, name: str) -> list[str]:
-        """All that it may mean."""
+        """Return every path that a name may mean."""
         for spelt in paths.readings(name):
             if spelt in self._whole:
                 return [spelt]
@@ -38,5 +38,5 @@ def file_name(path: str) -> str:
 
 
 def composed(text: str) -> str:
-    """macOS and Windows spell accents differently."""
+    """Normalise text to NFC, since macOS and Windows spell accents differently."""
     return unicodedata.normalize("NFC", text)

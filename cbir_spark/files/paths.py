@@ -25,7 +25,7 @@ def is_uri(path: str) -> bool:
 
 
 def respell(path: str) -> str:
-    """The canonical form as far as the text alone decides it. Other names pass unchanged."""
+    """Return the canonical form as far as the text alone decides it. Other names are unchanged."""
     if path.startswith("file:"):
         return "/" + path.removeprefix("file:").removeprefix("//localhost/").lstrip("/")
     if path.startswith("dbfs:"):
@@ -43,7 +43,7 @@ def respell(path: str) -> str:
 
 
 def canonical(location: str | os.PathLike[str]) -> str:
-    """A plain absolute path or a URI, with no trailing slash."""
+    """Return a plain absolute path or a URI, with no trailing slash."""
     given = os.fspath(location)
     if not given:
         raise CbirError("A path is empty: name a file, a folder or a URI.")
@@ -61,17 +61,17 @@ def canonical(location: str | os.PathLike[str]) -> str:
 
 
 def readings(name: str) -> list[str]:
-    """As `respell`. Spark writes a file: URI raw, and other tools encode it."""
+    """Return what a name may mean. Spark writes a file: URI raw, and other tools encode it."""
     return [respell(name), *([unquote(respell(name))] if name.startswith("file:") else [])]
 
 
 def is_archive(path: str) -> bool:
-    """By its name, so that a run need not open a file to tell. macOS's ._ files are none."""
+    """Tell an archive by its name, so that a run need not open it. macOS's ._ files are none."""
     return bool(_ARCHIVE.search(path)) and not os.path.basename(path).startswith("._")
 
 
 def archives_above(path: str) -> list[str]:
-    """Those of its folders that are named like archives."""
+    """Return those of a path's folders that are named like archives."""
     return [path[: found.end()] for found in _ARCHIVE_ABOVE.finditer(path)]
 
 
@@ -93,7 +93,7 @@ def names_a_file(path: str) -> bool:
 
 
 def as_prefix(folder: str) -> str:
-    """What every path under `folder` starts with, and none under `folder2` does."""
+    """Return what every path under `folder` starts with, and none under `folder2` does."""
     return folder.rstrip("/") + "/"
 
 
@@ -106,7 +106,7 @@ def on_databricks() -> bool:
 
 
 def for_spark(path: str) -> str:
-    """A canonical path as Spark's readers want it."""
+    """Spell a canonical path as Spark's readers want it."""
     if path.startswith("s3://") and not on_databricks():
         return "s3a" + path.removeprefix("s3")
     if path.startswith("/dbfs/"):

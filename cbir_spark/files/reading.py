@@ -57,12 +57,12 @@ class Fetched:
 
 
 def content_hash(data: bytes) -> str:
-    """The same as Spark SQL's sha2(content, 256)."""
+    """Return the same as Spark SQL's sha2(content, 256)."""
     return hashlib.sha256(data).hexdigest()
 
 
 def read(path: str, storage: Storage) -> bytes:
-    """A file's bytes, unless it is too large or its first bytes show that it is no image."""
+    """Return a file's bytes, unless it is too large or its first bytes show that it is no image."""
     if is_uri(path):
         if {"", ".", ".."} & set(path.split("/")[3:]):  # Clients refuse or rewrite such a key.
             raise formats.unopened(path, _ODD_KEY)
@@ -81,7 +81,7 @@ def read(path: str, storage: Storage) -> bytes:
 
 
 def read_image(file: IO[bytes], size: int, path: str, can_rewind: bool = True) -> bytes:
-    """The next `size` bytes, on the terms of `read`. Rewinding saves a copy of them."""
+    """Return the next `size` bytes, on the terms of `read`. Rewinding saves a copy of them."""
     if size >= _PEEK_FROM:
         head = file.read(formats.HEAD_BYTES)
         formats.identify(head, path)
@@ -93,7 +93,7 @@ def read_image(file: IO[bytes], size: int, path: str, can_rewind: bool = True) -
 
 
 def refusal(error: OSError) -> str | None:
-    """The reason, if the storage has answered and said no."""
+    """Return the reason, if the storage has answered and said no."""
     if isinstance(error, RefusedReadError):
         return str(error)
     if isinstance(error, PermissionError | IsADirectoryError | NotADirectoryError):
@@ -103,12 +103,12 @@ def refusal(error: OSError) -> str | None:
 
 
 def may_pass(error: OSError) -> bool:
-    """Whether trying again in a moment could help."""
+    """Say whether trying again in a moment could help."""
     return not isinstance(error, FileNotFoundError) and refusal(error) is None
 
 
 def fetch_all(files: Iterable[File], storage: Storage) -> Iterator[Fetched]:
-    """Each file's bytes or error, in order. Gives up when the storage itself seems to be down."""
+    """Yield each file's bytes or error, in order. Give up if the storage seems to be down."""
     errors_in_a_row = 0
     for fetched in _fetch_in_order(iter(files), storage):
         error = fetched.content
@@ -156,7 +156,7 @@ def _fetch_in_order(files: Iterator[File], storage: Storage) -> Iterator[Fetched
 
 
 def _announced(files: Iterator[File], waiting: deque[File]) -> Iterator[File]:
-    """Linux then reads each from its disk while those before it are decoded."""
+    """Tell Linux of the coming files, so that it reads them while earlier ones are decoded."""
     for file in files:
         if sys.platform == "linux" and not is_uri(file[0]):
             with suppress(OSError, ValueError), open(file[0], "rb", buffering=0) as local:
@@ -176,7 +176,7 @@ def _fetch(file: File, storage: Storage) -> Fetched:
 
 
 def attempt(work: Callable[[], Found]) -> Found | BadImageError | OSError:
-    """Its result or its error, after further tries at one that may pass."""
+    """Return the work's result or its error, after further tries at an error that may pass."""
     pauses = iter(_PAUSES)
     while True:
         try:

@@ -112,7 +112,7 @@ def _stored_members(stored: pd.DataFrame, archives: set[str]) -> dict[str, list[
 
 
 def _member_rows(archive: File, listed: Contents) -> Iterable[Row]:
-    """They have their archive's time, so all are read again when it changes."""
+    """Yield the members with their archive's time, so that all are read again when it changes."""
     modified = archive[2]
     for entry in listed.entries:
         path = f"{archive[0]}/{entry.name}"

@@ -44,7 +44,10 @@ class Enlargement(NamedTuple):
 
 @one_thread()
 def enlarge(requests: Sequence[Request], storage: Storage) -> list[Enlargement]:
-    """A file that cannot be read, or has changed, is left to its thumbnail."""
+    """Read files for their larger previews.
+
+    A file that cannot be read, or has changed, is left to its thumbnail.
+    """
     found = []
     pictures: dict[str, Integers | None] = {}
     for image, original, side in requests:
@@ -100,7 +103,7 @@ def _compared(
 
 
 def _restored(record: Record) -> Integers:
-    """The thumbnail at its picture's own aspect, and within its border."""
+    """Return the thumbnail at its picture's own aspect, and within its border."""
     shape = Shape.of(record)
     scale = _THUMBNAIL_SIDE / shape.area**0.5
     size = max(round(shape.width * scale), 1), max(round(shape.height * scale), 1)

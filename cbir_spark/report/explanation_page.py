@@ -68,7 +68,7 @@ def _cards(image: Mapping[str, Any], letter: str) -> list[Card]:
 
 
 def _outline(alignment: Floats, source: Mapping[str, Any], target: Mapping[str, Any]) -> str:
-    """The source's corners as SVG points, in shares of the target's sides."""
+    """Return the source's corners as SVG points, in shares of the target's sides."""
     width, height = source["width"], source["height"]
     corners = np.array([[0, 0, 1], [width, 0, 1], [width, height, 1], [0, height, 1]])
     placed = (corners @ alignment.T)[:, :2] / (target["width"], target["height"])

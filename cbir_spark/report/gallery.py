@@ -51,7 +51,7 @@ class Section:
     in_pairs: bool = False
 
     def captioned(self, lines: Mapping[str, Sequence[str]]) -> "Section":
-        """With more lines under the cards of some paths."""
+        """Add more lines under the cards of some paths."""
         cards = [replace(one, lines=[*one.lines, *lines.get(one.path, ())]) for one in self.cards]
         return replace(self, cards=cards)
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def render(template: str, whole_page: bool, script: str = "", **values: Any) -> str:
-    """A document for a file, or a fragment for a notebook cell. A document runs no other script."""
+    """Render a document for a file, or a fragment for a cell. A document runs no other script."""
     page = _environment().get_template(template)
     return page.render(whole_page=whole_page, script=script, **values)
 
@@ -22,7 +22,7 @@ def text_of(name: str) -> str:
 
 
 def is_ours(file: Path) -> bool:
-    """Whether a file begins as every page of ours does, up to its policy on scripts."""
+    """Say whether a file begins as every page of ours does, up to its policy on scripts."""
     start = render("base.html", True, title="", subtitle="").partition('">\n<title>')[0].encode()
     if not file.is_file():
         return False

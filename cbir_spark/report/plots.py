@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def plot(evaluation: Evaluation) -> "Figure":
-    """Precision against recall, then mAP and the number of results against alpha.
+    """Draw precision against recall, then mAP and the number of results against alpha.
 
     Args:
         evaluation: From `ImageIndex.evaluate`.

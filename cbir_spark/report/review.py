@@ -73,7 +73,7 @@ class Item:
 
 
 def in_pages(items: Sequence[Item], room: Room) -> list[list[Item]]:
-    """The most doubtful first. No item is divided between two pages."""
+    """Divide the items into pages, the most doubtful first. No item is split between two."""
     found: list[list[Item]] = [[]]
     used = 0
     for item in sorted(items, key=lambda item: item.doubt):
@@ -86,12 +86,12 @@ def in_pages(items: Sequence[Item], room: Room) -> list[list[Item]]:
 
 
 def shown(items: Sequence[Item], room: Room) -> Iterator[Entry]:
-    """A group that is larger than a page fills one."""
+    """Yield the entries that a page shows. A group that is larger than a page fills one."""
     return (entry for item in items for entry in item.entries[: room.files])
 
 
 def requests(entries: Sequence[Entry], records: Mapping[File, Record], room: Room) -> list[Request]:
-    """One for each distinct picture or pair. The fewer they are, the larger their previews."""
+    """Ask for a preview of each distinct picture or pair. The fewer they are, the larger."""
     wanted: dict[tuple[str, ...], tuple[Record, Record | None]] = {}
     for entry in entries:
         image, original = records[entry.file], records.get(entry.original or entry.file)
@@ -122,7 +122,9 @@ def page(
     whole_page: bool,
     **texts: str,
 ) -> str:
-    """`records` also have size and modified. `exported` has the `keep` of these files or more.
+    """Render the review page.
+
+    `records` also have size and modified. `exported` has the `keep` of these files or more.
 
     The `groups` are all of the result's, since a finding's file may be in one on another page.
     The texts are a title, a subtitle, the CSV's name, and a key for the decisions.
@@ -185,19 +187,22 @@ def page(
 
 
 def _guarded(groups: Sequence[Item], exported: Mapping[File, bool]) -> list[list[Entry]]:
-    """Of each group with an exported file: those, and the others that are kept."""
+    """Return, for each group with an exported file, those files and the others that are kept."""
     touched = (one for one in groups if any(entry.file in exported for entry in one.entries))
     return [[one for one in group.entries if one.keep or one.file in exported] for group in touched]
 
 
 def key_of(items: Sequence[Item], *context: object) -> str:
-    """Decisions belong to one result. In another, a file that they rely on may be gone."""
+    """Return the key under which the page stores its decisions.
+
+    Decisions belong to one result. In another, a file that they rely on may be gone.
+    """
     verdicts = [[(one.file, one.keep) for one in item.entries] for item in items]
     return hashlib.sha256(repr((context, verdicts)).encode()).hexdigest()[:16]
 
 
 def _common_folder(paths: Sequence[str]) -> str:
-    """With its last slash. The first and the last in order share what all of them do."""
+    """Return the folder above all of the paths, with its last slash."""
     ends = (path.split("/")[:-1] for path in (min(paths, default=""), max(paths, default="")))
     shared = takewhile(lambda pair: pair[0] == pair[1], zip(*ends, strict=False))
     return "".join(f"{name}/" for name, _ in shared)

@@ -13,12 +13,12 @@ _MOST_LINES = 60  # More would hide the pictures.
 
 
 def in_shares(outline: Outline, image: Mapping[str, Any]) -> str:
-    """As SVG points, in shares of the image's sides."""
+    """Return an outline as SVG points, in shares of the image's sides."""
     return " ".join(f"{x / image['width']:.3f},{y / image['height']:.3f}" for x, y in outline)
 
 
 def side_by_side(images: Sequence[Mapping[str, Any]], shared: SharedArea) -> dict[str, Any]:
-    """What the template draws: each picture with its outline, and a line for each match."""
+    """Return what the template draws: each picture with its outline, and a line for each match."""
     pictures, ends, left = [], [], 0.0
     sides = (shared.query_outline, shared.query_points), (shared.outline, shared.points)
     for image, (outline, points) in zip(images, sides, strict=True):

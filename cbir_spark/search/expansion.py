@@ -12,7 +12,7 @@ _FALL_OFF = 4  # How fast a neighbour's weight falls with its distance, relative
 
 
 def reorder(scorer: Scorer, pool: Rows, distances: Floats) -> Integers:
-    """The new order of results whose `distances` ascend. `pool` holds the first ones' rows."""
+    """Return the new order of results whose `distances` ascend. `pool` has the first ones' rows."""
     size = count(pool)
     direct = distances[:size].astype(np.float64)
     neighbours = np.flatnonzero(direct > _ITSELF)[:_NEIGHBOURS]  # The query itself adds nothing.

@@ -13,7 +13,7 @@ from cbir_spark.stats.null_distribution import SAMPLE_SIZE, SMALLEST_SAMPLE
 def outliers(
     images: Collection, sample: Sample, labels: pd.Series | None, top: int
 ) -> pd.DataFrame:
-    """Rows of rank, path and robust distance. With `labels`, by path, also of label.
+    """Return rows of rank, path and robust distance. With `labels`, by path, they have a label.
 
     Images with no label are left out, and so are labels too small to have a majority.
     """

@@ -22,7 +22,7 @@ def rank(
     alpha: float | None,
     expand: bool = False,
 ) -> pd.DataFrame:
-    """Rows of query (its position), path, distance and p_value, best first for each query."""
+    """Return rows of query (its position), path, distance and p_value, each query's best first."""
     prepared = scorer.prepare(queries)
     wanted = max(top, expansion.POOL) if top and expand else top
     hits = _best(collection.scan(Ranking(scorer, prepared, wanted, alpha)), wanted)
@@ -37,7 +37,7 @@ def _best(hits: pd.DataFrame, top: int | None) -> pd.DataFrame:
 
 
 def _first(hits: pd.DataFrame, top: int | None) -> pd.DataFrame:
-    """Of each query's rows, which lie together."""
+    """Keep the first of each query's rows, which lie together."""
     return hits[ranks(hits["query"].to_numpy()) < top] if top else hits
 
 

@@ -102,7 +102,10 @@ def check_log(location: object, folder: str, storage: Storage) -> set[int]:
 
 @lru_cache(maxsize=1024)
 def _is_whole(commit: str, storage: Storage, *stamp: int) -> bool:
-    """Delta takes a commit cut at a line's end for a smaller one. `stamp` keys the cache."""
+    """Say whether a commit has all of its lines.
+
+    Delta takes a commit cut at a line's end for a smaller one. `stamp` keys the cache.
+    """
     filesystem, path = storage.open(commit)
     with filesystem.open_input_stream(path) as stream:
         lines = stream.read().splitlines()

@@ -22,7 +22,7 @@ _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 
 @contextmanager
 def lock_folder(folder: str) -> Iterator[None]:
-    """The operating system lets go of this lock when its holder dies."""
+    """Lock a local folder. The operating system lets go of this lock when its holder dies."""
     os.makedirs(folder, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:

@@ -19,7 +19,10 @@ class Location:
 
     @classmethod
     def parse(cls, location: str | os.PathLike[str]) -> "Location":
-        """`schema.table` and `catalog.schema.table` are names, unless such a folder exists."""
+        """Tell a catalog name from a path.
+
+        `schema.table` and `catalog.schema.table` are names, unless such a folder exists.
+        """
         if isinstance(location, str) and _TABLE_NAME.fullmatch(location):
             is_folder = location.endswith(_FILE_ENDINGS) or os.path.exists(location)
             if not is_folder:

@@ -27,18 +27,18 @@ _MOST_DAYS = 36_500  # Delta overflows on far longer intervals.
 
 
 def features(properties: Properties) -> list[str]:
-    """The optional feature sets that every run stores."""
+    """Return the optional feature sets that every run stores."""
     return properties.get(FEATURES, "").split()
 
 
 def feature_sets(properties: Properties) -> list[FeatureSet]:
-    """All that a run computes, of those that this release knows."""
+    """Return all the feature sets that a run computes, of those that this release knows."""
     known = set(features(properties)) & registry.FEATURE_SETS.keys()
     return registry.with_defaults(known, next(iter(models(properties)), None))
 
 
 def models(properties: Properties) -> list[Model]:
-    """That of every run, and then those of earlier versions."""
+    """Return the current model, and then those of earlier versions."""
     return [Model(**one) for one in json.loads(properties.get(MODELS, "[]"))]
 
 
@@ -52,7 +52,7 @@ def opens_archives(properties: Properties) -> bool:
 
 
 def check_features_known(properties: Properties) -> None:
-    """A run that cannot compute a set would leave new rows without it."""
+    """Refuse an index with a set that this release cannot compute, and that new rows would lack."""
     if unknown := set(features(properties)) - registry.FEATURE_SETS.keys():
         raise CbirError(f"The index stores the features {min(unknown)!r}: upgrade cbir-spark.")
 
@@ -63,7 +63,10 @@ def retention_hours(properties: Properties) -> float:
 
 
 def for_retention(days: float) -> dict[str, str]:
-    """A version needs its log as well as its files. Delta keeps the log for 30 days by default."""
+    """Return the properties that keep old versions so long.
+
+    A version needs its log as well as its files. Delta keeps the log for 30 days by default.
+    """
     hours = round(min(days, _MOST_DAYS) * 24)
     kept = {_RETENTION: hours, "delta.logRetentionDuration": hours + 30 * 24}
     return {name: f"interval {amount} hours" for name, amount in kept.items()}

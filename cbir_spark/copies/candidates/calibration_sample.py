@@ -29,7 +29,7 @@ def draw(collection: Collection, columns: Sequence[str]) -> Sample:
 
 
 def _without_copies(sample: Rows, collection: Collection) -> Flags:
-    """Which images are no copy of an earlier one."""
+    """Flag the images that are no copy of an earlier one."""
     distinct = np.ones(count(sample), bool)
     if count(sample) < 2:
         return distinct

@@ -42,7 +42,7 @@ def has_guessed_size(job: object) -> bool:
 
 
 def find_archive(candidates: Iterable[str], storage: Storage) -> File | None:
-    """The first that is a file. Spark, for one, names folders x.parquet."""
+    """Return the first candidate that is a file. Spark, for one, names folders x.parquet."""
     for path in candidates:
         with suppress(OSError):
             if (file := listing.describe(path, storage)) and file[1]:
@@ -51,7 +51,9 @@ def find_archive(candidates: Iterable[str], storage: Storage) -> File | None:
 
 
 def list_entries(archive: File, storage: Storage) -> dict[str, Entry]:
-    """By name. Of two with one name the later counts, as it would in unpacking.
+    """Return an archive's entries by name.
+
+    Of two with one name the later counts, as it would in unpacking.
 
     Raises ArchiveError, or the storage's OSError.
     """
@@ -75,7 +77,7 @@ def refused(error: BadImageError) -> RefusedReadError:
 
 
 def fetch(members: Iterable[Member], storage: Storage) -> Iterator[Fetched]:
-    """In the order that is quickest to read."""
+    """Read the members, in the order that is quickest."""
     for member in sorted(members, key=lambda one: (one.archive, one.entry.place)):
         content = reading.attempt(lambda member=member: _read(member, storage))  # type: ignore[misc]
         size = len(content) if isinstance(content, bytes) else member.entry.size
@@ -83,7 +85,7 @@ def fetch(members: Iterable[Member], storage: Storage) -> Iterator[Fetched]:
 
 
 def fetch_named(archive: File, files: list[File], storage: Storage) -> Iterator[Fetched]:
-    """For members of which only the paths are known."""
+    """Read members of which only the paths are known."""
     entries, members = reading.attempt(lambda: entries_of(archive, storage)), []
     for path, size, modified in files:
         if isinstance(entries, Exception):
@@ -101,7 +103,7 @@ _listed: OrderedDict[File, dict[str, Entry]] = OrderedDict()
 
 
 def entries_of(archive: File, storage: Storage) -> dict[str, Entry]:
-    """As `list_entries`, but kept, since a proof comes back to an archive for each file."""
+    """Return `list_entries` from a cache, since a proof comes back to an archive for each file."""
     with _lock:
         if archive not in _listed:
             while sum(map(len, _listed.values())) > _ENTRIES_KEPT:
@@ -145,7 +147,7 @@ def _open(archive: File, storage: Storage) -> Any:
 
 
 class _Watched(io.RawIOBase):
-    """Notes the storage's errors, which the readers' libraries would pass off as damage."""
+    """A file that records the storage's errors, which libraries would pass off as damage."""
 
     def __init__(self, file: Any) -> None:
         self._file = file
@@ -188,6 +190,6 @@ def _reading(file: Any) -> Iterator[None]:
 
 
 def _plain(name: str) -> str:
-    """So that no path leads out of its archive, to some other file."""
+    """Clean a member's name, so that no path leads out of its archive to some other file."""
     parts = (part for part in name.split("/") if part not in ("", "."))
     return "/".join("%2E%2E" if part == ".." else part for part in parts)

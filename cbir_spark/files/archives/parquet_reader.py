@@ -63,7 +63,7 @@ class ParquetReader(Reader):
         return content
 
     def _binary_columns(self) -> Iterator[tuple[str, int, str]]:
-        """Each one's name, the leaf with its bytes, and the leaf that may name its rows."""
+        """Yield each one's name, the leaf with its bytes, and the leaf that may name its rows."""
         for field in self._file.schema_arrow:
             if _is_binary(field.type):
                 yield field.name, self._leaves.index(field.name), "path"
@@ -90,7 +90,7 @@ class ParquetReader(Reader):
         return False
 
     def _names(self, leaf: str) -> list[str] | range:
-        """The rows' own if each has a different one, or else their numbers."""
+        """Return the rows' own names if they all differ, or else the rows' numbers."""
         if leaf in self._leaves:
             names = _leaf_of(self._file.read([leaf]).column(0).combine_chunks()).to_pylist()
             # A URI may hold credentials.
@@ -111,7 +111,7 @@ class ParquetReader(Reader):
 
 
 def _leaf_of(column: pa.Array) -> pa.Array:
-    """A struct has only the field that was asked for."""
+    """Return the values within a column. A struct has only the field that was asked for."""
     return column.flatten()[0] if pa.types.is_struct(column.type) else column
 
 

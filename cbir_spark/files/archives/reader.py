@@ -24,7 +24,7 @@ class Entry(NamedTuple):
 
 
 class Reader(ABC):
-    """Its methods raise whatever their library makes of damage."""
+    """A reader of one kind of archive. Its methods raise whatever their library makes of damage."""
 
     knows_sizes = True
 
@@ -33,11 +33,11 @@ class Reader(ABC):
 
     @abstractmethod
     def entries(self) -> Iterator[Entry]:
-        """Of the regular files."""
+        """Yield an entry for each regular file."""
 
     @abstractmethod
     def read(self, entry: Entry) -> bytes:
-        """As reading.read does."""
+        """Return a member's bytes, on the terms of reading.read."""
 
     def _check_expansion(self, unpacked: int) -> None:
         if unpacked > max(BYTES_ALWAYS_ALLOWED, MOST_EXPANSION * self._size):

@@ -68,14 +68,14 @@ class TarReader(Reader):
 
 
 def _check(header: bytes) -> None:
-    """The checksum counts its own field as spaces."""
+    """Verify a header's checksum, which counts its own field as spaces."""
     total = sum(header.replace(b"\0", b"")) - sum(header[_CHECKSUM]) + sum(b" " * 8)
     if len(header) < _BLOCK or total != _number(header[_CHECKSUM]):
         raise tarfile.ReadError("a header is spoilt or missing")
 
 
 def _number(field: bytes) -> int:
-    """In octal, or from 8 GiB in binary."""
+    """Parse a number, which is in octal, or from 8 GiB in binary."""
     if field.startswith(b"\x80"):
         return int.from_bytes(field[1:])
     return int(_text(field).strip() or b"0", 8)
@@ -91,7 +91,7 @@ def _name(header: bytes) -> bytes:
 
 
 def _pax_records(data: bytes) -> dict[bytes, bytes]:
-    """Each is its length, a space, `key=value` and a line feed."""
+    """Parse PAX records. Each is its length, a space, `key=value` and a line feed."""
     records = {}
     while data := data.lstrip(b"\0"):
         digits = data[: data.index(b" ")]

@@ -40,7 +40,7 @@ class ZipReader(Reader):
 
 
 def _name(member: zipfile.ZipInfo) -> str:
-    """macOS and Info-ZIP write UTF-8 without saying so."""
+    """Decode a member's name. macOS and Info-ZIP write UTF-8 without saying so."""
     if not member.flag_bits & _NAMED_IN_UTF8:
         with suppress(UnicodeError):
             return member.filename.encode("cp437").decode()
