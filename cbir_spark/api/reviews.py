@@ -27,8 +27,8 @@ _REQUESTS_AT_ONCE = 20
 _COMPANIONS_NAMED = 2
 # A card's kind, by its row's `keep` and `kept_for`.
 _VERDICTS: Mapping[tuple[bool, str | None], str] = {
-    (False, None): "can go",
-    (True, None): "wants a look",
+    (False, None): "can be deleted",
+    (True, None): "needs review",
     (True, KeptFor.LABEL): "label_conflict",
     (True, KeptFor.COMPANIONS): "has companions",
 }
@@ -131,17 +131,18 @@ class Duplicates(Reviewed):
 
     @property
     def summary(self) -> str:
-        """How many files can go, the bytes that frees, and how many are kept beside a best."""
+        """How many files can be deleted, the bytes that frees, and how many need review."""
         from rich.filesize import decimal
 
         spare = int((~self._rows["keep"]).sum())
         bound = self._rows["kept_for"] == KeptFor.COMPANIONS
         doubtful = int((self._rows["keep"] & ~self._rows["best"] & ~bound).sum())
-        files, want = "file" if spare == 1 else "files", "wants" if doubtful == 1 else "want"
+        files, need = "file" if spare == 1 else "files", "needs" if doubtful == 1 else "need"
         freed = decimal(self.freed_bytes)
         stay = "stays for its" if bound.sum() == 1 else "stay for their"
         rest = f"; {bound.sum():,} {stay} companions" if bound.any() else ""
-        return f"{spare:,} {files} can go, which frees {freed}; {doubtful:,} {want} a look{rest}"
+        deletable = f"{spare:,} {files} can be deleted, which frees {freed}"
+        return f"{deletable}; {doubtful:,} {need} review{rest}"
 
     def _items(self) -> list[Item]:
         by_group = groupby(self._rows.to_dict("records"), itemgetter("group"))

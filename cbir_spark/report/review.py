@@ -18,7 +18,7 @@ KINDS = (
     "label_conflict",
     "unverified",
     "edited",
-    "wants a look",
+    "needs review",
     "blurred",
     "overexposed",
     "dark",
@@ -28,7 +28,7 @@ KINDS = (
     "has companions",
     "resaved",
     "identical",
-    "can go",
+    "can be deleted",
 )
 _SMALLEST_PREVIEW, _LARGEST_PREVIEW = 300, 900  # The side of a square with the same area.
 _PIXELS_IN_A_BYTE = 4  # Of a usual preview, as a data URI.
@@ -146,6 +146,7 @@ def page(
         return {
             "file": numbers[entry.file],
             "kinds": entry.kinds,
+            "proved": bool(entry.original) and not entry.keep,
             "words": "\n".join([*entry.kinds, *entry.words]),
             "original": original and numbers[original],
             "comparison": comparisons.get(pair),  # type: ignore[arg-type]

@@ -138,7 +138,9 @@ def test_the_command_ends_with_what_can_go(engine, tmp_path, capsys):
         ("inbox/b.jpg", False, False, "resaved"),
     ]
     freed = (first.stat().st_size + lesser.stat().st_size) / 1000
-    assert printed.err.endswith(f"2 files can go, which frees {freed:.1f} kB; 1 wants a look\n")
+    assert printed.err.endswith(
+        f"2 files can be deleted, which frees {freed:.1f} kB; 1 needs review\n"
+    )
     assert "No indexed file matches the preferred nowhere/*" in printed.err
     assert set(stored(tmp_path / "out")) == {row["path"] for row in rows}
 

@@ -275,12 +275,12 @@
 
     refresh() {
       const { decisions } = this;
-      for (const { figure, file, original, kinds } of this.visible) {
+      for (const { figure, file, original, proved } of this.visible) {
         const keep = decisions.keeps(file);
         Object.assign(figure.querySelector("input"), { checked: keep, disabled: false });
         figure.classList.toggle("out", !keep);
         figure.classList.toggle("changed", keep !== file.keep);
-        figure.classList.toggle("orphan", kinds.includes("can go") && !keep && !!original && !decisions.keeps(original));
+        figure.classList.toggle("orphan", proved && !keep && !!original && !decisions.keeps(original));
       }
       const count = (test) => number(decisions.files.filter(test).length);
       const changed = count((file) => decisions.keeps(file) !== file.keep);
