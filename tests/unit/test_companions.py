@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+from cbir_spark.files.companions.links import links_under
 from cbir_spark.files.companions.samples import find_samples
 from cbir_spark.files.filesystems import Storage
 
@@ -38,11 +39,15 @@ LAYOUTS = {
         "leftImg8bit/val/ulm/u_1_leftImg8bit.png gtFine/val/ulm/u_1_gtFine_labelIds.png "
         "gtFine/val/ulm/u_1_gtFine_polygons.json"
     ],
+    "Mapillary": ["images/a.jpg v1.2/labels/a.png v2.0/labels/a.png v2.0/instances/a.png"],
+    "a sidecar of a mask": ["images/a.jpg masks/a.png masks/a.json"],
     "a subfolder": ["photos/a.jpg photos/masks/a.png"],
     "a folder for each": ["1/images/x.png 1/masks/p.png 1/masks/q.png", "2/images/y.png"],
     "classes": ["cat/001.jpg cat/001.txt", "dog/001.jpg dog/001.txt", "bird/001.png"],
     "classes with a role's name": ["with_mask/1.jpg", "without_mask/1.jpg"],
     "splits with a role's name": ["seg_train/sea/1.jpg", "seg_test/sea/1.jpg"],
+    "images with no labels": ["raw/1.png", "unlabeled/1.png"],
+    "classes named by letters": ["A/1.png", "B/1.png", "C/1.png"],
     "projects": ["masking/images/1.jpg", "photo_album/images/1.jpg"],
     "a backup": ["photos/a.jpg photos/a.xmp", "backup/a.jpg backup/a.xmp"],
 }
@@ -95,12 +100,12 @@ def test_masks_under_any_name_are_known_by_their_size(tmp_path):
     assert found(tmp_path, ["x/1.png", "y/2.png"]) == [["x/1.png"], ["x/2.png", "y/2.png"]]
 
 
-def test_a_label_that_fits_two_images_is_shared(tmp_path):
+def test_a_label_that_fits_two_images_is_doubtful(tmp_path):
     written(tmp_path, ["left/1.jpg", "right/1.jpg", "labels/1.txt"])
     for sample in find_samples(
         [f"{tmp_path}/{side}/1.jpg" for side in ("left", "right")], Storage()
     ):
-        assert [one.is_shared for one in sample.companions] == [True]
+        assert [one.is_doubtful for one in sample.companions] == [True]
 
 
 def test_folders_are_listed_once_however_many_files_they_hold(tmp_path, monkeypatch):
@@ -110,3 +115,21 @@ def test_folders_are_listed_once_however_many_files_they_hold(tmp_path, monkeypa
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
     assert all(len(sample) == 2 for sample in found(root, images))
     assert len(listed) == len(set(listed)) < 10
+
+
+def test_a_link_anywhere_in_the_sources_is_a_doubtful_companion(tmp_path):
+    root = written(tmp_path, ["pool/x/a.jpg", "pool/x/b.jpg", "sets/one/labels/b.txt"])
+    (root / "sets/one/images").symlink_to(root / "pool/x")
+    (root / "sets/cover.jpg").symlink_to("one/images/a.jpg")
+    images = [f"{root}/pool/x/{name}.jpg" for name in "ab"]
+    samples = find_samples(images, Storage(), links_under([str(root)]))
+    assert [[(one.path, one.is_doubtful) for one in sample.companions] for sample in samples] == [
+        [(f"{root}/sets/cover.jpg", True)],
+        [(f"{root}/sets/one/labels/b.txt", True)],
+    ]
+
+
+def test_the_frames_of_a_video_do_not_all_claim_a_label_whose_frame_is_gone(tmp_path):
+    frames = [f"images/v1_f{number}.jpg" for number in range(100)]
+    root = written(tmp_path, [*frames, "labels/v1_f100.txt"])
+    assert found(root, frames) == [[frame] for frame in frames]

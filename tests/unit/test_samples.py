@@ -7,6 +7,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import pictures
 import pytest
 from hypothesis import given, settings
@@ -105,9 +106,23 @@ UNUSUAL = [
     "imagesTr/case_00{}_0000.jpg labelsTr/case_00{}.png",
     "frames/train_frame_{}.jpg masks/train_mask_{}.png",
     "images/a{}.jpg masks/a{}/0.png",
+    "images/a{}.jpg masks/a{}/3.png",
     "a{}.jpg a{}_1stHO.png",
     "IMG_000{}.jpg IMG_O000{}.AAE",
     "a{}.jpg RAW/a{}.CR2",
+    "training/images/a{}.jpg training/v2.0/labels/a{}.png",
+    "training/images/a{}.jpg training/v2.0/polygons/a{}.json",
+    "images/train/a{}.jpg polygons/train/a{}.json",
+    "images/a{}.jpg a{}.json",
+    "IMD{0}/IMD{0}_Dermoscopic_Image/IMD{0}.jpg IMD{0}/IMD{0}_lesion/IMD{0}_lesion.png",
+    "IMD{0}/IMD{0}_Dermoscopic_Image/IMD{0}.jpg IMD{0}/IMD{0}_roi/R1.png",
+    "training/images/{}_training.jpg training/1st_manual/{}_manual1.png",
+    "bottle/test/broken/00{}.jpg bottle/ground_truth/broken/00{}_mask.png",
+    "JPEGImages/480p/bear/{}.jpg Annotations/480p/bear/{}.png",
+    "CelebA-HQ-img/{}.jpg CelebAMask-HQ-mask-anno/0/0000{}_hair.png",
+    "ADE_{}.jpg ADE_{}/instance_000.png",
+    "scans/a{}.jpg labels/reader/first/a{}.txt",
+    "labeled_images/a{}.jpg masks/a{}.png",
 ]
 
 
@@ -121,6 +136,107 @@ def test_no_annotation_is_lost_in_an_unusual_layout(tmp_path, layout):
         content = mask if annotation.endswith(".png") else str(len(mask))
         files |= {image.format(number): picture, annotation.format(number): content}
     assert going(duplicates(tmp_path, files)) == {}
+
+
+@pytest.mark.parametrize("classes", [2, 20])
+def test_labels_in_one_folder_hold_for_images_in_many(tmp_path, classes):
+    files = {f"images/c{n}/x{n}.jpg": encoded(blobs(n)) for n in range(classes)}
+    files |= {"images/c0/a.jpg": PHOTO, "images/c1/b.jpg": PHOTO}
+    files |= {"labels/a.txt": "1", "labels/b.txt": "2", "previews/b.jpg": OTHER}
+    assert going(duplicates(tmp_path, files)) == {}
+
+
+PAIRS = [
+    "A/{}.jpg B/{}.jpg",
+    "A/train/{}.jpg B/train/{}.jpg",
+    "trainA/{}.jpg trainB/{}.jpg",
+    "our485/high/{}.jpg our485/low/{}.jpg",
+    "left/{}.jpg right/{}.jpg",
+    "left/left_{}.jpg right/right_{}.jpg",
+    "{}_left.jpg {}_right.jpg",
+    "{}/left.jpg {}/right.jpg",
+    "HR/{}.jpg LR/{}.jpg",
+    "img_{}_HR.jpg img_{}_LR.jpg",
+]
+
+
+@pytest.mark.parametrize("layout", PAIRS)
+def test_a_pair_goes_only_as_a_whole(tmp_path, layout):
+    first, second = layout.split()
+    rocket, astronaut = (encoded(photo(name)) for name in ("rocket", "astronaut"))
+    pairs = [(PHOTO, OTHER), (PHOTO, rocket), (astronaut, OTHER), (PHOTO, OTHER)]
+    files = {first.format(n): pair[0] for n, pair in enumerate(pairs)}
+    files |= {second.format(n): pair[1] for n, pair in enumerate(pairs)}
+    expected = {half.format(3): half.format(0) for half in (first, second)}
+    assert going(duplicates(tmp_path, files)) == expected
+
+
+@pytest.mark.parametrize(
+    "layout",
+    ["HR/{}.png LR/{}.png", "DIV2K_train_HR/000{}.png DIV2K_train_LR_bicubic/X2/000{}x2.png"],
+)
+def test_a_shrunken_half_of_a_pair_is_no_spare_copy(tmp_path, layout):
+    files = {}
+    for number, image in enumerate([photo("coffee"), photo("cat")]):
+        halves = image, image.resize((image.width // 2, image.height // 2), Image.LANCZOS)
+        names = (one.format(number) for one in layout.split())
+        files |= {name: encoded(half, "PNG") for name, half in zip(names, halves, strict=True)}
+    assert going(duplicates(tmp_path, files)) == {}
+
+
+def scene(seed, view=0):
+    """The views of one scene are different pictures, with a like amount of detail."""
+    cells = np.random.default_rng(seed).integers(3, 40)
+    levels = np.random.default_rng([seed, view]).integers(0, 256, (cells, cells, 3), np.uint8)
+    return Image.fromarray(levels).resize((128, 96), Image.BICUBIC)
+
+
+def test_pairs_under_any_names_are_known_by_their_sizes(tmp_path):
+    views = enumerate(["hazy", "clear"])
+    files = {f"{name}/{n}.jpg": encoded(scene(n, view)) for view, name in views for n in range(40)}
+    files |= {"hazy/1.jpg": files["hazy/0.jpg"], "clear/3.jpg": files["clear/2.jpg"]}
+    assert going(duplicates(tmp_path, files)) == {}
+
+
+def test_plain_copies_go_from_classes_that_all_count_from_one(tmp_path):
+    classes = enumerate(["cat", "dog", "left"])
+    seeds = {f"{name}/{n:03}.jpg": 100 * kind + n for kind, name in classes for n in range(40)}
+    files = {name: encoded(scene(seed)) for name, seed in seeds.items()}
+    expected = {"cat/001.jpg": "cat/000.jpg", "dog/007.jpg": "cat/002.jpg"}
+    expected |= {"left/003.jpg": "dog/003.jpg"}
+    files |= {spare: files[keeper] for spare, keeper in expected.items()}
+    assert going(duplicates(tmp_path, files)) == expected
+
+
+def test_a_backup_and_a_lesser_export_go_for_their_originals(tmp_path):
+    files = {}
+    for number in range(30):
+        original = encoded(scene(number), quality=95)
+        files |= dict.fromkeys([f"all/{number}.jpg", f"backup/{number}.jpg"], original)
+        files[f"web/{number}.jpg"] = encoded(decoded(original), quality=75)
+    expected = {name: f"all/{Path(name).name}" for name in files if not name.startswith("all")}
+    assert going(duplicates(tmp_path, files)) == expected
+
+
+@pytest.mark.parametrize("link", ["all/z.jpg", "chosen/z.jpg", "all/best/z.jpg"])
+def test_a_file_does_not_go_while_a_link_points_at_it(tmp_path, link):
+    root = write(tmp_path / "set", dict.fromkeys(["all/a.jpg", "all/b.jpg", "all/c.jpg"], PHOTO))
+    (root / link).parent.mkdir(exist_ok=True)
+    (root / link).symlink_to(os.path.relpath(root / "all/b.jpg", (root / link).parent))
+    assert going(duplicates(tmp_path, {})) == dict.fromkeys(["all/a.jpg", "all/c.jpg"], "all/b.jpg")
+
+
+def test_a_link_to_a_folder_does_not_keep_its_copies(tmp_path):
+    files = dict.fromkeys(["all/a.jpg", "all/b.jpg"], PHOTO)
+    root = write(tmp_path / "set", files | dict.fromkeys(["all/a.txt", "all/b.txt"], "a cup"))
+    (root / "latest").symlink_to("all")
+    assert going(duplicates(tmp_path, {})) == {"all/b.jpg": "all/a.jpg"}
+
+
+def test_an_image_does_not_leave_its_sidecar_for_a_copy_under_another_name(tmp_path):
+    small = encoded(Image.new("RGB", (400, 267), "navy"), "PNG")
+    files = {"a.bmp": encoded(decoded(small), "BMP"), "a_v2.png": small, "a.txt": "a swatch"}
+    assert "a.bmp" not in going(duplicates(tmp_path, files))
 
 
 def test_one_mask_does_not_go_for_another_of_its_photo(tmp_path):

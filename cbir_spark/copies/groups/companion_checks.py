@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain, product
 
 import numpy as np
@@ -10,29 +11,35 @@ import pandas as pd
 from cbir_spark.copies.pairs import ENDS
 from cbir_spark.copies.workers import Workers
 from cbir_spark.files.companions.contents import hash_files
+from cbir_spark.files.companions.links import links_under
+from cbir_spark.files.companions.naming import Name
 from cbir_spark.files.companions.samples import Sample, annotation_paths, find_samples
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.progress import Progress, metered
 
 
-def samples_of(paths: Iterable[str], workers: Workers, progress: Progress) -> dict[str, Sample]:
-    """Return the sample of each file, by its path."""
+def samples_of(
+    paths: Iterable[str], workers: Workers, progress: Progress, sources: Sequence[str] = ()
+) -> dict[str, Sample]:
+    """Return the sample of each file, by its path.
+
+    `sources` are the indexed folders, which are searched for symbolic links to the files.
+    """
     by_parent: dict[str, list[str]] = defaultdict(list)  # Sibling folders need the same listings.
     for path in sorted(paths):
         by_parent[path.rsplit("/", 2)[0]].append(path)
+    find = partial(_find_samples, links_under(sources) if by_parent else {})
     with metered(progress, "Listed", len(by_parent), "sets of folders") as meter:
-        found = workers.map_files(_find_samples, list(by_parent.values()), meter)
-    # A mask may find its photo from further away than the photo looks.
-    whole: dict[str, Sample] = {}
-    for sample in {id(one): one for one in found}.values():
-        both = {*sample.companions, *whole.get(sample.image, sample).companions}
-        whole[sample.image] = sample._replace(companions=tuple(sorted(both)))
+        found = workers.map_files(find, list(by_parent.values()), meter)
+    by_image = {sample.image: sample for sample in found}  # Two tasks may find the same sample.
     in_order = chain(*by_parent.values())
-    return {path: whole[sample.image] for path, sample in zip(in_order, found, strict=True)}
+    return {path: by_image[sample.image] for path, sample in zip(in_order, found, strict=True)}
 
 
-def _find_samples(by_parent: Sequence[list[str]], storage: Storage) -> list[Sample]:
-    return find_samples(list(chain(*by_parent)), storage)
+def _find_samples(
+    links: Mapping[str, str], by_parent: Sequence[list[str]], storage: Storage
+) -> list[Sample]:
+    return find_samples(list(chain(*by_parent)), storage, links)
 
 
 def annotated_pictures(
@@ -43,6 +50,11 @@ def annotated_pictures(
     Pictures go by their content hashes, and one that is not indexed by its path.
     """
     paired = files[files["content_hash"].isin(pairs[ENDS].to_numpy().ravel())]
+    # A mask is flat or lossless, so no folder is listed for a pair with an ordinary photo in it.
+    is_lossless = [Name.of(path.rpartition("/")[2]).is_lossless for path in paired["path"]]
+    like_masks = paired["content_hash"][paired["is_flat"] | np.array(is_lossless, bool)]
+    ends = pairs[ENDS][pairs[ENDS].isin(set(like_masks)).all(axis=1)]
+    paired = paired[paired["content_hash"].isin(ends.to_numpy().ravel())]
     samples = samples_of(paired["path"][~paired["is_row"]], workers, progress)
     is_annotation = paired["path"].isin(annotation_paths(samples.values()))
     hash_of = dict(zip(files["path"], files["content_hash"], strict=True))

@@ -4,6 +4,7 @@ Samples are taken in the order of their claims. One goes if a sample that has st
 picture, its label and the bytes of each of its companions. Otherwise it stays too.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
@@ -63,9 +64,9 @@ class Replacements:
         self._holders: dict[tuple[str, Annotation | None], list[Candidate]] = defaultdict(list)
         self._annotations: dict[Candidate, dict[Annotation, str]] = {}
 
-        for distinct in {id(one): one for one in samples.values()}.values():
-            shared = (one.path for one in distinct.companions if one.is_shared)
-            self.kept_for |= dict.fromkeys(shared, KeptFor.COMPANIONS)
+        for distinct in set(samples.values()):
+            doubtful = (one.path for one in distinct.companions if one.is_doubtful)
+            self.kept_for |= dict.fromkeys(doubtful, KeptFor.COMPANIONS)
         annotations, judged = annotation_paths(samples.values()), set[str]()
         for file in in_order:
             if (sample := samples.get(file.path)) is None:
@@ -88,7 +89,7 @@ class Replacements:
             self._judge(file, companions, sample.is_known and not may_be_a_mask)
         for companion in companions:
             if (file := self._by_path.get(companion.path)) and file.path not in self.goes_for:
-                self._keep(file, {})
+                self._keep(file, self._annotations.get(file, {}))
                 self.kept_for[file.path] = KeptFor.COMPANIONS
 
     def _drop_copies_within(self, sample: Sample) -> str:
@@ -96,12 +97,20 @@ class Replacements:
         named = {one.image_named for one in sample.companions}
         if (image := self._by_path.get(sample.image)) is None:
             return sample.image
-        paths = (one.path for one in sample.companions if one.may_be_a_copy and not one.is_shared)
+        paths = (one.path for one in sample.companions if one.may_be_a_copy and not one.is_doubtful)
         others = (self._by_path[path] for path in paths if path in self._by_path)
         files = image, *(one for one in others if one.source_hash == image.source_hash)
+        # The other companions find the image by its folder and stem, so its keeper must have both.
+        is_alone = all(one.may_be_a_copy and not one.is_doubtful for one in sample.companions)
+        stem = os.path.splitext(sample.image)[0]
         kept: list[Candidate] = []
         for file in sorted(files, key=self._places.__getitem__):
-            keepers = (one for one in kept if file.is_replaced_by(one) and one.label == file.label)
+            keepers = (
+                one
+                for one in kept
+                if file.is_replaced_by(one) and one.label == file.label
+                if file != image or is_alone or os.path.splitext(one.path)[0] == stem
+            )
             if (
                 file.may_go
                 and not (file.path in named or file.path in self.kept_for)
@@ -118,7 +127,7 @@ class Replacements:
         own: dict[Annotation, str] = {(one.role, self._hashes[one.path]): one.path for one in read}
         rows = [self._by_path[one.path] for one in companions if one.path in self._by_path]
         may_part = is_known and len(own) == len(companions) and all(one.may_go for one in rows)
-        may_part &= not any(one.is_shared for one in companions)
+        may_part &= not any(one.is_doubtful for one in companions)
         if file.may_go and may_part and file.path not in self.kept_for:
             labels = [file.label, file.supported_label or file.label] if file.label else [None]
             for label in dict.fromkeys(labels):

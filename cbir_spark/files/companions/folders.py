@@ -1,7 +1,8 @@
-"""What lies directly in a folder, on a disk, in a store or in an archive. Each is listed once."""
+"""Listings of folders on a disk, in a store or in an archive. Each folder is listed once."""
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -11,15 +12,23 @@ from pyarrow import fs
 from cbir_spark.errors import CbirError
 from cbir_spark.files import listing, paths
 from cbir_spark.files.archives import members
+from cbir_spark.files.companions import links, naming
 from cbir_spark.files.companions.naming import Name, names_an_annotation
 from cbir_spark.files.filesystems import Storage
+
+# A name that fits more images or folders than this tells none of them apart, as a video's number
+# does not tell its frames apart. The limit also keeps the search linear.
+_MAX_ALIKE = 64
 
 
 @dataclass
 class Folder:
-    sizes: dict[str, int] = field(default_factory=dict)  # Of its files, by name.
+    """The listing of one folder, with indexes of its names that are built when first used."""
+
+    sizes: dict[str, int] = field(default_factory=dict)  # The sizes of its files, by name.
     subfolders: set[str] = field(default_factory=set)
-    archive: str = ""  # That it lies in.
+    links: dict[str, str] = field(default_factory=dict)  # Its symbolic links, by their targets.
+    archive: str = ""  # The archive that it lies in, if any.
     is_listed: bool = True
 
     @cached_property
@@ -35,7 +44,7 @@ class Folder:
 
     @cached_property
     def pictures(self) -> dict[str, str]:
-        """By key, the image that the other files with that key belong to."""
+        """Return, for each key, the image that the other files with that key belong to."""
 
         def claim(file: str) -> tuple[bool, bool, bool, str]:
             name = self.names[file]
@@ -46,21 +55,59 @@ class Folder:
 
     @cached_property
     def only_picture(self) -> str | None:
-        """The image of a folder that holds one sample."""
+        """Return the image of a folder that holds one sample."""
         files = [file for key, file in self.pictures.items() if not names_an_annotation(key)]
         return files[0] if len(files) == 1 else None
 
+    def pictures_with(self, key: str, by_number_too: bool = False) -> list[str]:
+        """Return the image with a key, or else those that have it among their `Name.numbers`."""
+        if key in self.pictures:
+            return [self.pictures[key]]
+        return self.images_by_clue.get(key, []) if by_number_too else []
+
     @cached_property
-    def numbered(self) -> dict[str, list[str]]:
-        """The same by Name.numbers, of the images that are not named as annotations."""
-        found = defaultdict(list)
-        for key, file in sorted(self.pictures.items()):
-            for number in () if names_an_annotation(key) else self.names[file].numbers():
-                found[number].append(file)
-        return found
+    def images_by_clue(self) -> dict[str, list[str]]:
+        """Index the images that are not named as annotations, by the clues that few share."""
+        files = sorted(file for key, file in self.pictures.items() if not names_an_annotation(key))
+        index = _indexed((file, self.names[file].clues_as_image()) for file in files)
+        return {clue: images for clue, images in index.items() if len(images) <= _MAX_ALIKE}
+
+    @cached_property
+    def files_by_clue(self) -> dict[str, list[str]]:
+        return _indexed((file, name.clues_as_part()) for file, name in self.names.items())
+
+    @cached_property
+    def subfolders_by_topic(self) -> dict[str, list[str]]:
+        return _indexed((name, [naming.topic(name)]) for name in self.subfolders)
+
+    @cached_property
+    def annotation_folders(self) -> list[str]:
+        """Return the subfolders that are named for annotations, unless each case has its own."""
+        names = sorted(filter(naming.is_for_annotations, self.subfolders))
+        return names if len(names) <= _MAX_ALIKE else []
+
+    @cached_property
+    def picture_sizes(self) -> dict[str, int]:
+        """Return the images' sizes, by keys that are the same for both halves of a pair."""
+        return {naming.first_of_pair(key): self.sizes[file] for key, file in self.pictures.items()}
+
+    @cached_property
+    def total_size(self) -> int:
+        return sum(self.sizes.values())
+
+
+def _indexed(entries: Iterable[tuple[str, Iterable[str]]]) -> dict[str, list[str]]:
+    """Return the names by each of their keys."""
+    index = defaultdict(list)
+    for name, keys in entries:
+        for key in keys:
+            index[key].append(name)
+    return index
 
 
 class Folders:
+    """The listings of folders, by path."""
+
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._listed: dict[str, Folder] = {}
@@ -68,7 +115,7 @@ class Folders:
         self._tree = cache(self._list_archive)
 
     def __getitem__(self, path: str) -> Folder:
-        """A folder that does not exist is empty."""
+        """Return a folder's listing, which is empty if the folder does not exist."""
         if path not in self._listed:
             try:
                 self._listed[path] = self._list(path)
@@ -95,6 +142,8 @@ class Folders:
                 # A name that is not UTF-8 is spelt as the index has it.
                 name = entry.name.encode(errors="backslashreplace").decode()
                 with suppress(OSError):  # A broken link holds nothing.
+                    if entry.is_symlink():
+                        folder.links[links.target_of(entry.path)] = f"{path}/{name}"
                     if entry.is_dir():
                         folder.subfolders.add(name)
                     else:

@@ -12,8 +12,11 @@ _LOSSLESS = re.compile(r"png|gif|bmp|tiff?|p[bgp]m")
 
 
 def _any_of(anywhere: str, alone: str) -> re.Pattern[str]:
-    """Short words count only where no letter adjoins them."""
-    return re.compile(rf"(?:{anywhere})s?|(?<![a-z])(?:{alone})s?(?![a-z])")
+    """Compile a pattern for the words, which "unlabelled" does not match.
+
+    Those that stand `alone` are short, and count only where no letter adjoins them.
+    """
+    return re.compile(rf"(?<!un)(?:{anywhere})s?|(?<![a-z])(?:{alone})s?(?![a-z])")
 
 
 # The usual words for what goes with a picture, and for the picture itself.
@@ -24,9 +27,12 @@ _ANNOTATION = _any_of(
 )
 _PICTURE = _any_of(
     r"leftimg8bit|image|photo|picture|frame|jpe?g|original|input",
-    r"img|im|pic|rgb|raw|data|src|h[rq]",
+    r"img|im|pic|rgb|raw|data|src",
 )
-_LESSER = re.compile(r"(?<![a-z])l[rq](?![a-z])")  # A folder of the inputs for super-resolution.
+# The first half of a pair, by the word for the second. Sizes show most pairs under any names, but
+# not those of a few files, nor that a shrunken copy is wanted as one half.
+_OPPOSITES = {"B": "A", "right": "left", "low": "high", "lr": "hr", "lq": "hq", "after": "before"}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # What follows this describes the image, as in a.jpg.json. Google Takeout describes a(1).jpg in
 # a.jpg(1).json, or in a.jpg.supplemental-metadata(1).json.
 _AFTER_AN_IMAGE = re.compile(rf"\.(?:{IMAGE_SUFFIXES.pattern})(?=\.|\(\d+\)\.)")
@@ -40,7 +46,7 @@ class Name(NamedTuple):
     """A file's name in lower case, as a key that its sample shares and the rest."""
 
     key: str
-    rest: str  # Without an image's own ending, so that a.jpg and a.png both have none.
+    rest: str  # It lacks an image's own ending, so a.jpg and a.png both have none.
     is_image: bool
     is_lossless: bool
     image_named: str  # The whole name of an image that it repeats, as a.jpg.json does.
@@ -58,6 +64,11 @@ class Name(NamedTuple):
             return cls(key, rest, *kind, key + inner[0])
         return cls(stem, own[len(stem) :], *kind, "")
 
+    @property
+    def may_annotate(self) -> bool:
+        """Say whether the format suits an annotation, as that of a JPEG photo does not."""
+        return self.is_lossless or not self.is_image
+
     def cut(self, length: int) -> "Name":
         """Return the name with a shorter key."""
         return self._replace(key=self.key[:length], rest=self.key[length:] + self.rest)
@@ -70,14 +81,26 @@ class Name(NamedTuple):
         if word := _ANNOTATION.match(self.key):
             yield self.key[word.end() :].lstrip("-_ "), f"{word[0]}*{self.rest}"
 
-    def clues(self) -> list[str]:
-        """Return what a loosely named annotation shares with its image: whole, then less its end.
+    def loose_clues(self, as_image: bool = False) -> list[str]:
+        """Return what a loosely named annotation shares with its image.
 
-        That is the name's numbers, or else its words but for those of a role.
+        That is the name's numbers, or else its words but for those of a role. Either name may have
+        one more number at its end, as case_1_0000.png has beside case_1.png.
         """
-        if numbers := [str(int(one)) for one in re.findall(r"[0-9]+", self.key)]:
-            return list(filter(None, ["_".join(numbers), "_".join(numbers[:-1])]))
-        return [bare(self.key) or self.key]
+        numbers = [str(int(one)) for one in re.findall(r"[0-9]+", self.key)]
+        whole, start = "_".join(numbers) or topic(self.key) or self.key, "_".join(numbers[:-1])
+        # The marks keep two names from matching by their starts alone, as a video's frames would.
+        own, theirs = "<>" if as_image else "><"
+        return [f"/{whole}", f"/{theirs}{whole}", *([f"/{own}{start}"] if start else [])]
+
+    def clues_as_image(self) -> set[str]:
+        """Return every text by which another file may refer to this image."""
+        return {self.key, *self.numbers(), *self.loose_clues(as_image=True)}
+
+    def clues_as_part(self) -> set[str]:
+        """Return every text by which this file may refer to an image."""
+        shorter = (key for key, _ in self.shorter_keys(True))
+        return {self.key, first_of_pair(self.key), *shorter, *self.loose_clues()}
 
     def numbers(self) -> set[str]:
         """Return the key without a word at either end: image_7 and 7_sat both go with 7_mask."""
@@ -90,32 +113,41 @@ def names_an_annotation(name: str) -> bool:
     return bool(_ANNOTATION.search(name.casefold()))
 
 
-def holds_annotations(folder_name: str) -> bool:
-    return names_an_annotation(folder_name) or bool(_LESSER.search(folder_name.casefold()))
-
-
 @lru_cache(maxsize=4096)
 def is_for_annotations(name: str) -> bool:
     """Say whether a name says little else, as labelsTr does and mask_detector does not."""
-    return holds_annotations(name) and len(_SPLIT.sub("", bare(name))) <= _FEW_LETTERS
+    return names_an_annotation(name) and len(_SPLIT.sub("", topic(name))) <= _FEW_LETTERS
 
 
+@lru_cache(maxsize=4096)
 def is_for_pictures(name: str) -> bool:
     """Say the same of a name for pictures or for a split, such as JPEGImages or train2017."""
     has_word = _PICTURE.search(name.casefold()) or not _SPLIT.sub("", name.casefold())
-    return bool(has_word) and len(_SPLIT.sub("", bare(name))) <= _FEW_LETTERS
+    return bool(has_word) and len(_SPLIT.sub("", topic(name))) <= _FEW_LETTERS
 
 
-def are_paired(pictures: str, annotations: str) -> bool:
-    """Say whether two folders' names differ only in their roles, as x_images and x_masks do."""
-    return bare(pictures) == bare(annotations)
+@lru_cache(maxsize=4096)
+def are_opposites(second: str, first: str) -> bool:
+    """Say whether two folders are named as the halves of pairs, as trainB and trainA are."""
+    own, theirs = _words(second), _words(first)
+    return any(_OPPOSITES.get(word) in theirs - own for word in own - theirs)
 
 
-def bare(folder_name: str) -> str:
-    """Return a folder's name without the words for a role."""
-    return re.sub(
-        r"[\W_]", "", _PICTURE.sub("", _ANNOTATION.sub("", _LESSER.sub("", folder_name.casefold())))
-    )
+def _words(name: str) -> set[str]:
+    """Return the words in lower case. A lone letter keeps its case, since a and b name anything."""
+    return {word.lower() if word[1:] else word for word in _WORD.findall(name)}
+
+
+def first_of_pair(key: str) -> str:
+    """Return the key of a pair's first half, such as 1_left for 1_right, or else the key itself."""
+    return _WORD.sub(lambda word: _OPPOSITES.get(word[0], word[0]), key)
+
+
+@lru_cache(maxsize=4096)
+def topic(name: str) -> str:
+    """Return a name without the words for a role, so that x_images and x_masks both give x."""
+    without_roles = _PICTURE.sub("", _ANNOTATION.sub("", first_of_pair(name.casefold())))
+    return re.sub(r"[\W_]", "", without_roles)
 
 
 def role_of(folder_name: str) -> str:

@@ -1,0 +1,29 @@
+"""Symbolic links, which an index leaves out where it holds their targets."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from cbir_spark.files import paths
+
+
+def target_of(link: str) -> str:
+    """Return what a link points at, which may be another link."""
+    folder, name = os.path.split(os.path.join(os.path.dirname(link), os.readlink(link)).rstrip("/"))
+    return os.path.normpath(os.path.join(os.path.realpath(folder), name))
+
+
+def links_under(sources: Sequence[str]) -> dict[str, str]:
+    """Return the links at any depth in those of the sources that are local, by their targets."""
+    return dict(link for source in sources if not paths.is_uri(source) for link in _walk(source))
+
+
+def _walk(source: str) -> Iterator[tuple[str, str]]:
+    waiting = [source]
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                if entry.is_symlink():
+                    yield target_of(entry.path), entry.path
+                elif entry.is_dir():
+                    waiting.append(entry.path)

@@ -1,0 +1,196 @@
+"""Which images a file belongs to, by its name and by the route between their folders."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from cbir_spark.files.companions import naming
+from cbir_spark.files.companions.folders import Folder, Folders
+from cbir_spark.files.companions.naming import Name, names_an_annotation
+from cbir_spark.files.companions.routes import Route, nearby_folders
+
+_SERIAL_NUMBER = re.compile(r"[0-9]{3}")  # Shorter numbers agree by chance.
+_MASK_BYTES = 1 / 2  # Even an uncompressed mask has only one of its photo's three channels.
+
+
+class Match(NamedTuple):
+    """The images that one file may belong to."""
+
+    images: list[str]
+    role: str = ""  # It is the same for the like part of another sample.
+    is_certain: bool = False  # The layout is a usual one, although several images may fit it.
+    may_be_a_copy: bool = False  # The file is an image that nothing names as an annotation.
+    has_one_topic: bool = False  # The folders are named alike, as x_images and x_masks are.
+    rank: tuple[float, ...] = ()  # Of two certain matches, the higher one counts.
+
+    def rules_out(self, doubtful: "Match") -> bool:
+        """Say whether this is the better match, as previews/a.jpg is not beside images/x/a.jpg."""
+        return self.is_certain and self.has_one_topic >= doubtful.has_one_topic
+
+
+class Matcher:
+    """Matches files to images. Only the files that are asked about are matched."""
+
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
+        self.nearby = cache(lambda folder: dict.fromkeys(nearby_folders(folder, folders)))
+        self._route = cache(lambda folder, image_folder: Route(folder, image_folder, folders))
+        self.owners = cache(self._find_owners)
+        self._owner_set = cache(lambda path: set(self.owners(path).images))
+
+    def parts(self, image: str) -> Iterator[tuple[str, Match]]:
+        """Yield the path and the match of each file that may belong to an image."""
+        home = image.rpartition("/")[0]
+        for folder, file in self._candidates(image):
+            path = f"{folder}/{file}"
+            if image in self._owner_set(path):
+                yield path, self.owners(path)
+            elif home not in self.nearby(folder):
+                # The image lies in one of many classes, which the file's own search passes over.
+                match = self._match(folder, file, home)
+                if image in match.images and not self.owners(path).rules_out(match):
+                    yield path, Match([image])
+
+    def _candidates(self, image: str) -> Iterator[tuple[str, str]]:
+        """Yield the folder and name of each nearby file that shares a clue with an image."""
+        home, _, file = image.rpartition("/")
+        here = self._folders[home]
+        if (name := here.names.get(file)) is None:
+            return
+        stem = file.rpartition(".")[0]
+        clues = sorted({name.key} | (here.images_by_clue.keys() & name.clues_as_image()))
+        for folder in self.nearby(home):
+            there, route = self._folders[folder], self._route(folder, home)
+            is_close = route.is_direct or folder == home
+            if (is_close and here.only_picture == file) or route.root_name == name.key:
+                yield from ((folder, one) for one in there.names)
+            elif folder == home or _may_hold_parts(route):
+                found = (one for clue in clues for one in there.files_by_clue.get(clue, ()))
+                yield from ((folder, one) for one in dict.fromkeys(found))
+            # A folder may be named after the image, and hold a mask for each object in it.
+            if stem in there.subfolders:
+                named = f"{folder}/{stem}"
+                yield from ((named, one) for one in self._folders[named].names)
+
+    def _find_owners(self, path: str) -> Match:
+        """Return the best certain matches of a file as one, or else all the doubtful ones."""
+        folder, _, file = path.rpartition("/")
+        if (name := self._folders[folder].names.get(file)) is None:
+            return Match([])
+        if beside := _match_beside(self._folders[folder], file, name):
+            images = [f"{folder}/{one}" for one in beside.images]
+            return beside._replace(images=images, has_one_topic=True)
+        matches = [self._match(folder, file, other) for other in self.nearby(folder)]
+        if certain := [match for match in matches if match.is_certain]:
+            rank = max(match.rank for match in certain)
+            best = [match for match in certain if match.rank == rank]
+            # A lesser copy of a folder and of its backup needs only one of them as its owner.
+            owners = best[:1] if best[0].rank[0] < 0 else best
+            owners += [one for one in matches if not (one.is_certain or best[0].rules_out(one))]
+            return best[0]._replace(images=[one for match in owners for one in match.images])
+        return Match([image for match in matches for image in match.images])
+
+    def _match(self, folder: str, file: str, image_folder: str) -> Match:
+        """Match a file to the images of one folder."""
+        route = self._route(folder, image_folder)
+        if not route.images.pictures:
+            return Match([])
+        name = route.files.names[file]
+        match = (
+            _match_by_folder(route, name)
+            or _match_by_key(route, file, name)
+            or _match_loosely(route, name)
+        )
+        images = (f"{image_folder}/{one}" for one in match.images)
+        return match._replace(images=[one for one in images if one != f"{folder}/{file}"])
+
+
+def _may_hold_parts(route: Route) -> bool:
+    """Say whether a folder can be more than another class or album, which spares its index."""
+    is_plain = route.files.pictures and not (route.is_nested or route.is_named)
+    return not is_plain or route.has_small_images or route.is_lesser_view
+
+
+def _match_beside(here: Folder, file: str, name: Name) -> Match | None:
+    """Match a file to the images in its own folder, by their names."""
+    is_plain_image = name.is_image and not (here.archive and name.rest)
+    if here.pictures.get(name.key, file) != file:
+        may_be_a_copy = is_plain_image and not names_an_annotation(name.rest)
+        return Match([here.pictures[name.key]], name.rest, True, may_be_a_copy)
+    if (other_half := here.pictures.get(naming.first_of_pair(name.key), file)) != file:
+        return Match([other_half], f"pair{name.rest}", True)
+    for key, rest in name.shorter_keys(name.may_annotate):
+        is_mask = names_an_annotation(rest)
+        if (images := here.pictures_with(key, is_mask)) and (
+            is_mask or not name.is_image or here.sizes[file] < _MASK_BYTES * here.sizes[images[0]]
+        ):
+            return Match(images, rest, True, is_plain_image and not is_mask)
+    # A folder for each sample may hold image.png and mask.png, or photo.jpg and caption.txt.
+    is_only_a_role = names_an_annotation(name.key) and not naming.topic(name.key)
+    if here.only_picture and is_only_a_role and name.may_annotate:
+        return Match([here.only_picture], file.casefold(), True)
+    return None
+
+
+def _match_by_folder(route: Route, name: Name) -> Match | None:
+    """Match a file to the image that one of its folders is named after."""
+    there = route.images
+    if there is route.files or not name.may_annotate:
+        return None
+    # The folder masks/a may hold a mask for each object in a.jpg.
+    images = there.pictures_with(route.last_name) if _is_named_annotation(route, name) else []
+    # All that is in the folder of one case, such as IMD002/lesion, goes with its IMD002.bmp.
+    if not images and name.key != route.root_name and len(there.pictures) == 1:
+        images = there.pictures_with(route.root_name)
+    return Match(images, has_one_topic=True) if images else None
+
+
+def _match_by_key(route: Route, file: str, name: Name) -> Match | None:
+    """Match a file to the images in another folder whose key it repeats."""
+    there = route.images
+    if there is route.files or not _may_hold_parts(route):
+        return None
+    if name.is_image and not _is_annotation(route, name):
+        image = there.pictures.get(name.key)
+        if image and route.is_lesser_view:
+            return Match([image], route.role, True, True, rank=(-1, there.total_size))
+        return None
+    shorter = name.shorter_keys(True) if route.is_named or not name.is_image else ()
+    keys = (name[:2], (naming.first_of_pair(name.key), name.rest), *shorter)
+    found = ((there.pictures_with(key, route.is_named), rest) for key, rest in keys)
+    images, rest = next((one for one in found if one[0]), ([], file))
+    # A folder for each sample has one image, and may have a mask for each object in it.
+    is_one_sample = route.is_direct and route.is_named and len(there.pictures) == 1
+    if not images and is_one_sample and name.may_annotate and there.only_picture:
+        images = [there.only_picture]
+    if not images:
+        return None
+    may_be_a_copy = name.is_image and not (route.is_named or names_an_annotation(rest))
+    role, rank = f"{route.role}/{rest}", (route.is_direct, route.has_one_topic)
+    return Match(images, role, route.is_usual, may_be_a_copy, route.has_one_topic, rank)
+
+
+def _is_annotation(route: Route, name: Name) -> bool:
+    """Say whether an image is no picture in its own right, on two of three signs.
+
+    One is too few, since a class may be called mask or box.
+    """
+    if route.leads_to_annotations:
+        return route.is_for_annotations and name.is_lossless
+    is_paired = route.is_named_pair or (route.is_named and route.is_direct and route.has_one_topic)
+    return route.is_named + name.is_lossless + (is_paired or route.has_small_images) >= 2
+
+
+def _match_loosely(route: Route, name: Name) -> Match:
+    """Match a file to the images that it may annotate, since it shares their numbers or words."""
+    is_numbered_sidecar = route.is_nested and not name.is_image and _SERIAL_NUMBER.search(name.key)
+    is_annotation = name.may_annotate and _is_named_annotation(route, name)
+    if not (is_annotation or is_numbered_sidecar or route.is_named_pair):
+        return Match([])
+    index = route.images.images_by_clue
+    return Match([image for clue in name.loose_clues() for image in index.get(clue, ())])
+
+
+def _is_named_annotation(route: Route, name: Name) -> bool:
+    return route.is_for_annotations or (route.is_nested and names_an_annotation(name.key))
