@@ -8,7 +8,6 @@ from enum import Flag, auto
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from cbir_spark.arrays import Floats, Integers
 
@@ -60,6 +59,8 @@ def lower_quartiles(
     known, found = values.notna().to_numpy(), np.full(len(images), np.nan)
     count = min(PEERS, int(known.sum()))
     if count >= FEWEST_ALIKE and asked.any():
+        from scipy.spatial import KDTree  # It is slow to import, and only an audit needs it.
+
         positions, of_peers = _positions(images, clues), values.to_numpy(float)[known]
         tree, rows = KDTree(positions[known]), np.flatnonzero(asked)
         for some in np.split(rows, range(_QUERIES_AT_ONCE, len(rows), _QUERIES_AT_ONCE)):

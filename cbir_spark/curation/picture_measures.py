@@ -22,7 +22,7 @@ _CLIPPED = 244  # JPEG's noise takes a clipped channel this far down.
 _UNCLIPPED = 225  # And never this far.
 _SURELY_CLIPPED = 252  # Snow and cloud that are merely bright stay below it.
 _WHITE = 238  # In every channel.
-_PAPER, _PLAIN = 200, 6  # A margin is lighter than the one, and even to within the other.
+_PAPER = 200  # A light border is above this in every channel.
 _DETAILED = 6  # The mean of the Laplacian around a pixel. A clear sky stays below it.
 _BORDER_STEP = 24  # Less may be a vignette, whose corners were taken for a border.
 _SURFACE_SIDE = 32  # Pixels. At this size a sensor's noise has averaged out.
@@ -51,7 +51,6 @@ class Measures(NamedTuple):
     shadows: float  # The first percentile of luma.
     colourfulness: float  # The mean spread of the channels, where the picture is not white.
     white: float  # This and the rest are shares of the pixels.
-    margin: float  # Of those along the edge: light and even, as paper or a backdrop is.
     clipped: float  # In green, which carries most of the brightness, or in both other channels.
     clipped_detail: float  # In any channel, of those with detail around them.
     burnt: float  # Clipped in just two channels, of those that are not nearly white.
@@ -93,7 +92,6 @@ def measure(record: Mapping[str, Any]) -> Measures:
         _percentile(luma, 1),
         _mean((value - least)[not_white]),
         _mean(least >= _WHITE),
-        _margin(luma),
         _mean((planes[1] >= _CLIPPED) | (clipped_channels >= 2)),
         _mean(value[detailed] >= _SURELY_CLIPPED),
         float(burnt.sum() / max((least < _UNCLIPPED).sum(), 1)),
@@ -116,20 +114,11 @@ def _percentile(values: Any, percent: int) -> float:
     return float(np.partition(values, position, axis=None)[position])
 
 
-def _edge(values: Any) -> Any:
-    return np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
-
-
 def _step(rgb: Integers, border: list[int]) -> float:
     """From the picture to its trimmed border. A flag may be nothing else."""
-    step = float(abs(np.median(_edge(rgb), axis=0) - border).max()) if border else 0
+    edge = np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]])
+    step = float(abs(np.median(edge, axis=0) - border).max()) if border else 0
     return step if step > _BORDER_STEP else 0
-
-
-def _margin(luma: Floats) -> float:
-    edge = _edge(luma)
-    level = np.median(edge)
-    return _mean(abs(edge - level) <= _PLAIN) if level > _PAPER else 0
 
 
 def _relief(rgb: Integers) -> float:

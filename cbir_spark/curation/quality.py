@@ -31,13 +31,12 @@ _OVER_GROUND = 1.5  # Whatever is to be seen on black is this much brighter than
 
 _BLOWN = 0.19  # A mean of the clipped shares. Hardly one sound photo in 1,000 reaches it.
 _WASHED_SHADOWS, _WASHED_HIGHLIGHTS = 160, 240  # Fog and sand are as pale, but do not reach white.
-# Too much light clips a colour's channels one by one, and lifts the shadows. Ink and cut-out
-# objects are left as they are, but for the fringe that JPEG gives a dark outline.
-_BURNT, _FRINGE, _LIFTED_SHADOWS = 0.01, 0.005, 60
-_PLAINLY_BURNT = 0.12
-_MARGIN, _WHITE, _ALL_WHITE, _COLOURED = 0.75, 0.3, 0.98, 3
-_DRAWN, _LETTERED = 0.4, 0.7  # Flatness, and sharpness.
-_FLAT_COLOUR = 0.1  # Of what is not white. In a photo, only the white is flat.
+# Too much light clips a colour's channels one by one. JPEG's fringes stay below the first share.
+_BURNT, _PLAINLY_BURNT = 0.015, 0.12
+_LIFTED_SHADOWS = 60  # Too much light raises the darkest level above this.
+_WHITE = 0.3  # A smaller share of white is not a ground.
+_GREY = 3  # A picture with less colourfulness has no colours to burn.
+_FLAT_COLOUR = 0.1  # In a photo only the white is flat. A drawing has this much more that is.
 
 _SHARPNESS, _STEADINESS = 0.2, 1.3  # Of 1,000 sound photos, about one falls below either.
 _STEADINESS_OF_A_STREAK, _STEEP = 1, 2  # A sharp photo is about so far above a streak.
@@ -128,7 +127,7 @@ def _overexposed(images: pd.DataFrame) -> pd.DataFrame:
     is_pale = (images["shadows"] >= _WASHED_SHADOWS) & (images["highlights"] >= _WASHED_HIGHLIGHTS)
     blown_left, depth_left = _BLOWN / blown, (255 - images["shadows"]) / (255 - _WASHED_SHADOWS)
     level = blown_left.clip(upper=depth_left.where(is_pale, np.inf))
-    fails = (level <= 1) & ~_is_white_by_design(images)
+    fails = _shows_excess_light(images, level <= 1)
     # Too much light makes pictures look alike, so by their look they may not vouch for each other.
     by_look = lower_quartiles(images, level.mask(fails), fails)
     by_size = lower_quartiles(images, level, fails, Clue.SIZE)
@@ -144,15 +143,20 @@ def _overexposed(images: pd.DataFrame) -> pd.DataFrame:
     return _rows(found, "overexposed", level, is_style, details)
 
 
-def _is_white_by_design(images: pd.DataFrame) -> pd.Series:
-    """Tell a picture whose white is a ground, and not lost detail, even if it has no peers."""
-    white, flatness = images["white"], images["flatness"]
-    has_shadows = images["shadows"] < _LIFTED_SHADOWS
-    is_cut_out = has_shadows & (images["colourfulness"] >= _COLOURED)
-    has_ground = (images["margin"] >= _MARGIN) | images["has_light_border"] | (white >= _ALL_WHITE)
-    has_ground |= (white >= _WHITE) & (is_cut_out | (images["sharpness"] >= _LETTERED))
-    is_drawn = (flatness >= _DRAWN) & (flatness - white >= _FLAT_COLOUR * (1 - white))
-    return (has_ground & (images["burnt"] < _BURNT + _FRINGE * has_shadows)) | is_drawn
+def _shows_excess_light(images: pd.DataFrame, is_clipped: pd.Series) -> pd.Series:
+    """Tell which clipped images can be blamed on the light.
+
+    Burnt colours show it, unless they are a drawing's. Much white alone does not, since paper and
+    backdrops are white too. It counts only where the peers are fit to judge it: if they are grey
+    as well, or if they come from one source and this image's shadows are lifted.
+    """
+    has_grey_peers = (
+        lower_quartiles(images, -images["colourfulness"], is_clipped, Clue.SIZE) > -_GREY
+    )
+    is_lifted = _has_standard_size(images) & (images["shadows"] >= _LIFTED_SHADOWS)
+    is_plain = (images["burnt"] >= _BURNT) | (images["white"] < _WHITE)
+    is_drawn = images["flatness"] - images["white"] >= _FLAT_COLOUR
+    return is_clipped & ~is_drawn & (is_plain | has_grey_peers | is_lifted)
 
 
 def _blurred(images: pd.DataFrame) -> pd.DataFrame:
@@ -176,8 +180,8 @@ def _blurred(images: pd.DataFrame) -> pd.DataFrame:
 def _tiny(images: pd.DataFrame) -> pd.DataFrame:
     side = _side(images)
     fails = side < _TINY
-    # Peers by size would all be tiny. But a size that very many have exactly was chosen for them.
-    is_chosen = side.groupby([images["width"], images["height"]]).transform("size") >= PEERS
+    # Peers by size would all be tiny, so they are found by their look.
+    is_chosen = _has_standard_size(images)
     usual = lower_quartiles(images, side, fails & ~is_chosen, Clue.LOOK)
     usual = usual.fillna(side.median()).mask(is_chosen, side)
     is_style = side >= _STANDS_OUT_IN_AREA * usual
@@ -186,6 +190,11 @@ def _tiny(images: pd.DataFrame) -> pd.DataFrame:
     details = map(words.format, tiny["width"], tiny["height"], usual[fails] ** 2)
     left = side / (_STANDS_OUT_IN_AREA * usual).clip(upper=_TINY)
     return _rows(tiny, "tiny", left, is_style, details)
+
+
+def _has_standard_size(images: pd.DataFrame) -> pd.Series:
+    """Tell which images have a size that very many share, and so one that their source chose."""
+    return images.groupby(["width", "height"])["size"].transform("size") >= PEERS
 
 
 def _side(images: pd.DataFrame) -> pd.Series:

@@ -190,6 +190,20 @@ def test_pages_neither_are_overexposed_nor_excuse_a_photo_that_is(tmp_path):
     assert named(searcher_of(tmp_path, images).audit()) == [("blown.jpg", "overexposed")]
 
 
+def test_a_grey_image_is_overexposed_if_its_peers_are_grey_too(tmp_path):
+    images = numbered("{}.png", lambda seed: snapshot(seed).convert("L"), 30)
+    images["blown.png"] = lit(images.pop("1.png"), 4)
+    assert named(searcher_of(tmp_path, images).audit()) == [("blown.png", "overexposed")]
+
+
+def test_a_large_night_scene_is_not_dark_although_the_thumbnail_dims_its_lights(tmp_path):
+    night = lit(photo("rocket").resize((3000, 2000)), 0.08)
+    for x, y in np.random.default_rng(0).uniform(0, 2000, (60, 2)):
+        ImageDraw.Draw(night).ellipse((x - 5, y - 5, x + 5, y + 5), "#ffe8b0")
+    images = numbered("{}.jpg", snapshot, 10) | {"night.jpg": night}
+    assert named(searcher_of(tmp_path, images).audit()) == []
+
+
 def test_among_small_images_none_is_tiny_or_blurred(tmp_path):
     images = {
         f"{name}{side}.png": photo(name).resize((side, side))
