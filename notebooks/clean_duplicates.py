@@ -62,10 +62,9 @@ findings = index.audit(**labelled)
 
 reasons = findings.to_pandas().rename(columns={"finding": "reason"})
 doubted = set(reasons["path"][reasons["reason"] == "label_doubtful"])
-copies = reasons["detail"].str.extract(r'but its copy (.*) is labelled "', expand=False)
-is_outvoted = (reasons["score"] > 0.5) & ~copies.isin(doubted)
-reasons = reasons[(reasons["reason"] != "label_conflict") | is_outvoted].drop(columns="score")
-reasons = reasons[reasons["reason"].isin(unseen)]
+is_outvoted = (reasons["score"] > 0.5) & ~reasons["copy_of"].isin(doubted)
+reasons = reasons[(reasons["reason"] != "label_conflict") | is_outvoted]
+reasons = reasons.loc[reasons["reason"].isin(unseen), ["path", "reason", "detail"]]
 findings
 
 # COMMAND ----------

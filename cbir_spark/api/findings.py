@@ -10,22 +10,13 @@ from cbir_spark.arrays import count
 from cbir_spark.copies.groups.links import proofread_pairs
 from cbir_spark.copies.pairs import settled
 from cbir_spark.curation import label_checks, quality, witnesses
+from cbir_spark.curation.finding import LABEL_COLUMNS, Finding
 from cbir_spark.curation.picture_measures import MeasuringScan
 from cbir_spark.engines.scan import Collection
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import metered
 
-COLUMNS = ["path", "finding", "score", "detail"]
-_FINDINGS = (
-    "unreadable",
-    "blank",
-    "dark",
-    "overexposed",
-    "blurred",
-    "tiny",
-    "label_doubtful",
-    "label_conflict",
-)
+COLUMNS = ["path", "finding", "score", "detail", *LABEL_COLUMNS]
 
 
 def findings(
@@ -37,11 +28,12 @@ def findings(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Return the findings, and a sentence for each trait that is taken as a style.
 
-    The rows have the COLUMNS, and a conflict's `copy_of` and `copy_set`.
+    The rows have the COLUMNS, and a conflict's `copy_set`.
     """
     view.snapshot.check_holds(method.feature_sets)
     images = pd.DataFrame(chosen.rows(["path", "content_hash"])).set_index("path").sort_index()
-    found = [failed[["path"]].assign(finding="unreadable", score=1.0, detail=failed["reason"])]
+    unreadable = failed[["path"]].assign(finding=Finding.UNREADABLE, score=1.0)
+    found = [unreadable.assign(detail=failed["reason"])]
     faults, alike = _of_quality(view, chosen, len(images))
     for line in (lines := style_lines(alike)):
         view.progress(f"{line}: {option('styles', True)} lists them")
@@ -81,8 +73,11 @@ def _of_quality(
 def _in_order(parts: list[pd.DataFrame]) -> pd.DataFrame:
     """Join the rows, with each finding's worst first."""
     records = [record for part in parts for record in part.to_dict("records")]
-    rows = pd.DataFrame(records, columns=[*COLUMNS, "copy_of", "copy_set"])
-    rows = rows.assign(kind=rows["finding"].map(_FINDINGS.index), score=rows["score"].astype(float))
+    rows = pd.DataFrame(records, columns=[*COLUMNS, "copy_set"], dtype=object)
+    rows = rows.where(rows.notna(), None).astype({"score": float})
+    # The rows hold plain strings, which Arrow and Spark can store.
+    rows["kind"] = rows["finding"].map(list(Finding).index)
+    rows["finding"] = rows["finding"].map(str).astype(object)
     rows = rows.sort_values(["kind", "score", "path"], ascending=[True, False, True])
     return rows.drop(columns="kind")
 

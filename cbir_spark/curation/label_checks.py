@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.copies.pairs import ENDS, components
+from cbir_spark.curation.finding import LABEL_COLUMNS, Finding, describe_conflict, describe_doubt
 from cbir_spark.curation.label_vote import Ballots, Verdicts
 from cbir_spark.progress import Progress
 
@@ -30,7 +31,7 @@ def is_disputed(images: pd.DataFrame) -> pd.Series:
 
 
 def conflicts(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
-    """Rows of path, finding, score, detail, `copy_of` and copy_set.
+    """Return rows of path, finding, score, detail, the LABEL_COLUMNS and copy_set.
 
     The score is the share of an image's copies that have another label.
     """
@@ -49,18 +50,17 @@ def conflicts(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     met = (
         kinds[["content_hash", "label"]]
         .merge(links)
-        .merge(kinds.rename(columns={"content_hash": "content_hash_copy", "label": "other"}))
+        .merge(kinds.rename(columns={"content_hash": "content_hash_copy", "label": "other_label"}))
     )
     keys = ["content_hash", "label"]
     met["copies"] = met.groupby(keys)["files"].transform("sum") - 1
-    met = met[met["label"] != met["other"]]
+    met = met[met["label"] != met["other_label"]]
     met = met.assign(score=met.groupby(keys)["files"].transform("sum") / met["copies"])
     named = met.sort_values(["files", "copy_of"], ascending=[False, True]).drop_duplicates(keys)
     rows = mixed.merge(named, on=keys)
-    words = 'labelled "{}", but its copy {} is labelled "{}"'
-    details = list(map(words.format, rows["label"], rows["copy_of"], rows["other"]))
-    rows = rows.assign(finding="label_conflict", detail=details)
-    return rows[["path", "finding", "score", "detail", "copy_of", "copy_set"]]
+    details = list(map(describe_conflict, rows["label"], rows["other_label"], rows["copy_of"]))
+    rows = rows.assign(finding=Finding.LABEL_CONFLICT, detail=details)
+    return rows[["path", "finding", "score", "detail", *LABEL_COLUMNS, "copy_set"]]
 
 
 def can_be_judged(images: pd.DataFrame, witnesses: pd.DataFrame) -> pd.DataFrame:
@@ -110,7 +110,7 @@ class Votes:
 
 
 def doubts(votes: Votes, progress: Progress) -> pd.DataFrame:
-    """Rows of path, finding, score and detail."""
+    """Return rows of path, finding, score, detail, label and other_label."""
     images, names, own = votes.images, votes.names, votes.ballots.own
     wrong, winner, probability = votes.verdicts
     # A grey or framed copy has odd neighbours. One copy that wins its vote clears the others.
@@ -124,14 +124,8 @@ def doubts(votes: Votes, progress: Progress) -> pd.DataFrame:
         )
         doubtful[:] = False
 
-    details = []
-    for row in np.flatnonzero(doubtful):
-        first = votes.ballots.labels[row, :_NEIGHBOURS_NAMED]
-        ours, theirs = own[row], winner[row]
-        backing, against = (first == ours).sum(), (first == theirs).sum()
-        details.append(
-            f'labelled "{names[ours]}", but its {len(first)} nearest include '
-            f'{against} "{names[theirs]}" and {backing} "{names[ours]}"'
-        )
-    rows = pd.DataFrame({"path": images.index[doubtful], "score": wrong[doubtful]})
-    return rows.assign(finding="label_doubtful", detail=pd.Series(details, dtype=object))
+    facts = {"score": wrong, "label": names[own], "other_label": names[winner]}
+    rows: pd.DataFrame = pd.DataFrame({"path": images.index, **facts}).loc[doubtful]
+    nearest = names.to_numpy()[votes.ballots.labels[doubtful, :_NEIGHBOURS_NAMED]].tolist()
+    details = list(map(describe_doubt, rows["label"], rows["other_label"], nearest))
+    return rows.assign(finding=Finding.LABEL_DOUBTFUL, detail=details)

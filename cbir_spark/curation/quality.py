@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from cbir_spark.curation.finding import Finding
 from cbir_spark.curation.peers import FEWEST_ALIKE, PEERS, Clue, lower_quartiles
 
 # An image stands out if it falls below this share of what three quarters of its peers reach.
@@ -65,7 +66,11 @@ def _is_shared(images: pd.DataFrame, level: pd.Series, fails: pd.Series) -> pd.S
 
 
 def _rows(
-    failed: pd.DataFrame, finding: str, left: pd.Series, is_style: pd.Series, details: Iterable[str]
+    failed: pd.DataFrame,
+    finding: Finding,
+    left: pd.Series,
+    is_style: pd.Series,
+    details: Iterable[str],
 ) -> pd.DataFrame:
     """`left` runs from 1 at the threshold to 0 at the worst."""
     return failed[[]].assign(
@@ -93,7 +98,7 @@ def _blank(images: pd.DataFrame) -> pd.DataFrame:
 
     blank, words = images[fails], "nothing stands out by more than {:.0f} of 255 levels"
     details = map(words.format, np.ceil(blank["relief"].round(1)))
-    return _rows(blank, "blank", left, is_style, details)
+    return _rows(blank, Finding.BLANK, left, is_style, details)
 
 
 def _is_noiseless(images: pd.DataFrame) -> pd.Series:
@@ -118,7 +123,7 @@ def _dark(images: pd.DataFrame) -> pd.DataFrame:
     is_style = _is_shared(images, level.clip(_BLACK), fails) & ~is_blind
 
     dark, words = images[fails], "its brightest place is at level {:.0f} of 255"
-    return _rows(dark, "dark", peak / _DARK_PEAK, is_style, map(words.format, dark["peak"]))
+    return _rows(dark, Finding.DARK, peak / _DARK_PEAK, is_style, map(words.format, dark["peak"]))
 
 
 def _overexposed(images: pd.DataFrame) -> pd.DataFrame:
@@ -140,7 +145,7 @@ def _overexposed(images: pd.DataFrame) -> pd.DataFrame:
     found = images[fails]
     words = "{:.0%} of it is clipped, and its shadows are at level {:.0f} of 255"
     details = map(words.format, found["clipped"], found["shadows"])
-    return _rows(found, "overexposed", level, is_style, details)
+    return _rows(found, Finding.OVEREXPOSED, level, is_style, details)
 
 
 def _shows_excess_light(images: pd.DataFrame, is_clipped: pd.Series) -> pd.Series:
@@ -174,7 +179,7 @@ def _blurred(images: pd.DataFrame) -> pd.DataFrame:
         "it is streaked in one direction" if share >= 1 else "even its strongest edges are soft"
         for share in soft[fails]
     )
-    return _rows(images[fails], "blurred", left, is_style, details)
+    return _rows(images[fails], Finding.BLURRED, left, is_style, details)
 
 
 def _tiny(images: pd.DataFrame) -> pd.DataFrame:
@@ -189,7 +194,7 @@ def _tiny(images: pd.DataFrame) -> pd.DataFrame:
     tiny, words = images[fails], "{:.0f} × {:.0f} pixels, where most like it have {:,.0f} or more"
     details = map(words.format, tiny["width"], tiny["height"], usual[fails] ** 2)
     left = side / (_STANDS_OUT_IN_AREA * usual).clip(upper=_TINY)
-    return _rows(tiny, "tiny", left, is_style, details)
+    return _rows(tiny, Finding.TINY, left, is_style, details)
 
 
 def _has_standard_size(images: pd.DataFrame) -> pd.Series:

@@ -15,6 +15,8 @@ from cbir_spark.cli import main
 from cbir_spark.curation import witnesses
 from cbir_spark.curation.label_vote import Ballots
 
+LABEL_COLUMNS = ["label", "other_label", "copy_of"]
+
 
 def lit(image, gain):
     return ImageEnhance.Brightness(image).enhance(gain)
@@ -119,7 +121,8 @@ def mixed(tmp_path_factory):
 def test_each_fault_gets_its_own_finding_and_sound_pictures_get_none(mixed):
     folder, searcher = mixed
     rows = searcher.audit().to_pandas()
-    assert list(rows.columns) == ["path", "finding", "score", "detail"]
+    assert list(rows.columns) == ["path", "finding", "score", "detail", *LABEL_COLUMNS]
+    assert rows[LABEL_COLUMNS].to_numpy().tolist() == [[None] * 3] * len(rows)
     expected = [
         (f"{folder}/{name}.jpg", name.split("/")[0]) for name in [*FAULTY, "unreadable/cut"]
     ]
@@ -170,6 +173,7 @@ def test_a_wrong_label_is_doubted_and_its_copies_do_not_vouch_for_it(collection,
     assert sorted(rows["path"]) == sorted(map(str, folder.glob("coffee/stray*")))
     assert set(rows["finding"]) == {"label_doubtful"}
     assert rows["detail"].str.match(r'labelled "coffee", but .* \d "grass" and 0 "coffee"').all()
+    assert rows[LABEL_COLUMNS].to_numpy().tolist() == [["coffee", "grass", None]] * len(rows)
 
 
 def test_copies_with_different_labels_conflict(tmp_path):
@@ -186,6 +190,7 @@ def test_copies_with_different_labels_conflict(tmp_path):
     scores = dict(zip(rows["path"].str[-5], rows["score"], strict=True))
     assert scores == {"a": 0.5, "b": 0.5, "c": 1, "d": 1, "e": 1}
     assert rows["detail"][0] == f'labelled "cup", but its copy {folder}/mug/e.jpg is labelled "mug"'
+    assert rows.loc[0, LABEL_COLUMNS].tolist() == ["cup", "mug", f"{folder}/mug/e.jpg"]
     assert any("cannot be put to a vote" in message for message in messages)
     assert not len(searcher.audit(labels={"cat/a.jpg": "cat", "cup/d.jpg": "cup"}))
 
