@@ -21,7 +21,7 @@ from cbir_spark.features.keypoints.description import describe, mirrored
 from cbir_spark.features.keypoints.quantiser import CENTROIDS, DIMENSIONS, HALF, Quantiser
 from cbir_spark.imaging.filters import one_thread
 
-WINDOWS, MOST_DESCRIPTORS, ROUNDS = 14, 500_000, 12
+WINDOWS, MAX_DESCRIPTORS, ROUNDS = 14, 500_000, 12
 SMALLEST_FILE = 25_000  # Bytes. Smaller ones are icons and previews.
 WHITENING = 0.25  # The power of its variance that divides a dimension. A full half amplifies noise.
 
@@ -78,7 +78,7 @@ def main():
     with Pool() as pool:
         found = np.concatenate(pool.map(descriptors_of, paths))
     print(f"{len(found):,} descriptors from {len(paths)} photos")
-    descriptors = rng.permutation(np.concatenate([found, mirrored(found)]))[:MOST_DESCRIPTORS]
+    descriptors = rng.permutation(np.concatenate([found, mirrored(found)]))[:MAX_DESCRIPTORS]
     arrays = asdict(train(descriptors, rng))
     np.savez_compressed(
         str(quantiser.FILE), **{name: one.astype(np.float16) for name, one in arrays.items()}

@@ -9,9 +9,10 @@ from cbir_spark.api.label_votes import vote
 from cbir_spark.arrays import count
 from cbir_spark.copies.groups.links import proofread_pairs
 from cbir_spark.copies.pairs import settled
-from cbir_spark.curation import label_checks, quality, witnesses
+from cbir_spark.curation import label_checks, quality
 from cbir_spark.curation.finding import LABEL_COLUMNS, Finding
 from cbir_spark.curation.picture_measures import MeasuringScan
+from cbir_spark.curation.voters import choose_voters
 from cbir_spark.engines.scan import Collection
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import metered
@@ -95,7 +96,7 @@ def _of_labels(
     conflicts = label_checks.conflicts(images, pairs)
 
     sound = images.drop(faulty, errors="ignore")  # A dark picture's neighbours are just dark.
-    voters = witnesses.chosen(sound)
+    voters = choose_voters(sound)
     judged = label_checks.can_be_judged(sound, voters)
     if len(judged) < len(sound):
         view.progress(

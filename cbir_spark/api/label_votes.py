@@ -6,27 +6,26 @@
 import pandas as pd
 
 from cbir_spark.api.index_view import IndexView
-from cbir_spark.curation import label_checks, witnesses
-from cbir_spark.curation.label_checks import Votes
+from cbir_spark.curation import label_checks
+from cbir_spark.curation.label_checks import VoteResult
 from cbir_spark.curation.label_vote import FITTED_ON
+from cbir_spark.curation.voters import NeighbourScan, choose_voters
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import metered
 
 
-def vote(view: IndexView, judged: pd.DataFrame, voters: pd.DataFrame, method: Method) -> Votes:
+def vote(view: IndexView, judged: pd.DataFrame, voters: pd.DataFrame, method: Method) -> VoteResult:
     """Find the voters nearest to each judged image, and count their labels."""
     scorer, collection = view.scorer(method), view.collection
-    scan = witnesses.NeighbourScan(
-        scorer, scorer.prepare(collection.in_order(voters.index, scorer.columns))
-    )
+    scan = NeighbourScan(scorer, scorer.prepare(collection.in_order(voters.index, scorer.columns)))
     with metered(view.progress, "Found the neighbours of", len(judged), "images") as meter:
         nearest = collection.only("path", judged.index).sweep(scan, meter)
-    return Votes.of(judged, voters, nearest)
+    return VoteResult.of(judged, voters, nearest)
 
 
 def supported_labels(view: IndexView, images: pd.DataFrame, method: Method) -> pd.Series:
     """Return, by path, the label that the neighbours leave no doubt of where copies disagree."""
-    voters = witnesses.chosen(images)
+    voters = choose_voters(images)
     judged = label_checks.can_be_judged(images, voters)
     is_disputed = label_checks.is_disputed(images)[judged.index]
     if not is_disputed.any():

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cbir_spark.copies.pairs import ENDS, components
 from cbir_spark.curation.finding import LABEL_COLUMNS, Finding, describe_conflict, describe_doubt
-from cbir_spark.curation.label_vote import Ballots, Verdicts
+from cbir_spark.curation.label_vote import Verdicts, Votes
 from cbir_spark.progress import Progress
 
 _DOUBTFUL_FROM = 1 / 3  # A look costs less than a wrong label does.
@@ -36,7 +36,7 @@ def conflicts(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     The score is the share of an image's copies that have another label.
     """
     mixed = images[is_disputed(images)].reset_index()
-    # Files that agree in both are taken together, so a crowd of them makes no more pairs.
+    # Files that agree in both are taken together, so a large cluster of them makes no more pairs.
     kinds = mixed.groupby(["content_hash", "label"], as_index=False).agg(
         copy_of=("path", "first"), files=("path", "size")
     )
@@ -63,39 +63,41 @@ def conflicts(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     return rows[["path", "finding", "score", "detail", *LABEL_COLUMNS, "copy_set"]]
 
 
-def can_be_judged(images: pd.DataFrame, witnesses: pd.DataFrame) -> pd.DataFrame:
-    """Those whose label has a witness other than themselves, and one against it."""
-    support = images["label"].map(witnesses["label"].value_counts()).fillna(0)
-    is_witnessed = images["copy_set"].isin(witnesses["copy_set"])
-    return images[(support > is_witnessed) & (support < len(witnesses))]
+def can_be_judged(images: pd.DataFrame, voters: pd.DataFrame) -> pd.DataFrame:
+    """Those whose label has a voter other than themselves, and one against it."""
+    support = images["label"].map(voters["label"].value_counts()).fillna(0)
+    is_voter = images["copy_set"].isin(voters["copy_set"])
+    return images[(support > is_voter) & (support < len(voters))]
 
 
 @dataclass(frozen=True)
-class Votes:
+class VoteResult:
     """What the neighbours say of each image's label. Labels are positions in `names`."""
 
     images: pd.DataFrame
     names: pd.Index
-    ballots: Ballots
+    votes: Votes
     verdicts: Verdicts
 
     @classmethod
-    def of(cls, images: pd.DataFrame, witnesses: pd.DataFrame, neighbours: pd.DataFrame) -> "Votes":
+    def of(
+        cls, images: pd.DataFrame, voters: pd.DataFrame, neighbours: pd.DataFrame
+    ) -> "VoteResult":
         """`neighbours` are the rows of a NeighbourScan."""
-        codes, names = pd.factorize(pd.concat([images["label"], witnesses["label"]]))
-        own, of_witnesses = np.split(codes, [len(images)])
+        codes, names = pd.factorize(pd.concat([images["label"], voters["label"]]))
+        own, of_voters = np.split(codes, [len(images)])
         found = neighbours.set_index("path").loc[images.index]
         nearest, distances = (np.stack(found[name].tolist()) for name in ("nearest", "distances"))
-        is_own = witnesses["copy_set"].to_numpy()[nearest] == images["copy_set"].to_numpy()[:, None]
+        is_own = voters["copy_set"].to_numpy()[nearest] == images["copy_set"].to_numpy()[:, None]
         order = np.lexsort((nearest, distances, is_own))[:, :-1]
-        labels = of_witnesses[np.take_along_axis(nearest, order, 1)]
+        labels = of_voters[np.take_along_axis(nearest, order, 1)]
 
         def frequency(some: np.ndarray) -> np.ndarray:
             return np.bincount(some, minlength=len(names)) / len(some)
 
         distances = np.take_along_axis(distances, order, 1)
-        ballots = Ballots(own, labels, distances, frequency(codes), frequency(of_witnesses))
-        return cls(images, names, ballots, ballots.verdicts())
+        votes = Votes(own, labels, distances, frequency(codes), frequency(of_voters))
+        return cls(images, names, votes, votes.verdicts())
 
     @property
     def accuracy(self) -> float:
@@ -109,23 +111,23 @@ class Votes:
         return winners[(probability >= _BEYOND_DOUBT) & (self.accuracy >= _MAJORITY)]
 
 
-def doubts(votes: Votes, progress: Progress) -> pd.DataFrame:
+def doubts(result: VoteResult, progress: Progress) -> pd.DataFrame:
     """Return rows of path, finding, score, detail, label and other_label."""
-    images, names, own = votes.images, votes.names, votes.ballots.own
-    wrong, winner, probability = votes.verdicts
+    images, names, own = result.images, result.names, result.votes.own
+    wrong, winner, probability = result.verdicts
     # A grey or framed copy has odd neighbours. One copy that wins its vote clears the others.
     copies = [images["copy_set"].to_numpy(), own]
     cleared = pd.Series(winner == own).groupby(copies).transform("any").to_numpy(bool)
     doubtful = (wrong >= _DOUBTFUL_FROM) & ~cleared & (probability >= _MAJORITY)
-    if votes.accuracy < _MAJORITY:
+    if result.accuracy < _MAJORITY:
         progress(
-            f"Neighbours by this method foretell only {votes.accuracy:.0%} of the labels, so none "
+            f"Neighbours by this method predict only {result.accuracy:.0%} of the labels, so none "
             "is called doubtful. Labels of what a picture shows need the method embedding."
         )
         doubtful[:] = False
 
     facts = {"score": wrong, "label": names[own], "other_label": names[winner]}
     rows: pd.DataFrame = pd.DataFrame({"path": images.index, **facts}).loc[doubtful]
-    nearest = names.to_numpy()[votes.ballots.labels[doubtful, :_NEIGHBOURS_NAMED]].tolist()
+    nearest = names.to_numpy()[result.votes.labels[doubtful, :_NEIGHBOURS_NAMED]].tolist()
     details = list(map(describe_doubt, rows["label"], rows["other_label"], nearest))
     return rows.assign(finding=Finding.LABEL_DOUBTFUL, detail=details)

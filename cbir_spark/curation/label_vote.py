@@ -1,8 +1,8 @@
 """The chance that a label is wrong, from a vote of its image's neighbours.
 
-The vote gives each label a probability. A label is either drawn from those, or is a slip to any
-other. How sharp the vote is, and how common slips are, are fitted to the collection by maximum
-likelihood, with each image left out of its own vote. So a clean collection gets next to no doubts.
+The vote gives each label a probability. A label is either drawn from those, or is an error and
+may be any other. The vote's sharpness and the rate of label errors are fitted to the collection by
+maximum likelihood, with each image left out of its own vote. So a clean collection gets few doubts.
 """
 
 from dataclasses import dataclass
@@ -23,14 +23,15 @@ class Parameters(NamedTuple):
     remoteness: float  # How fast all weights fall where even the nearest is far.
     log_floor: float  # The vote that every label gets.
     log_sharpness: float
-    slip_log_odds: float
+    error_log_odds: float
 
 
-# A normal prior, which decides only in a small collection: about one label in fifty is a slip.
+# A normal prior, which decides only in a small collection: about one label in fifty is wrong.
 _USUAL = Parameters(-0.5, 1, -1.2, 0.4, -4)
 _SPREAD = Parameters(1, 1, 1, 0.5, 1.5)
 _SPREADS_ALLOWED = 4
-_FEWEST_SLIPS = -4.6  # One in a hundred. A fit cannot tell one slip from none, and would excuse it.
+# This is one in a hundred. A fit cannot tell one label error from none, and would excuse it.
+_MIN_ERROR_LOG_ODDS = -4.6
 
 
 class Verdicts(NamedTuple):
@@ -42,14 +43,14 @@ class Verdicts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ballots:
+class Votes:
     """Labels are numbers from 0. Neighbours are nearest first."""
 
     own: Integers  # (image,)
     labels: Integers  # (image, neighbour)
     distances: Floats  # (image, neighbour)
     frequency: Floats  # (label,): its share of the images.
-    witness_frequency: Floats  # (label,): and of those that can be neighbours.
+    voter_frequency: Floats  # (label,): and of those that can be neighbours.
 
     def verdicts(self) -> Verdicts:
         from scipy.optimize import minimize
@@ -71,15 +72,15 @@ class Ballots:
 
         bounds = np.transpose([usual + side * _SPREADS_ALLOWED * spread for side in (-1, 1)])
         fitted = Parameters(*minimize(cost, usual, method="L-BFGS-B", bounds=bounds).x)
-        slips = max(fitted.slip_log_odds, _FEWEST_SLIPS)
-        return tally(slice(None)).verdicts(fitted._replace(slip_log_odds=slips))
+        log_odds = max(fitted.error_log_odds, _MIN_ERROR_LOG_ODDS)
+        return tally(slice(None)).verdicts(fitted._replace(error_log_odds=log_odds))
 
 
 @dataclass(frozen=True)
 class _Tally:
     """An entry is one image and one label that its neighbours have."""
 
-    ballots: Ballots
+    votes: Votes
     own: Integers
     labels: Integers
     gaps: Floats
@@ -88,17 +89,17 @@ class _Tally:
     @cached_property
     def _entries(self) -> tuple[Integers, Integers, Integers]:
         """Each one's image and label, and each neighbour's entry."""
-        kinds = len(self.ballots.frequency)
+        kinds = len(self.votes.frequency)
         keys = np.arange(len(self.own))[:, None] * kinds + self.labels
         distinct, entry = np.unique(keys.ravel(), return_inverse=True)
         return *np.divmod(distinct, kinds), entry
 
     def _probabilities(self, given: Parameters) -> tuple[Floats, Floats]:
         """Of each entry, and of each image's own label."""
-        (image, label, entry), frequency = self._entries, self.ballots.frequency
+        (image, label, entry), frequency = self._entries, self.votes.frequency
         exponents = self.gaps / np.exp(given.log_bandwidth) + self.far * given.remoteness
         weights = np.exp(-exponents.clip(-_FURTHEST_EXPONENT))
-        votes = np.bincount(entry, weights.ravel()) / self.ballots.witness_frequency[label]
+        votes = np.bincount(entry, weights.ravel()) / self.votes.voter_frequency[label]
         lift = (1 + votes / np.exp(given.log_floor)) ** np.exp(given.log_sharpness)
         gained = frequency[label] * (lift - 1)
         total = 1 + np.bincount(image, gained)
@@ -106,14 +107,14 @@ class _Tally:
         return frequency[label] * lift / total[image], own / total
 
     def likelihoods(self, given: Parameters) -> tuple[Floats, Floats]:
-        """Of each image's label, as a slip and as the truth."""
-        own, frequency = self._probabilities(given)[1], self.ballots.frequency[self.own]
-        slips = 1 / (1 + np.exp(-given.slip_log_odds))
-        return slips * (1 - own) * frequency / (1 - frequency), (1 - slips) * own
+        """Of each image's label, as an error and as the truth."""
+        own, frequency = self._probabilities(given)[1], self.votes.frequency[self.own]
+        error_rate = 1 / (1 + np.exp(-given.error_log_odds))
+        return error_rate * (1 - own) * frequency / (1 - frequency), (1 - error_rate) * own
 
     def verdicts(self, given: Parameters) -> Verdicts:
         (image, label, _), probabilities = self._entries, self._probabilities(given)[0]
-        as_slip, as_truth = self.likelihoods(given)
+        as_error, as_truth = self.likelihoods(given)
         firsts = np.searchsorted(image, np.arange(len(self.own)))
         winners = np.lexsort((-probabilities, image))[firsts]
-        return Verdicts(as_slip / (as_slip + as_truth), label[winners], probabilities[winners])
+        return Verdicts(as_error / (as_error + as_truth), label[winners], probabilities[winners])

@@ -14,7 +14,7 @@ from cbir_spark.arrays import Floats, Integers
 # A quarter of the peers must share a trait, so a style takes 25 pictures in a large collection.
 # Fewer may well be one accident, such as a burst that was taken without the flash.
 PEERS = 100
-FEWEST_ALIKE = 5  # In a collection of under 20.
+MIN_PEERS = 5  # In a collection of under 20.
 # A small kind ends at a gap. Neighbours this many times as far as the nearest quarter are past it.
 _REACH = 2
 
@@ -58,7 +58,7 @@ def lower_quartiles(
     """
     known, found = values.notna().to_numpy(), np.full(len(images), np.nan)
     count = min(PEERS, int(known.sum()))
-    if count >= FEWEST_ALIKE and asked.any():
+    if count >= MIN_PEERS and asked.any():
         from scipy.spatial import KDTree  # It is slow to import, and only an audit needs it.
 
         positions, of_peers = _positions(images, clues), values.to_numpy(float)[known]
@@ -72,7 +72,7 @@ def lower_quartiles(
 
 
 def _quartile_rank(count: int | Integers) -> Integers:
-    return np.asarray(np.maximum(count // 4, FEWEST_ALIKE) - 1)
+    return np.asarray(np.maximum(count // 4, MIN_PEERS) - 1)
 
 
 def _positions(images: pd.DataFrame, clues: Clue) -> Floats:

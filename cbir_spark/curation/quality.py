@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.curation.finding import Finding
-from cbir_spark.curation.peers import FEWEST_ALIKE, PEERS, Clue, lower_quartiles
+from cbir_spark.curation.peers import MIN_PEERS, PEERS, Clue, lower_quartiles
 
 # An image stands out if it falls below this share of what three quarters of its peers reach.
 # Within one kind, sizes and clipped areas vary more than brightness and sharpness do.
@@ -61,7 +61,7 @@ def judge(images: pd.DataFrame) -> pd.DataFrame:
 
 def _is_shared(images: pd.DataFrame, level: pd.Series, fails: pd.Series) -> pd.Series:
     """Tell which of the images that fail a test are like their peers. A high level is sound."""
-    usual = lower_quartiles(images, level, fails & (fails.sum() >= FEWEST_ALIKE))
+    usual = lower_quartiles(images, level, fails & (fails.sum() >= MIN_PEERS))
     return level >= _STANDS_OUT * usual
 
 

@@ -22,7 +22,7 @@ class Labels:
 
     @property
     def lookalikes(self) -> list[list[str]]:
-        """Labels that differ only in case or punctuation: perhaps slips, perhaps "a" and "A"."""
+        """Labels that differ only in case or punctuation: perhaps typos, perhaps "a" and "A"."""
         spellings = defaultdict(list)
         for label in sorted(self.by_path.unique()):
             spellings[unicodedata.normalize("NFKC", label).casefold().strip(" .\0")].append(label)

@@ -11,9 +11,9 @@ from cbir_spark.methods import regions
 from cbir_spark.progress import Progress, metered
 
 _POPULATION = 32
-_MOST_LOG_FACTOR = 1.5  # A factor may move by e to this power, either way.
+_MAX_LOG_FACTOR = 1.5  # A factor may move by e to this power, either way.
 _CAUTION = 0.01  # In mAP per mean squared log factor: a move must gain more than this.
-_MOST_QUERIES, _MOST_TARGETS = 300, 1000  # Their terms take 90 MB.
+_MAX_QUERIES, _MAX_TARGETS = 300, 1000  # Their terms take 90 MB.
 _SPLITTABLE = 6  # Images per label from which each half still has relevant pairs.
 
 
@@ -24,14 +24,14 @@ def evolve(
     from scipy.optimize import differential_evolution
 
     rng = np.random.default_rng(seed)
-    population = rng.normal(0, _MOST_LOG_FACTOR / 3, (_POPULATION, size)).clip(
-        -_MOST_LOG_FACTOR, _MOST_LOG_FACTOR
+    population = rng.normal(0, _MAX_LOG_FACTOR / 3, (_POPULATION, size)).clip(
+        -_MAX_LOG_FACTOR, _MAX_LOG_FACTOR
     )
     population[0] = 0
     with metered(progress, "Bred", generations, "generations") as meter:
         best = differential_evolution(
             lambda logs: _CAUTION * np.mean(logs**2) - score(np.exp(logs)),
-            [(-_MOST_LOG_FACTOR, _MOST_LOG_FACTOR)] * size,
+            [(-_MAX_LOG_FACTOR, _MAX_LOG_FACTOR)] * size,
             init=population,
             maxiter=generations,
             mutation=(0.4, 0.9),
@@ -62,13 +62,13 @@ def tune_weights(
     a third as many numbers as there are weights, and so less to overfit.
     """
     rng = np.random.default_rng(seed)
-    queries = rng.permutation(answerable(labels))[:_MOST_QUERIES]
+    queries = rng.permutation(answerable(labels))[:_MAX_QUERIES]
     # Each query brings a relevant image, so that it can be scored among few targets.
     partners = [
         rng.choice(np.setdiff1d(np.flatnonzero(labels == labels[query]), query))
         for query in queries
     ]
-    targets = np.union1d(partners, rng.permutation(len(labels))[:_MOST_TARGETS])
+    targets = np.union1d(partners, rng.permutation(len(labels))[:_MAX_TARGETS])
     terms = regions.terms(take(rows, queries), take(rows, targets))
     itself = queries[:, None] == targets
     relevant = (labels[queries, None] == labels[targets]) & ~itself

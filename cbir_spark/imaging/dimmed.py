@@ -11,7 +11,7 @@ from cbir_spark.imaging import png
 from cbir_spark.imaging.levels import Levels
 
 _DIM_SPAN = 64  # Of the upper byte. Within less, the lower one holds much of the picture.
-_MOST_PIXELS = 30e6  # They are held at 16 bits beside Pillow's 8.
+_MAX_PIXELS = 30e6  # They are held at 16 bits beside Pillow's 8.
 _DEEP_PPM = re.compile(rb"P6(?:\s|#[^\n]*\n)+\d+\s+\d+\s+65535\s")
 
 
@@ -21,7 +21,7 @@ def with_lower_bytes(image: Image.Image, data: bytes) -> Image.Image:
         or (image.format == "PPM" and _DEEP_PPM.match(data))
         or image.format == "JPEG2000"
     )
-    if not may_be_deep or image.mode not in ("RGB", "RGBA") or np.prod(image.size) > _MOST_PIXELS:
+    if not may_be_deep or image.mode not in ("RGB", "RGBA") or np.prod(image.size) > _MAX_PIXELS:
         return image
     counts = np.reshape(image.histogram(), (-1, 256))[:3, :-1].sum(axis=0)  # White may mark gaps.
     counts[0] *= counts[1] > 0  # So may black, where nothing is nearly so.

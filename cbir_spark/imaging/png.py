@@ -10,7 +10,7 @@ DEPTH_AT = 24  # The byte of the header that gives the bits per sample.
 
 _PACKED = (b"iCCP", b"zTXt", b"iTXt")
 _SMALL = 1000  # Bytes. No fewer can unpack to the megabyte at which Pillow gives up.
-_MOST_UNPACKED = 64 * 2**20
+_MAX_UNPACKED_BYTES = 64 * 2**20
 _XMP, _RAW_EXIF = "XML:com.adobe.xmp", "Raw profile type exif"  # These hold the orientation.
 
 
@@ -42,5 +42,5 @@ def _unpacked(name: bytes, content: bytes) -> dict[str, Any]:
     is_packed, body = (
         (rest[:1] == b"\1", rest[2:].split(b"\0", 2)[-1]) if name == b"iTXt" else (True, rest[1:])
     )
-    value = zlib.decompressobj().decompress(body, _MOST_UNPACKED) if is_packed else body
+    value = zlib.decompressobj().decompress(body, _MAX_UNPACKED_BYTES) if is_packed else body
     return {title: value if name == b"iCCP" else value.decode("latin-1")}

@@ -9,16 +9,21 @@ import numpy as np
 
 from cbir_spark.arrays import Floats, Places, Rows, count, take
 from cbir_spark.features.keypoints import records, votes
-from cbir_spark.features.keypoints.inverted_index import MOST_IMAGES, InvertedIndex, Probes, visited
+from cbir_spark.features.keypoints.inverted_index import (
+    MAX_IMAGES,
+    InvertedIndex,
+    Probes,
+    probed_words,
+)
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
 from cbir_spark.features.region_statistics import REGION_SET
 from cbir_spark.methods.method import Method, Sample, Scorer
 from cbir_spark.methods.regions import Regions
 from cbir_spark.stats.null_distribution import SMALLEST_SAMPLE, NullDistribution
 
-# Another viewpoint changes a descriptor far more than a copy does. A quarter of the visits would
-# lose a tenth of the gain.
-_VISITS, _MOST_BITS = 200, 24
+# Another viewpoint changes a descriptor far more than a copy does. Probing a quarter as many
+# words would lose a tenth of the gain.
+_WORDS_PROBED, _MAX_HAMMING_DISTANCE = 200, 24
 # A keypoint's rate is the weight of its matches in one image. It is taken from so many images,
 # and pulled toward the usual rate as if by a few more. The floor keeps rare ones from dominating.
 _BACKGROUND, _USUAL_RATE, _PRIOR_IMAGES, _RATE_FLOOR = 400, 0.01, 20, 0.003
@@ -81,11 +86,11 @@ METHOD = Method("instances", (REGION_SET, KEYPOINT_SET), _fit)
 
 def _votes(queries: Sequence[_Query], stored: list[bytes]) -> Floats:
     found = np.zeros((len(queries), len(stored)), np.float32)
-    wanted = visited(query.probes for query in queries)
-    for start in range(0, len(stored), MOST_IMAGES):
-        index = InvertedIndex(stored[start : start + MOST_IMAGES], wanted)
+    wanted = probed_words(query.probes for query in queries)
+    for start in range(0, len(stored), MAX_IMAGES):
+        index = InvertedIndex(stored[start : start + MAX_IMAGES], wanted)
         for row, (probes, axes, rarity) in zip(found, queries, strict=True):
-            for matches in index.match(probes, _MOST_BITS):
+            for matches in index.match(probes, _MAX_HAMMING_DISTANCE):
                 weighted = matches._replace(weight=matches.weight * rarity[matches.keypoint])
                 counted = votes.count(weighted, axes, _CHANCE_VOTE)
                 row[start + counted.matches.image] = counted.vote
@@ -95,9 +100,9 @@ def _votes(queries: Sequence[_Query], stored: list[bytes]) -> Floats:
 @lru_cache(maxsize=_QUERIES_AT_ONCE)
 def _query(stored: bytes, background: tuple[bytes, ...]) -> _Query:
     restored = records.restore(stored, 1 + 1j)  # The vote does not look at places.
-    probes, keypoints = Probes.of(restored.descriptors, _VISITS), len(restored.axis)
+    probes, keypoints = Probes.of(restored.descriptors, _WORDS_PROBED), len(restored.axis)
     total = np.full(keypoints, _USUAL_RATE * _PRIOR_IMAGES)
-    for matches in _index_of(background).match(probes, _MOST_BITS):
+    for matches in _index_of(background).match(probes, _MAX_HAMMING_DISTANCE):
         total += np.bincount(matches.keypoint, matches.weight, keypoints)
     rate = total / (len(background) + _PRIOR_IMAGES)
     return _Query(probes, restored.axis, (rate + _RATE_FLOOR) ** -0.5)

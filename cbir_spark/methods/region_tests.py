@@ -33,9 +33,9 @@ def region_tests(first: Rows, second: Rows) -> pd.DataFrame:
         "welch_t": two_sample.welch_t(one, other),
         "effect": abs(one.mean - other.mean) / np.sqrt((one.variance + other.variance) / 2),
     }
-    cells = pd.MultiIndex.from_product([REGIONS, list(CHANNELS)], names=["region", "channel"])
+    index = pd.MultiIndex.from_product([REGIONS, list(CHANNELS)], names=["region", "channel"])
     flat = {name: np.broadcast_to(each, one.mean.shape).ravel() for name, each in columns.items()}
-    tests = pd.DataFrame(flat, cells, dtype=float)
+    tests = pd.DataFrame(flat, index, dtype=float)
     return tests[tests[["share_a", "share_b"]].min(axis=1) >= SMALLEST_REGION].reset_index()
 
 

@@ -13,7 +13,7 @@ from cbir_spark.parts.voting import Candidate
 
 # A similarity, an affine map and a homography: the matches that fix each, and the places that it
 # needs to be more than a fit to noise.
-_MODELS = {2: thresholds.FEWEST_MATCHES, 3: 5, 4: 8}
+_MODELS = {2: thresholds.MIN_MATCHES, 3: 5, 4: 8}
 _ITERATIONS = 120  # Of RANSAC. Most of the matches that it is given are inliers.
 
 

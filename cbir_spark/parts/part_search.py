@@ -11,7 +11,7 @@ import pandas as pd
 from cbir_spark.arrays import Flags, Rows, count, take
 from cbir_spark.engines.scan import Collection, LargeScan
 from cbir_spark.errors import Rejection
-from cbir_spark.features.keypoints.inverted_index import MOST_IMAGES, InvertedIndex, visited
+from cbir_spark.features.keypoints.inverted_index import MAX_IMAGES, InvertedIndex, probed_words
 from cbir_spark.features.keypoints.records import frame_of
 from cbir_spark.imaging.filters import one_thread
 from cbir_spark.parts import canvas, shared_area, strips, thresholds, voting
@@ -37,7 +37,7 @@ class Shard(NamedTuple):
         outcomes: dict[int, SharedArea | Rejection] = {}
         frames = frame_of(self.rows["width"].astype(float), self.rows["height"].astype(float))
         for side in query.sides:
-            for matches in self.keypoints.match(side.probes, thresholds.MOST_BITS):
+            for matches in self.keypoints.match(side.probes, thresholds.MAX_HAMMING_DISTANCE):
                 for candidate in voting.candidates(matches, side.geometry, frames):
                     found = shared_area.find(
                         query, side, candidate, take(self.rows, candidate.image)
@@ -88,7 +88,7 @@ class PartScan(LargeScan):
     alpha: float
 
     columns = ("path", "content_hash", "keypoints", *canvas.COLUMNS)
-    rows_at_once = MOST_IMAGES
+    rows_at_once = MAX_IMAGES
 
     @property
     def is_brief(self) -> bool:
@@ -107,7 +107,7 @@ class PartScan(LargeScan):
 
     @cached_property
     def _wanted(self) -> Flags:
-        return visited(side.probes for query in self.queries for side in query.sides)
+        return probed_words(side.probes for query in self.queries for side in query.sides)
 
     def _hits(self, shard: Shard) -> Iterator[tuple[Any, ...]]:
         for position, query in enumerate(self.queries):
@@ -118,5 +118,5 @@ class PartScan(LargeScan):
 
 
 def _shards(rows: Rows, wanted: Flags | None) -> list[Shard]:
-    starts = range(0, count(rows), MOST_IMAGES)
-    return [Shard.of(take(rows, slice(start, start + MOST_IMAGES)), wanted) for start in starts]
+    starts = range(0, count(rows), MAX_IMAGES)
+    return [Shard.of(take(rows, slice(start, start + MAX_IMAGES)), wanted) for start in starts]

@@ -88,7 +88,7 @@ def _main_areas(flags: Flags) -> Flags:
     near = cv2.dilate(flags.astype(np.uint8), np.ones((2, 2)))  # Bridges a gap of one.
     labels = cv2.connectedComponents(near)[1] * flags
     sizes = np.bincount(labels.ravel())
-    least = max(thresholds.FEWEST_PATCHES, thresholds.STRAY_BELOW * sizes[1:].max(initial=0))
+    least = max(thresholds.MIN_PATCHES, thresholds.STRAY_BELOW * sizes[1:].max(initial=0))
     return np.asarray(flags & (sizes[labels] >= least))
 
 

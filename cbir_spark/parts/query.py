@@ -66,7 +66,7 @@ class PartQuery:
             )
         found, picture = (_from_view if row["view"] else _from_stored)(row, box or whole)
         probes = (
-            Probes.of(one, thresholds.VISITS)
+            Probes.of(one, thresholds.WORDS_PROBED)
             for one in (found.descriptors, mirrored(found.descriptors))
         )
         places = (Geometry(*found[:2]), Geometry(-found.place.conj(), -found.axis.conj()))
@@ -76,7 +76,7 @@ class PartQuery:
 
     @property
     def has_keypoints(self) -> bool:
-        return len(self.sides[0].geometry.place) >= thresholds.FEWEST_MATCHES
+        return len(self.sides[0].geometry.place) >= thresholds.MIN_MATCHES
 
     def in_pixels(self, places: Places) -> Places:
         width, height = _size(self.box)

@@ -26,7 +26,7 @@ from cbir_spark.parts.shared_area import SharedArea, rounded
 _SEARCH_COLUMNS, _CHECK_COLUMNS = 24, 64
 _PHASES = (0, 1 / 3, 2 / 3)  # Of a row. Squashing aliases, so a whole row is too long a step.
 _REFINING_STEPS = 80  # Of Nelder and Mead's method, which by then has found all three lengths.
-_MOST_CORRELATION = 0.999  # It keeps a logarithm finite.
+_MAX_CORRELATION = 0.999  # It keeps a logarithm finite.
 
 
 class Placement(NamedTuple):
@@ -99,7 +99,7 @@ class _Strip:
             _, score, _, (x, y) = cv2.minMaxLoc(scores)
             left, top = (x - window[1].start) / columns, y - window[0].start + phase
             # A small template correlates well by chance.
-            fisher_z = math.atanh(np.clip(score, 0, _MOST_CORRELATION)) * panel.size**0.5
+            fisher_z = math.atanh(np.clip(score, 0, _MAX_CORRELATION)) * panel.size**0.5
             yield fisher_z, Placement(left, span / columns, top), is_mirrored
 
     def refined(self, rough: Placement, is_mirrored: bool) -> Placement:

@@ -6,7 +6,7 @@ Lengths are in units of the root of a picture's area. benchmarks/parts.py shows 
 from typing import NamedTuple
 
 
-class Least(NamedTuple):
+class Minimums(NamedTuple):
     area: float  # Of one of the two pictures.
     share: float  # Of the detail between the agreeing patches.
     tone: float  # The correlation of the patches' means.
@@ -14,12 +14,14 @@ class Least(NamedTuple):
 
 # Looking up. A query is seen finer than a stored image, so that a photo within it is still sharp.
 QUERY_SIDE, QUERY_KEYPOINTS = 400, 900
-VISITS, MOST_BITS = 5, 17  # More of either finds little more, and doubles the matches by chance.
+# Raising either of these finds little more, and doubles the matches by chance.
+WORDS_PROBED, MAX_HAMMING_DISTANCE = 5, 17
 
 # Voting. A match weighs up to 1, and 99 in 100 true pairs have a support of 3.5 or more.
-MIN_SUPPORT, FEWEST_MATCHES = 1.8, 4
-MOST_PAIRED = 48  # An image's best matches, each of which is tried against all the others.
-SLIP, NEAR = 0.3, 0.02  # Two matches agree to within this share of their distance, plus this.
+MIN_SUPPORT, MIN_MATCHES = 1.8, 4
+MAX_MATCHES_PAIRED = 48  # So many of an image's best matches are each tried against all the others.
+# Two matches must agree to within the first share of their distance, plus the second length.
+RELATIVE_ERROR, ABSOLUTE_ERROR = 0.3, 0.02
 
 # Fitting.
 TOLERANCE = 0.012  # Of an inlier: about three pixels of the coarser picture.
@@ -34,16 +36,16 @@ CONFLICTS_BELOW = 0.55
 NOISE, DETAIL = 1.0, 4.0  # A patch with less energy cannot agree, or conflict.
 RINGING = 0.03  # Of the energy across an edge, which JPEG may add along it.
 MAX_TONE_ERROR = 20  # Grey levels, after contrast and brightness are matched. Curves stay within.
-FEWEST_PATCHES, STRAY_BELOW = 4, 0.15  # In an agreeing area; and its share of the largest one.
+MIN_PATCHES, STRAY_BELOW = 4, 0.15  # In an agreeing area; and its share of the largest one.
 
 # Judging. Two pictures may agree all over what they share...
 EXACT_SHARE, EXACT_AREA = 0.85, 0.55  # Of the detail in the outline; of one of the two pictures.
 EXACT_TONE = 0.98
 # ...or else the shared part must be a photograph's, and no frame, logo or lettering.
-PHOTOGRAPH = Least(area=0.06, share=0.18, tone=0.9)
+PHOTOGRAPH = Minimums(area=0.06, share=0.18, tone=0.9)
 # A logo is a small part of both pictures. Two products of one range agree in about a third of
 # their detail. A mark over two plain areas has reached a tone of 0.991.
-SUSPECT = Least(area=0.12, share=0.35, tone=0.993)
+SUSPECT = Minimums(area=0.12, share=0.35, tone=0.993)
 MIDDLE, MIN_SHARE_IN_MIDDLE = 0.6, 0.08  # Of the area's width, and of the detail there.
 # The share of pixels that are the lightest or darkest around. Photos have under 0.5, and lettering
 # over 0.75. From the first figure it is suspect: a mark may lie over a photo.

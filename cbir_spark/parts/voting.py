@@ -11,7 +11,7 @@ from cbir_spark.features.keypoints.inverted_index import Matches, run_lengths
 from cbir_spark.features.keypoints.records import Geometry
 from cbir_spark.parts import thresholds
 
-_IMAGES_AT_ONCE = 256  # Each has up to MOST_PAIRED² pairs.
+_IMAGES_AT_ONCE = 256  # Each has up to MAX_MATCHES_PAIRED² pairs.
 
 
 class Candidate(NamedTuple):
@@ -29,7 +29,7 @@ def candidates(matches: Matches, query: Geometry, frames: Places) -> Iterator[Ca
     matches, vote, in_bin = votes.count(matches, query.axis, thresholds.MIN_SUPPORT)
     voters = np.flatnonzero(in_bin & (vote >= thresholds.MIN_SUPPORT))
     voters = voters[np.lexsort((-matches.weight[voters], matches.image[voters]))]
-    voters = voters[ranks(matches.image[voters]) < thresholds.MOST_PAIRED]
+    voters = voters[ranks(matches.image[voters]) < thresholds.MAX_MATCHES_PAIRED]
     starts = np.flatnonzero(ranks(matches.image[voters]) == 0)
     for some in filter(len, np.split(voters, starts[::_IMAGES_AT_ONCE])):
         for agreeing in _best_supported(matches.take(some), query, frames):
@@ -49,10 +49,12 @@ def _best_supported(voters: Matches, query: Geometry, frames: Places) -> Iterato
     change = theirs.axis / ours.axis
     apart = theirs.place[second] - theirs.place[first]
     expected = (change[first] + change[second]) / 2 * (ours.place[second] - ours.place[first])
-    agree = abs(apart - expected) < thresholds.SLIP * abs(apart) + thresholds.NEAR
+    agree = (
+        abs(apart - expected) < thresholds.RELATIVE_ERROR * abs(apart) + thresholds.ABSOLUTE_ERROR
+    )
     first, second = first[agree], second[agree]
     support = np.bincount(first, voters.weight[second])
-    is_enough = np.bincount(first) >= thresholds.FEWEST_MATCHES
+    is_enough = np.bincount(first) >= thresholds.MIN_MATCHES
     passing = np.flatnonzero(is_enough & (support >= thresholds.MIN_SUPPORT))
     passing = passing[np.lexsort((-support[passing], voters.image[passing]))]
     for best in passing[ranks(voters.image[passing]) == 0]:

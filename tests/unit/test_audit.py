@@ -12,8 +12,8 @@ from tables import rows_of, write_index
 
 from cbir_spark import CbirError, Searcher
 from cbir_spark.cli import main
-from cbir_spark.curation import witnesses
-from cbir_spark.curation.label_vote import Ballots
+from cbir_spark.curation.label_vote import Votes
+from cbir_spark.curation.voters import choose_voters
 
 LABEL_COLUMNS = ["label", "other_label", "copy_of"]
 
@@ -195,7 +195,7 @@ def test_copies_with_different_labels_conflict(tmp_path):
     assert not len(searcher.audit(labels={"cat/a.jpg": "cat", "cup/d.jpg": "cup"}))
 
 
-def test_labels_that_the_method_cannot_foretell_are_not_doubted(tmp_path):
+def test_labels_that_the_method_cannot_predict_are_not_doubted(tmp_path):
     messages = []
     for seed in range(120):
         save(blobs(seed, (24, 16)), tmp_path / f"photos/{seed % 6}/{seed}.png")
@@ -204,22 +204,22 @@ def test_labels_that_the_method_cannot_foretell_are_not_doubted(tmp_path):
     assert "need the method embedding" in messages[-1]
 
 
-@pytest.mark.parametrize("slips", [0, 30, 200])
-def test_the_vote_gives_the_chance_that_a_label_is_wrong(slips):
-    """Overlapping clusters of unequal size. The chances add up to the slips, or a little less."""
-    rng = np.random.default_rng(slips)
+@pytest.mark.parametrize("errors", [0, 30, 200])
+def test_the_vote_gives_the_chance_that_a_label_is_wrong(errors):
+    """Overlapping clusters of unequal size. The chances sum to the errors, or a little less."""
+    rng = np.random.default_rng(errors)
     truth = rng.choice(8, 1000, p=np.arange(2, 10) / 44)
     points = 4.5 * np.eye(8)[truth] + rng.normal(size=(1000, 8))
     given = truth.copy()
-    given[:slips] = (truth[:slips] + rng.integers(1, 8, slips)) % 8
+    given[:errors] = (truth[:errors] + rng.integers(1, 8, errors)) % 8
     distances = cdist(points, points)
     nearest, frequency = distances.argsort()[:, 1:51], np.bincount(given) / 1000
     found = np.take_along_axis(distances, nearest, 1)
-    wrong = Ballots(given, given[nearest], found, frequency, frequency).verdicts().wrong
+    wrong = Votes(given, given[nearest], found, frequency, frequency).verdicts().wrong
     doubted = wrong > 0.5
-    assert doubted[:slips].sum() >= 0.8 * slips
-    assert doubted[slips:].sum() <= 2 + 0.1 * slips
-    assert 0.8 * doubted[:slips].sum() <= wrong[doubted].sum() <= doubted[:slips].sum() + 2
+    assert doubted[:errors].sum() >= 0.8 * errors
+    assert doubted[errors:].sum() <= 2 + 0.1 * errors
+    assert 0.8 * doubted[:errors].sum() <= wrong[doubted].sum() <= doubted[:errors].sum() + 2
 
 
 def labelled(labels):
@@ -228,7 +228,7 @@ def labelled(labels):
 
 
 def test_a_large_collection_votes_by_a_sample_that_holds_every_label():
-    voters = witnesses.chosen(labelled(["common"] * 60_000 + ["rare"] * 5))
+    voters = choose_voters(labelled(["common"] * 60_000 + ["rare"] * 5))
     assert voters["label"].value_counts().to_dict() == {"common": 19_995, "rare": 5}
     with pytest.raises(CbirError, match="50,001 labels are too many"):
-        witnesses.chosen(labelled(np.arange(100_002) // 2))
+        choose_voters(labelled(np.arange(100_002) // 2))

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from cbir_spark.arrays import in_parts
 from cbir_spark.features.keypoints import quantiser, records
 from cbir_spark.features.keypoints.description import describe, mirrored
-from cbir_spark.features.keypoints.inverted_index import InvertedIndex, Probes, visited
+from cbir_spark.features.keypoints.inverted_index import InvertedIndex, Probes, probed_words
 
 
 def described(image):
@@ -77,7 +77,9 @@ def test_the_inverted_index_finds_what_comparing_every_pair_does(filtered):
     stored = [records.extract(photo(name).convert("L")) for name in ("cat", "coffee")]
     stored.insert(1, b"")
     probes = Probes.of(described(photo("coffee").rotate(10)).descriptors, 5)
-    (matches,) = InvertedIndex(stored, visited([probes]) if filtered else None).match(probes, 20)
+    (matches,) = InvertedIndex(stored, probed_words([probes]) if filtered else None).match(
+        probes, 20
+    )
     expected = []
     for image, data in enumerate(stored):
         found = np.frombuffer(data, records.RECORD)

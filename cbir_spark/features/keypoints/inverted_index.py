@@ -10,30 +10,30 @@ from cbir_spark.features.keypoints import quantiser
 from cbir_spark.features.keypoints.quantiser import Signatures
 from cbir_spark.features.keypoints.records import IMAGE, RECORD, WORD, Keys
 
-MOST_IMAGES = 2**IMAGE.bits
+MAX_IMAGES = 2**IMAGE.bits
 # A word that one picture has more often is bricks or text, and says nothing of where it lies.
-_MOST_REPEATS = 4
+_MAX_REPEATS = 4
 _COMPARISONS_AT_ONCE = 2**14  # Their arrays fit the processor's cache.
 _MATCHES_AT_ONCE = 2**20  # About 100 MB while they are worked on.
 _WEIGHTS = np.exp(-np.square(np.arange(65) / 12))  # By the bits in which two signatures differ.
 
 
 class Probes(NamedTuple):
-    """The words that a query's keypoints visit, in order."""
+    """The words that a query's keypoints probe, in order."""
 
     word: Integers
     signature: Signatures
     keypoint: Integers
 
     @classmethod
-    def of(cls, descriptors: Floats, visits: int) -> "Probes":
-        nearest, signatures = quantiser.shipped().encode(descriptors, visits)
+    def of(cls, descriptors: Floats, words_probed: int) -> "Probes":
+        nearest, signatures = quantiser.shipped().encode(descriptors, words_probed)
         words = nearest.ravel()
         # Quicker than a stable sort.
         order = np.argsort(words * len(words) + np.arange(len(words)))
-        # A keypoint's neighbours visit its word too.
-        order = order[run_lengths(words[order]) <= _MOST_REPEATS + visits]
-        keypoint = (order // visits).astype(np.uint16)
+        # A keypoint's neighbours probe its word too.
+        order = order[run_lengths(words[order]) <= _MAX_REPEATS + words_probed]
+        keypoint = (order // words_probed).astype(np.uint16)
         return cls(words[order].astype(np.uint32), signatures.ravel()[order], keypoint)
 
 
@@ -49,7 +49,7 @@ class Matches(NamedTuple):
         return Matches._make(column[chosen] for column in self)
 
 
-def visited(probes: Iterable[Probes]) -> Flags:
+def probed_words(probes: Iterable[Probes]) -> Flags:
     """(word,)."""
     flags = np.zeros(quantiser.WORDS, bool)
     for some in probes:
@@ -58,7 +58,7 @@ def visited(probes: Iterable[Probes]) -> Flags:
 
 
 class InvertedIndex:
-    """Of up to MOST_IMAGES. For a single use, it is quicker to build of the `wanted` words only."""
+    """Of up to MAX_IMAGES. For a single use, it is quicker to build of the `wanted` words only."""
 
     def __init__(self, stored: Sequence[bytes], wanted: Flags | None = None) -> None:
         records = np.frombuffer(b"".join(stored), RECORD)
@@ -69,12 +69,12 @@ class InvertedIndex:
             records, images = records[kept], images[kept]
         keys = records["key"] | IMAGE.packed(images)
         order = np.argsort(keys)
-        order = order[run_lengths(keys[order] >> np.uint64(IMAGE.shift)) <= _MOST_REPEATS]
+        order = order[run_lengths(keys[order] >> np.uint64(IMAGE.shift)) <= _MAX_REPEATS]
         self._keys, self._signatures = keys[order], records["signature"][order]
 
-    def match(self, probes: Probes, most_bits: int) -> Iterator[Matches]:
+    def match(self, probes: Probes, max_hamming_distance: int) -> Iterator[Matches]:
         """In parts of a bounded size. Each has all of its images' matches."""
-        if not (found := list(self._near(probes, most_bits))):
+        if not (found := list(self._near(probes, max_hamming_distance))):
             return
         keypoint, key, bits = map(np.concatenate, zip(*found, strict=True))
         parts = 1 + len(key) // _MATCHES_AT_ONCE
@@ -82,7 +82,9 @@ class InvertedIndex:
             some = IMAGE.of(key) % parts == part if parts > 1 else slice(None)
             yield Matches(IMAGE.of(key[some]), keypoint[some], key[some], _WEIGHTS[bits[some]])
 
-    def _near(self, probes: Probes, most_bits: int) -> Iterator[tuple[Integers, Keys, Integers]]:
+    def _near(
+        self, probes: Probes, max_hamming_distance: int
+    ) -> Iterator[tuple[Integers, Keys, Integers]]:
         """The pairs with one word whose signatures differ in few bits, and in how many."""
         first = WORD.packed(probes.word)
         start = np.searchsorted(self._keys, first)
@@ -94,7 +96,7 @@ class InvertedIndex:
             probe = np.repeat(some, length[some])
             record = np.arange(ends[some[-1]] - len(probe), ends[some[-1]]) + offset[probe]
             bits = _count_bits(self._signatures[record] ^ probes.signature[probe])
-            near = np.flatnonzero(bits <= most_bits)
+            near = np.flatnonzero(bits <= max_hamming_distance)
             yield (
                 probes.keypoint[probe[near]],
                 self._keys[record[near]],

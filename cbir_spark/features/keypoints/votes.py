@@ -23,8 +23,8 @@ def count(matches: Matches, query_axes: Places, least: float) -> Votes:
     log_axes = np.log(query_axes)
     # The turn alone rules most images out, before anything is sorted.
     turn = _turn(matches, log_axes)
-    cells = (matches.image.max(initial=0) + 1) * _TURNS
-    by_turn = np.bincount(matches.image * _TURNS + turn, matches.weight, cells).reshape(-1, _TURNS)
+    size = (matches.image.max(initial=0) + 1) * _TURNS
+    by_turn = np.bincount(matches.image * _TURNS + turn, matches.weight, size).reshape(-1, _TURNS)
     is_hopeful = (by_turn + np.roll(by_turn, -1, axis=1)).max(axis=1) >= least
     matches = _shared_out(matches.take(np.flatnonzero(is_hopeful[matches.image])))
 
@@ -33,8 +33,8 @@ def count(matches: Matches, query_axes: Places, least: float) -> Votes:
     scale = np.floor(growth / _SCALE_STEP + _SCALES / 2).astype(int).clip(0, _SCALES - 1)
     row = np.cumsum(np.diff(matches.image, prepend=-1) > 0) - 1
     rows = row.max(initial=-1) + 1
-    cell = (row * _TURNS + turn) * _SCALES + scale
-    steps = np.bincount(cell, matches.weight, rows * _TURNS * _SCALES).reshape(
+    step = (row * _TURNS + turn) * _SCALES + scale
+    steps = np.bincount(step, matches.weight, rows * _TURNS * _SCALES).reshape(
         rows, _TURNS, _SCALES
     )
     turns = steps + np.roll(steps, -1, axis=1)

@@ -14,13 +14,13 @@ from cbir_spark.errors import CbirError
 from cbir_spark.methods.method import Scorer
 
 NEIGHBOURS = 50
-# Every image is compared with every witness, and every task holds them all, at about 1.5 KB each.
-_ENOUGH_WITNESSES, _MOST_WITNESSES = 20_000, 100_000
-_FEWEST_OF_A_LABEL = 3
+# Every image is compared with every voter, and every task holds them all, at about 1.5 KB each.
+_ENOUGH_VOTERS, _MAX_VOTERS = 20_000, 100_000
+_MIN_VOTERS_PER_LABEL = 3
 _PAIRS_AT_ONCE = 2**22
 
 
-def chosen(images: pd.DataFrame) -> pd.DataFrame:
+def choose_voters(images: pd.DataFrame) -> pd.DataFrame:
     """Those of the images that vote. `images` has label, content_hash and copy_set, by path.
 
     A picture votes once however many copies it has, and not at all if they differ in their label.
@@ -29,9 +29,9 @@ def chosen(images: pd.DataFrame) -> pd.DataFrame:
     agreed = images[~is_disputed(images)]
     voters = agreed.drop_duplicates("copy_set").sort_values("content_hash")
     place = voters.groupby("label").cumcount()
-    quota = np.searchsorted(np.bincount(place).cumsum(), _ENOUGH_WITNESSES, "right")
-    voters = voters[place < max(int(quota), _FEWEST_OF_A_LABEL)]
-    if len(voters) > _MOST_WITNESSES:
+    quota = np.searchsorted(np.bincount(place).cumsum(), _ENOUGH_VOTERS, "right")
+    voters = voters[place < max(int(quota), _MIN_VOTERS_PER_LABEL)]
+    if len(voters) > _MAX_VOTERS:
         raise CbirError(
             f"{voters['label'].nunique():,} labels are too many to check at once: take some of "
             f"them with {option('where')}."
@@ -41,21 +41,21 @@ def chosen(images: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass
 class NeighbourScan(Scan):
-    """Its rows have a path, and the positions and distances of its `nearest` witnesses."""
+    """Its rows have a path, and the positions and distances of its `nearest` voters."""
 
     scorer: Scorer
-    witnesses: Rows  # Prepared.
+    voters: Rows  # Prepared.
 
     def __post_init__(self) -> None:
         self.columns = ("path", *self.scorer.columns)
 
     def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
-        found, step = [], max(_PAIRS_AT_ONCE // count(self.witnesses), 1)
-        wanted = min(NEIGHBOURS + 1, count(self.witnesses))  # One may be the image itself.
+        found, step = [], max(_PAIRS_AT_ONCE // count(self.voters), 1)
+        wanted = min(NEIGHBOURS + 1, count(self.voters))  # One may be the image itself.
         for rows in batches:
             for start in range(0, count(rows), step):
                 some = take(rows, slice(start, start + step))
-                matrix = self.scorer.distance_matrix(self.scorer.prepare(some), self.witnesses)
+                matrix = self.scorer.distance_matrix(self.scorer.prepare(some), self.voters)
                 for path, distances in zip(some["path"], matrix, strict=True):
                     nearest = np.argpartition(distances, wanted - 1)[:wanted].astype(np.int32)
                     found.append((path, nearest, distances[nearest].astype(np.float32)))
