@@ -1,4 +1,4 @@
-"""The audit: planted faults beside CleanVision, untouched sets, and wrong labels.
+"""Measure the audit on planted faults beside CleanVision, on untouched sets and on wrong labels.
 
     python benchmarks/audit.py DATA [--embeddings INDEX]
 
@@ -53,7 +53,7 @@ FINDINGS = ("unreadable", *FAULTS)
 
 
 def plant(source, folder, seed):
-    """A copy of a set in which some files are spoilt, and the fault of each file."""
+    """Copy a set, spoil some of its files, and return the fault of each file."""
     shutil.copytree(source, folder, copy_function=shutil.copyfile)
     rng, files = Random(seed), datasets.files(folder)
     truth = pd.Series("", list(map(str, files)))
@@ -67,7 +67,7 @@ def plant(source, folder, seed):
 
 
 def indexed(folder, location):
-    """As `cbir index` would, without starting Spark."""
+    """Index a folder as `cbir index` would, without starting Spark."""
     return quiet(write_index(location, rows_of(folder)))
 
 
@@ -76,7 +76,7 @@ def quiet(location):
 
 
 def ours(searcher, paths):
-    """(path, finding): whether it was found."""
+    """Return a table (path, finding) that tells whether each was found."""
     rows = searcher.audit().to_pandas()
     return pd.DataFrame(
         {one: paths.isin(rows["path"][rows["finding"] == one]) for one in FINDINGS}, paths
@@ -84,7 +84,7 @@ def ours(searcher, paths):
 
 
 def cleanvision(paths):
-    """By path: whether it has any finding, which is kinder than asking for the right one."""
+    """Tell whether each path has any finding, which is kinder than asking for the right one."""
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
         lab = Imagelab(filepaths=list(paths), verbose=False)
         lab.find_issues({name: {} for name in CLEANVISION}, verbose=False)
@@ -138,7 +138,7 @@ def untouched(data, searchers):
 
 
 def wrong_labels(folder, searcher, method):
-    """For each seed: the wrong ones among the most doubtful, and among all; and all."""
+    """Count, for each seed, the wrong labels among the top doubts and among all, and the doubts."""
     right = {str(file): file.parent.name for file in datasets.files(folder)}
     names, results = sorted(set(right.values())), []
     for seed in SEEDS:

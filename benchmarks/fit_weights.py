@@ -28,7 +28,7 @@ def all_terms(paths):
 
 
 def contests(terms, labels):
-    """(term, query, opponent): each query's relevant images, then its irrelevant ones."""
+    """Return the terms (term, query, opponent), with each query's relevant images first."""
     rng = np.random.default_rng(1)
     opponents = [
         np.r_[
@@ -41,7 +41,10 @@ def contests(terms, labels):
 
 
 def loss(candidate, sampled, odds):
-    """A smooth stand-in for precision, and its gradient. The root limits hopeless queries' pull."""
+    """Return a smooth stand-in for precision, and its gradient.
+
+    The square root limits the pull of hopeless queries.
+    """
     distances = np.tensordot(candidate.astype(np.float32), sampled, 1).astype(np.float64)
     closeness = np.exp(distances.min(axis=1, keepdims=True) - distances)
     relevant, irrelevant = closeness[:, :RELEVANT], closeness[:, RELEVANT:]

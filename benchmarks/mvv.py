@@ -1,4 +1,4 @@
-"""The claims of the MVV paper: breakdown point, sensitivity, and precision on flowers.
+"""Test the claims of the MVV paper: breakdown point, sensitivity, and precision on flowers.
 
 python benchmarks/mvv.py DATA
 """
@@ -26,7 +26,7 @@ ESTIMATORS = {
 
 
 def breakdown(estimate, features):
-    """The fewest of 100 points that carry the centre away with them, in any trial."""
+    """Return the fewest of 100 points that carry the centre away with them, in any trial."""
     for wrong in range(1, COUNT):
         for seed in range(TRIALS):
             points = np.random.default_rng(seed).normal(size=(COUNT, features))
@@ -37,7 +37,7 @@ def breakdown(estimate, features):
 
 
 def sensitivity(seed):
-    """|A without the 2 outliers| / |A|, for the scatter matrix A of each estimator."""
+    """Return |A without the 2 outliers| / |A|, for the scatter matrix A of each estimator."""
     points = np.random.default_rng(seed).normal(size=(COUNT, FEATURES))
     points[:2] += 10
 

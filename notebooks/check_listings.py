@@ -49,7 +49,8 @@ matches  # If it says that there is more, matches.page(2) shows it.
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC Each listing's best match. Its own columns join where it spells its path as the index would:
+# MAGIC This shows each listing's best match. Its own columns join if it spells its path as the
+# MAGIC index does:
 # MAGIC `s3://` and `/Volumes`, not `s3a://` or `dbfs:/Volumes`.
 
 # COMMAND ----------

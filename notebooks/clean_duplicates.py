@@ -1,7 +1,7 @@
 # Databricks notebook source
 # MAGIC %md
 # MAGIC # Cleaning a collection
-# MAGIC From a labelled index to a table of the images worth keeping, and another with the reason
+# MAGIC This writes a table of the images worth keeping, and another with the reason
 # MAGIC for each one left out. No file is deleted. Labels are the word `folder`, or a CSV file or
 # MAGIC table with the columns `path` and `label`.
 
@@ -50,9 +50,9 @@ index = ImageIndex(spark, location, version=ImageIndex(spark, location).version)
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC First the audit. A finding is a reason to look, so only the unreadable files are left out,
+# MAGIC The audit comes first. A finding needs review, so only the unreadable files are left out,
 # MAGIC and the findings named in `leave_out`. If that names `label_conflict`, the majority of the
-# MAGIC copies stay. In a tie, one stays if the neighbours doubt the others, and otherwise all go.
+# MAGIC copies stay. In a tie, one stays if the neighbours doubt the others, and otherwise none.
 
 # COMMAND ----------
 
@@ -108,7 +108,7 @@ if decisions:
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC Then the duplicates among the rest, so that no file gives way to one that is left out.
+# MAGIC Next come the duplicates among the rest, so that no file is replaced by one that is left out.
 # MAGIC The rule `keep` leaves out only what is proved to add nothing. `best` also leaves out crops
 # MAGIC and captions, as suits a training set, but no file that is kept for its companions or label.
 

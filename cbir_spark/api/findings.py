@@ -1,4 +1,4 @@
-"""The rows of an audit."""
+"""Assemble the rows of an audit."""
 
 import pandas as pd
 

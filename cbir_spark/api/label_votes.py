@@ -1,4 +1,4 @@
-"""Putting labels to the vote of their images' neighbours.
+"""Put labels to the vote of their images' neighbours.
 
 `images` has label, content_hash and copy_set, by path and in that order.
 """

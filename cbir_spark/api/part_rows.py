@@ -1,4 +1,4 @@
-"""The rows of a search by part."""
+"""Assemble the rows of a search by part."""
 
 import math
 from collections.abc import Iterable

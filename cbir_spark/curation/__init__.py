@@ -1,1 +1,1 @@
-"""Findings about single images: faults of quality, and labels that look wrong."""
+"""Find faults of quality in single images, and labels that may be wrong."""

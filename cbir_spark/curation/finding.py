@@ -1,4 +1,4 @@
-"""The kinds of finding, and the sentences that describe those about labels."""
+"""Define the kinds of finding, and the sentences that describe those about labels."""
 
 from enum import StrEnum
 
@@ -8,7 +8,7 @@ LABEL_COLUMNS = ("label", "other_label", "copy_of")
 
 
 class Finding(StrEnum):
-    """What an audit can report, in the order of its rows."""
+    """These are the kinds of finding, in the order of an audit's rows."""
 
     UNREADABLE = "unreadable"
     BLANK = "blank"

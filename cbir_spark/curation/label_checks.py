@@ -1,4 +1,4 @@
-"""Labels that an image's copies contradict, or that its neighbours put in doubt.
+"""Find the labels that an image's copies contradict, or that its neighbours put in doubt.
 
 `images` has label, content_hash and copy_set, by path and in that order.
 """
@@ -13,20 +13,20 @@ from cbir_spark.curation.finding import LABEL_COLUMNS, Finding, describe_conflic
 from cbir_spark.curation.label_vote import Verdicts, Votes
 from cbir_spark.progress import Progress
 
-_DOUBTFUL_FROM = 1 / 3  # A look costs less than a wrong label does.
+_DOUBTFUL_FROM = 1 / 3  # A review costs less than a wrong label does.
 _MAJORITY, _BEYOND_DOUBT = 0.5, 0.9
 _NEIGHBOURS_NAMED = 10
 
 
 def copy_sets(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.Series:
-    """A number for each image, which it shares with those that a chain of copies leads to."""
+    """Return a number for each image, which it shares with its copies and with theirs."""
     digests = images["content_hash"]
     joined = digests.map(components(pairs))
     return pd.Series(pd.factorize(digests.where(joined.isna(), joined))[0], images.index)
 
 
 def is_disputed(images: pd.DataFrame) -> pd.Series:
-    """Whether each one's set of copies has more than one label."""
+    """Tell which images belong to a set of copies that has more than one label."""
     return images.groupby("copy_set")["label"].transform("nunique") > 1
 
 
@@ -64,7 +64,7 @@ def conflicts(images: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def can_be_judged(images: pd.DataFrame, voters: pd.DataFrame) -> pd.DataFrame:
-    """Those whose label has a voter other than themselves, and one against it."""
+    """Return the images whose label has a voter for it, besides themselves, and one against."""
     support = images["label"].map(voters["label"].value_counts()).fillna(0)
     is_voter = images["copy_set"].isin(voters["copy_set"])
     return images[(support > is_voter) & (support < len(voters))]
@@ -72,7 +72,7 @@ def can_be_judged(images: pd.DataFrame, voters: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class VoteResult:
-    """What the neighbours say of each image's label. Labels are positions in `names`."""
+    """This holds what the neighbours say of each image's label. Labels are positions in `names`."""
 
     images: pd.DataFrame
     names: pd.Index
@@ -83,7 +83,7 @@ class VoteResult:
     def of(
         cls, images: pd.DataFrame, voters: pd.DataFrame, neighbours: pd.DataFrame
     ) -> "VoteResult":
-        """`neighbours` are the rows of a NeighbourScan."""
+        """Count the votes of the `neighbours`, which are the rows of a NeighbourScan."""
         codes, names = pd.factorize(pd.concat([images["label"], voters["label"]]))
         own, of_voters = np.split(codes, [len(images)])
         found = neighbours.set_index("path").loc[images.index]
@@ -101,11 +101,11 @@ class VoteResult:
 
     @property
     def accuracy(self) -> float:
-        """The share of the labels that the vote predicts."""
+        """Return the share of the labels that the vote predicts."""
         return float(self.verdicts.winner_probability.mean())
 
     def beyond_doubt(self) -> pd.Series:
-        """Return the winning label, by path, where it is sure enough to give up a file for."""
+        """Return the winning label, by path, where it is sure enough for a copy to be deleted."""
         _, winner, probability = self.verdicts
         winners = pd.Series(self.names[winner], self.images.index, object)
         return winners[(probability >= _BEYOND_DOUBT) & (self.accuracy >= _MAJORITY)]

@@ -1,4 +1,4 @@
-"""The chance that a label is wrong, from a vote of its image's neighbours.
+"""Estimate the chance that a label is wrong, from a vote of its image's neighbours.
 
 The vote gives each label a probability. A label is either drawn from those, or is an error and
 may be any other. The vote's sharpness and the rate of label errors are fitted to the collection by
@@ -19,9 +19,9 @@ _FURTHEST_EXPONENT = 30
 
 
 class Parameters(NamedTuple):
-    log_bandwidth: float  # Of a neighbour's weight, by its gap from the nearest.
+    log_bandwidth: float  # A neighbour's weight falls with its gap from the nearest, by this scale.
     remoteness: float  # How fast all weights fall where even the nearest is far.
-    log_floor: float  # The vote that every label gets.
+    log_floor: float  # Every label gets this much of a vote.
     log_sharpness: float
     error_log_odds: float
 
@@ -35,7 +35,7 @@ _MIN_ERROR_LOG_ODDS = -4.6
 
 
 class Verdicts(NamedTuple):
-    """Each is (image,)."""
+    """This holds the outcome of each image's vote. Every array has the shape (image,)."""
 
     wrong: Floats  # The chance that its label is.
     winner: Integers  # The label with the most probability.
@@ -44,7 +44,10 @@ class Verdicts(NamedTuple):
 
 @dataclass(frozen=True)
 class Votes:
-    """Labels are numbers from 0. Neighbours are nearest first."""
+    """This holds the labels of each image's neighbours, nearest first.
+
+    Labels are numbers from 0.
+    """
 
     own: Integers  # (image,)
     labels: Integers  # (image, neighbour)
@@ -78,7 +81,7 @@ class Votes:
 
 @dataclass(frozen=True)
 class _Tally:
-    """An entry is one image and one label that its neighbours have."""
+    """A tally has one entry for each image and each label that its neighbours have."""
 
     votes: Votes
     own: Integers
@@ -88,14 +91,14 @@ class _Tally:
 
     @cached_property
     def _entries(self) -> tuple[Integers, Integers, Integers]:
-        """Each one's image and label, and each neighbour's entry."""
+        """Return each entry's image and label, and each neighbour's entry."""
         kinds = len(self.votes.frequency)
         keys = np.arange(len(self.own))[:, None] * kinds + self.labels
         distinct, entry = np.unique(keys.ravel(), return_inverse=True)
         return *np.divmod(distinct, kinds), entry
 
     def _probabilities(self, given: Parameters) -> tuple[Floats, Floats]:
-        """Of each entry, and of each image's own label."""
+        """Return the probability of each entry, and that of each image's own label."""
         (image, label, entry), frequency = self._entries, self.votes.frequency
         exponents = self.gaps / np.exp(given.log_bandwidth) + self.far * given.remoteness
         weights = np.exp(-exponents.clip(-_FURTHEST_EXPONENT))
@@ -107,7 +110,7 @@ class _Tally:
         return frequency[label] * lift / total[image], own / total
 
     def likelihoods(self, given: Parameters) -> tuple[Floats, Floats]:
-        """Of each image's label, as an error and as the truth."""
+        """Return the likelihood of each image's label if it is an error, and if it is true."""
         own, frequency = self._probabilities(given)[1], self.votes.frequency[self.own]
         error_rate = 1 / (1 + np.exp(-given.error_log_odds))
         return error_rate * (1 - own) * frequency / (1 - frequency), (1 - error_rate) * own

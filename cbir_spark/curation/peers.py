@@ -1,4 +1,4 @@
-"""An image's peers are the others of its kind, found in a way that its faults barely affect.
+"""Find an image's peers, the others of its kind, in a way that its faults barely affect.
 
 The index's own distances would not serve: by them, a dimmed photo's neighbours are other dimmed
 photos, which would excuse it.
@@ -14,7 +14,7 @@ from cbir_spark.arrays import Floats, Integers
 # A quarter of the peers must share a trait, so a style takes 25 pictures in a large collection.
 # Fewer may well be one accident, such as a burst that was taken without the flash.
 PEERS = 100
-MIN_PEERS = 5  # In a collection of under 20.
+MIN_PEERS = 5  # A collection of under 20 still needs this many.
 # A small kind ends at a gap. Neighbours this many times as far as the nearest quarter are past it.
 _REACH = 2
 
@@ -29,7 +29,7 @@ _QUERIES_AT_ONCE = 10_000
 
 
 class Clue(Flag):
-    """What peers are found by, besides their format. A test leaves out what its fault alters."""
+    """Peers are found by these clues and their format. A test leaves out what its fault alters."""
 
     LOOK = auto()
     SIZE = auto()

@@ -1,4 +1,4 @@
-"""What a stored thumbnail shows of its picture's exposure and focus. Levels run from 0 to 255."""
+"""Measure a picture's exposure and focus on its stored thumbnail. Levels run from 0 to 255."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -19,9 +19,9 @@ from cbir_spark.imaging.decode import MAX_ZOOM, SIDE
 _FACTS = "path", "content_hash", "format", "size", "width", "height", "flatness"
 
 _CLIPPED = 244  # JPEG's noise takes a clipped channel this far down.
-_UNCLIPPED = 225  # And never this far.
+_UNCLIPPED = 225  # JPEG's noise never takes a clipped channel this far down.
 _SURELY_CLIPPED = 252  # Snow and cloud that are merely bright stay below it.
-_WHITE = 238  # In every channel.
+_WHITE = 238  # A white pixel reaches this in every channel.
 _PAPER = 200  # A light border is above this in every channel.
 _DETAILED = 6  # The mean of the Laplacian around a pixel. A clear sky stays below it.
 _BORDER_STEP = 24  # Less may be a vignette, whose corners were taken for a border.
@@ -34,9 +34,9 @@ _STREAK_BLUR = 1.5
 _PLACE, _PLACE_NOISE = 16, 8  # Pixels a side, and the energy of a band in a plain place.
 _STRONGEST = 16  # Pixels that stand for a band: so few that a small subject holds them.
 _FINE_NOISE = 1.0  # What the thumbnail's own blocks leave in the fine band.
-_FAINTEST_EDGE = 2.0  # In a coarse band. Without an edge, nothing shows the focus.
+_FAINTEST_EDGE = 2.0  # Without such an edge in the coarse band, nothing shows the focus.
 _FAINTEST_SHARP_EDGE = 4.0  # A fainter one's fine band is lost in the noise, even if it is sharp.
-_NATIVE_SHARE = 0.5  # Of its own size, at most. Few pictures are sharp to their last pixel.
+_NATIVE_SHARE = 0.5  # Focus is judged at this scale, since few pictures are sharp to the pixel.
 _MARGIN = 2  # Pixels that the filters spoil.
 _SMALLEST_SIDE = 24
 _DIRECTIONS = [(math.cos(angle), math.sin(angle)) for angle in np.radians(range(0, 180, 15))]
@@ -44,7 +44,7 @@ _DIRECTIONS = [(math.cos(angle), math.sin(angle)) for angle in np.radians(range(
 
 class Measures(NamedTuple):
     relief: float  # The greatest departure from a smooth surface, such as an unevenly lit wall.
-    peak: float  # Of the brightest channel.
+    peak: float  # The maximum of the brightest channel, which the next three measure too.
     highlights: float  # Its 99th percentile.
     brightness: float  # Its mean.
     brightest_cell: float  # Its greatest mean in a cell.
@@ -62,7 +62,7 @@ class Measures(NamedTuple):
 
 
 class MeasuringScan(Scan):
-    """Its rows have the _FACTS and the Measures."""
+    """This scan gives each image a row with the _FACTS and the Measures."""
 
     columns = (*_FACTS, "thumbnail", "content_box", "border_colour")
 
@@ -115,7 +115,10 @@ def _percentile(values: Any, percent: int) -> float:
 
 
 def _step(rgb: Integers, border: list[int]) -> float:
-    """From the picture to its trimmed border. A flag may be nothing else."""
+    """Return the step in level from the picture to its trimmed border.
+
+    A flag may have no other edge.
+    """
     edge = np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]])
     step = float(abs(np.median(edge, axis=0) - border).max()) if border else 0
     return step if step > _BORDER_STEP else 0
@@ -128,14 +131,17 @@ def _relief(rgb: Integers) -> float:
 
 @cache
 def _surfaces() -> Floats:
-    """(pixel, surface): an orthonormal basis of the polynomials up to the fourth degree."""
+    """Return an orthonormal basis (pixel, surface) of the polynomials up to the fourth degree."""
     y, x = np.indices((_SURFACE_SIDE, _SURFACE_SIDE)).reshape(2, -1) / _SURFACE_SIDE - 0.5
     terms = [x**across * y**down for across in range(5) for down in range(5 - across)]
     return np.asarray(np.linalg.qr(np.transpose(terms))[0], np.float32)
 
 
 def _focus(luma: Floats, shape: Shape) -> tuple[float, float, float]:
-    """As Measures has them. The thumbnail of a small picture is enlarged, which is undone."""
+    """Return the sharpness, steadiness and local sharpness.
+
+    A small picture's thumbnail is enlarged, so it is shrunk again first.
+    """
     # A small object within a wide border was decoded no finer than this.
     decoded = np.divide(shape.content_size, (shape.width, shape.height)) * MAX_ZOOM * SIDE
     pixels = np.minimum(shape.content_size, decoded)
@@ -164,7 +170,11 @@ def _steadiness(luma: Floats) -> float:
 
 
 def _local_sharpness(fine: Floats, coarse: Floats) -> float:
-    """By the lesser eigenvalue of the structure tensor, since a streak is sharp across."""
+    """Return the sharpness of the sharpest place, along its weakest direction.
+
+    That is the lesser eigenvalue of the structure tensor, since a streak is sharp across its
+    length.
+    """
     (across, down), inner = _slopes(fine), np.s_[_PLACE // 2 : -_PLACE // 2]
     products = across * across, down * down, across * down, coarse * coarse
     xx, yy, xy, energy = (cv2.blur(one, (_PLACE, _PLACE))[inner, inner] for one in products)
@@ -181,6 +191,6 @@ def _slopes(values: Floats) -> tuple[Floats, Floats]:
 
 
 def _strongest(band: Floats) -> float:
-    """The root mean square of its greatest values."""
+    """Return the root mean square of a band's greatest values."""
     squares = np.square(band[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN])
     return float(np.sqrt(np.partition(squares, -_STRONGEST, axis=None)[-_STRONGEST:].mean()))

@@ -1,4 +1,4 @@
-"""Faults of quality. An image has one if it fails an absolute test and stands out from its peers.
+"""Find the faults of quality: images that fail an absolute test and stand out from their peers.
 
 If it fails the test as its peers do, the trait is their style. A score runs from 0.5 at the test's
 threshold to 1.
@@ -16,7 +16,7 @@ from cbir_spark.curation.peers import MIN_PEERS, PEERS, Clue, lower_quartiles
 # Within one kind, sizes and clipped areas vary more than brightness and sharpness do.
 _STANDS_OUT, _STANDS_OUT_IN_AREA = 0.7, 0.4
 
-# Relief, in levels. A dark frame has less noise, and a dark picture less relief.
+# Relief is in levels. A dark frame has less noise, and a dark picture less relief.
 _BLANK_RELIEF, _BLANK_RELIEF_IF_BLACK, _RELIEF_PER_LEVEL = 6, 2.5, 0.03
 _FAINTEST_RELIEF = 0.25  # Less is rounding: the picture has a single level.
 # A sensor's noise takes over a bit for each pixel to store without loss.
@@ -72,7 +72,7 @@ def _rows(
     is_style: pd.Series,
     details: Iterable[str],
 ) -> pd.DataFrame:
-    """`left` runs from 1 at the threshold to 0 at the worst."""
+    """Return the rows of one finding. `left` runs from 1 at the threshold to 0 at the worst."""
     return failed[[]].assign(
         finding=finding,
         score=1 - left[failed.index].clip(0, 1) / 2,
@@ -82,7 +82,7 @@ def _rows(
 
 
 def _blank(images: pd.DataFrame) -> pd.DataFrame:
-    """A blank frame from a sensor is never a style, however many there are.
+    """Find the blank images. A blank frame from a sensor is never a style, however many there are.
 
     A program's array of zeros or small numbers is, if its peers are noiseless too and hold shapes.
     """
@@ -159,9 +159,9 @@ def _shows_excess_light(images: pd.DataFrame, is_clipped: pd.Series) -> pd.Serie
         lower_quartiles(images, -images["colourfulness"], is_clipped, Clue.SIZE) > -_GREY
     )
     is_lifted = _has_standard_size(images) & (images["shadows"] >= _LIFTED_SHADOWS)
-    is_plain = (images["burnt"] >= _BURNT) | (images["white"] < _WHITE)
+    is_evident = (images["burnt"] >= _BURNT) | (images["white"] < _WHITE)
     is_drawn = images["flatness"] - images["white"] >= _FLAT_COLOUR
-    return is_clipped & ~is_drawn & (is_plain | has_grey_peers | is_lifted)
+    return is_clipped & ~is_drawn & (is_evident | has_grey_peers | is_lifted)
 
 
 def _blurred(images: pd.DataFrame) -> pd.DataFrame:

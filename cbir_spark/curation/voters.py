@@ -1,4 +1,4 @@
-"""Each labelled image's nearest others, among those whose labels serve as evidence."""
+"""Choose the images whose labels serve as evidence, and find each image's nearest voters."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _PAIRS_AT_ONCE = 2**22
 
 
 def choose_voters(images: pd.DataFrame) -> pd.DataFrame:
-    """Those of the images that vote. `images` has label, content_hash and copy_set, by path.
+    """Return the images that vote. `images` has label, content_hash and copy_set, by path.
 
     A picture votes once however many copies it has, and not at all if they differ in their label.
     Of a large collection, each label gives the same number, or all that it has.
@@ -41,7 +41,7 @@ def choose_voters(images: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass
 class NeighbourScan(Scan):
-    """Its rows have a path, and the positions and distances of its `nearest` voters."""
+    """This scan gives each path the positions and distances of its `nearest` voters."""
 
     scorer: Scorer
     voters: Rows  # Prepared.

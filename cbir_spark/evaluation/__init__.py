@@ -1,1 +1,1 @@
-"""Measures of ranking quality, their significance, and tuning."""
+"""Measure the quality of rankings, test differences for significance, and tune the weights."""

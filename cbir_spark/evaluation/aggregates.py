@@ -1,4 +1,4 @@
-"""From the scores of single queries to means, intervals, curves and comparisons."""
+"""Turn the scores of single queries into means, intervals, curves and comparisons."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class Evaluation:
 
     @property
     def overall(self) -> pd.DataFrame:
-        """Each measure's mean, with its 95% confidence interval."""
+        """Return each measure's mean, with its 95% confidence interval."""
         return _means(ALL, self.per_query)
 
     @property
@@ -36,7 +36,7 @@ class Evaluation:
 
     @property
     def by_alpha(self) -> pd.DataFrame:
-        """mAP and count of the results that pass, and the share of irrelevant pairs that do."""
+        """Return each alpha's mAP, number of passing results and false match rate."""
         irrelevant = max(self._part("irrelevant").to_numpy().sum(), 1)
         columns = {name: self._part(name).mean() for name in ("mAP", "results")}
         return pd.DataFrame(
@@ -62,7 +62,7 @@ def _means(label: str, scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def compare(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    """A row for each measure, from two configurations' scores on the same queries."""
+    """Return a row for each measure, from two configurations' scores on the same queries."""
     rows = []
     for measure in first.columns:
         a, b = first[measure].to_numpy(float), second[measure].to_numpy(float)

@@ -1,4 +1,4 @@
-"""Reading labels, and matching them to indexed images."""
+"""Read labels, and match them to indexed images."""
 
 import unicodedata
 from collections import defaultdict
@@ -22,7 +22,7 @@ class Labels:
 
     @property
     def lookalikes(self) -> list[list[str]]:
-        """Labels that differ only in case or punctuation: perhaps typos, perhaps "a" and "A"."""
+        """Return the labels that differ only in case or punctuation, and so may be typos."""
         spellings = defaultdict(list)
         for label in sorted(self.by_path.unique()):
             spellings[unicodedata.normalize("NFKC", label).casefold().strip(" .\0")].append(label)
@@ -30,20 +30,23 @@ class Labels:
 
 
 def from_folders(indexed: Sequence[str]) -> Labels:
-    """Each image's label is the name of the folder that holds it."""
+    """Label each image with the name of the folder that holds it."""
     return Labels(
         pd.Series([("/" + path).rsplit("/", 2)[-2] for path in indexed], list(indexed), object)
     )
 
 
 def read_csv(file: Path) -> list[tuple[str, str]]:
-    """Pairs of name and label."""
+    """Read the pairs of name and label in a CSV file."""
     _, (name, label), rows = csv_files.read(file, COLUMNS)
     return [(row[name], row[label]) for row in rows]
 
 
 def as_text(pairs: Iterable[tuple[object, object]]) -> list[tuple[str, str]]:
-    """Without those that lack a label. One gap turns a column of whole numbers into floats."""
+    """Return the pairs that have a label, as text.
+
+    One gap turns a column of whole numbers into floats, which is undone here.
+    """
     return [
         (str(name), str(int(label) if isinstance(label, float) and label.is_integer() else label))
         for name, label in pairs
@@ -54,7 +57,10 @@ def as_text(pairs: Iterable[tuple[object, object]]) -> list[tuple[str, str]]:
 def match(
     pairs: Iterable[tuple[str, str]], indexed: Sequence[str], base: Path | None = None
 ) -> Labels:
-    """A name is a whole path, a path from the folder `base`, or the end of exactly one path."""
+    """Match labelled names to indexed paths.
+
+    A name is a whole path, a path from the folder `base`, or the end of exactly one path.
+    """
     names = Names(indexed, base)
     labels: dict[str, str] = {}
     unmatched = []

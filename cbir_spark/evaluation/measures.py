@@ -1,4 +1,4 @@
-"""Measures of one query's ranking. N is the number of images relevant to the query."""
+"""Measure one query's ranking. N is the number of images that are relevant to the query."""
 
 import numpy as np
 
@@ -8,7 +8,10 @@ RECALL_LEVELS = np.linspace(0, 1, 11)
 
 
 def measures(relevant: Flags, k: int) -> dict[str, float]:
-    """From the relevance of every target in rank order, of which at least one must be relevant."""
+    """Return each measure, from every target's relevance in rank order.
+
+    At least one target must be relevant.
+    """
     ranks = np.flatnonzero(relevant) + 1
     wanted = len(ranks)
     precision = np.cumsum(relevant[:wanted]) / np.arange(1, wanted + 1)
@@ -22,13 +25,13 @@ def measures(relevant: Flags, k: int) -> dict[str, float]:
 
 
 def average_precision(relevant: Flags, returned: Flags | slice = slice(None)) -> float:
-    """Relevant images that are not `returned` count as missed."""
+    """Return the average precision. Relevant images that are not `returned` count as missed."""
     ranks = np.flatnonzero(relevant[returned]) + 1
     return float((np.arange(1, len(ranks) + 1) / ranks).sum() / relevant.sum())
 
 
 def interpolated_precision(relevant: Flags) -> Floats:
-    """The best precision at or beyond each of RECALL_LEVELS."""
+    """Return the best precision at or beyond each of RECALL_LEVELS."""
     ranks = np.flatnonzero(relevant) + 1
     found = np.arange(1, len(ranks) + 1)
     best_from_here = np.maximum.accumulate((found / ranks)[::-1])[::-1]
@@ -36,14 +39,17 @@ def interpolated_precision(relevant: Flags) -> Floats:
 
 
 def average_precisions(distances: Floats, relevant: Flags) -> Floats:
-    """(query,), from (query, target) arrays. Put a query's own distance at infinity."""
+    """Return each query's average precision, from arrays (query, target).
+
+    A query's distance from itself must be infinite.
+    """
     ranked = np.take_along_axis(relevant, np.argsort(distances, axis=1), axis=1)
     precision = np.cumsum(ranked, axis=1, dtype=np.float32) / np.arange(1, ranked.shape[1] + 1)
     return np.asarray((precision * ranked).sum(axis=1) / ranked.sum(axis=1))
 
 
 def mean_average_precision(distances: Floats, labels: Integers) -> float:
-    """With every image of a square matrix as a query, left out of its own results."""
+    """Return the leave-one-out mAP of a square matrix of distances."""
     itself = np.eye(len(labels), dtype=bool)
     relevant = (labels[:, None] == labels) & ~itself
     return float(average_precisions(np.where(itself, np.inf, distances), relevant).mean())

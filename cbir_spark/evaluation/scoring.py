@@ -1,4 +1,4 @@
-"""Running labelled queries through a scorer, each left out of its own results."""
+"""Run labelled queries through a scorer, leaving each out of its own results."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ ALPHAS = (0.0001, 0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2)
 
 @dataclass(frozen=True)
 class QueryScorer:
-    """Instances travel to Spark's workers, which each take some of the queries."""
+    """This scores queries. It travels to the workers, which each take some of them."""
 
     scorer: Scorer
     rows: Rows  # Prepared.
@@ -24,7 +24,7 @@ class QueryScorer:
     expand: bool = False
 
     def __call__(self, queries: Integers) -> pd.DataFrame:
-        """A row for each query, and the columns of Evaluation.per_query."""
+        """Return a row for each query, with the columns of Evaluation.per_query."""
         return pd.DataFrame([self._score(query) for query in queries], queries)
 
     def _score(self, position: int) -> dict[tuple[str, object], float]:
@@ -59,5 +59,5 @@ class QueryScorer:
 
 
 def answerable(labels: Integers) -> Integers:
-    """The images that can be queries: those whose label another has too."""
+    """Return the images that can be queries, since another image has their label."""
     return np.flatnonzero(np.bincount(labels)[labels] > 1)

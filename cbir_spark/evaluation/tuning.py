@@ -1,4 +1,4 @@
-"""An evolutionary search for better settings, on part of a labelled collection."""
+"""Search for better settings by evolution, on part of a labelled collection."""
 
 from collections.abc import Callable
 
@@ -20,7 +20,7 @@ _SPLITTABLE = 6  # Images per label from which each half still has relevant pair
 def evolve(
     score: Callable[[Floats], float], size: int, generations: int, seed: int, progress: Progress
 ) -> Floats:
-    """The `size` factors with the highest score, by differential evolution from all ones."""
+    """Find the `size` factors with the highest score, by differential evolution from all ones."""
     from scipy.optimize import differential_evolution
 
     rng = np.random.default_rng(seed)
@@ -44,7 +44,7 @@ def evolve(
 
 
 def held_out(labels: Integers, seed: int) -> Flags:
-    """Half of each label's images or, where labels have few, all images of half of the labels."""
+    """Flag half of each label's images or, where labels have few, all images of half the labels."""
     rng = np.random.default_rng(seed)
     sizes = np.bincount(labels)
     if np.median(sizes[labels]) < _SPLITTABLE:
@@ -56,7 +56,7 @@ def held_out(labels: Integers, seed: int) -> Flags:
 def tune_weights(
     rows: Rows, labels: Integers, generations: int, seed: int, progress: Progress
 ) -> dict[str, float]:
-    """Weights for `regions`, from prepared rows.
+    """Return tuned weights for `regions`, from prepared rows.
 
     The search moves a factor for each share term, each test on each family and each channel:
     a third as many numbers as there are weights, and so less to overfit.

@@ -1,1 +1,1 @@
-"""One module for each feature set, what they share, and their registry."""
+"""Compute the feature sets. Each has one module, and the registry lists them."""

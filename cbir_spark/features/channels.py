@@ -1,4 +1,4 @@
-"""What is measured at each cell of an image. Every channel survives quarter turns and mirrors."""
+"""Measure the channels at each cell of a grid. Every channel survives quarter turns and mirrors."""
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -53,12 +53,12 @@ class Measurements:
 
 @lru_cache(maxsize=1)
 def of_pictures(pictures: Pictures) -> Measurements:
-    """Kept for the next feature set that is given the same pictures."""
+    """Measure the pictures, and keep the result for the next feature set that is given them."""
     return measure(np.stack([picture.array for picture in pictures]))
 
 
 def measure(images: Integers) -> Measurements:
-    """Of a few working images (image, row, column, RGB), which spreads NumPy's cost per call."""
+    """Measure working images (image, row, column, RGB). A batch spreads NumPy's cost per call."""
     from cbir_spark.features import pixel_kernel
 
     rgb = np.empty((3, len(images), GRID, GRID), np.float32)
@@ -95,7 +95,7 @@ def _colour(red: Floats, green: Floats, blue: Floats) -> dict[str, Floats]:
 
 
 def _texture(pooled: Floats, luminance: Floats) -> dict[str, Floats]:
-    """`pooled` holds the pixel kernel's four planes."""
+    """Return the texture channels. `pooled` holds the pixel kernel's four planes."""
     # The structure tensor, in units of full contrast per pixel.
     (xx, yy, xy), curvature = pooled[:3] / 510**2, pooled[3]
     energy = xx + yy + _NOISE**2
@@ -117,7 +117,7 @@ def _texture(pooled: Floats, luminance: Floats) -> dict[str, Floats]:
 
 @cache
 def _pattern_classes() -> Floats:
-    """(code, pattern): 1 where the ternary code is a turn or mirror image of the pattern."""
+    """Return a matrix (code, pattern) with 1 where the code is a turn or mirror of the pattern."""
     canonical = [
         min(ring[turn:] + ring[:turn] for ring in (code, code[::-1]) for turn in range(4))
         for code in product(range(3), repeat=4)

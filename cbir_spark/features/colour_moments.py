@@ -1,4 +1,4 @@
-"""The feature set `moments`: 14 colour moments and 7 wavelet features."""
+"""Compute the feature set `moments`, which has 14 colour moments and 7 wavelet features."""
 
 from functools import cache
 
@@ -14,7 +14,7 @@ _NOISE = 0.004  # One grey level: keeps logarithms and ratios finite on flat ima
 
 
 def _compute(pictures: Pictures) -> Rows:
-    """Like the regions, the features survive quarter turns and mirrors."""
+    """Return the moments. Like the regions, they survive quarter turns and mirrors."""
     measured = of_pictures(pictures)
     parts = _colour_moments(measured.channels[:, :4]) + _wavelet_energies(measured.luminance)
     return {"moments": np.column_stack(parts)}
@@ -24,7 +24,7 @@ MOMENT_SET = FeatureSet("moments", 1, {"moments": (MOMENTS,)}, _compute, is_defa
 
 
 def _colour_moments(colour: Floats) -> list[Floats]:
-    """Mean, deviation and skew of the hue vector, saturation and value, and two correlations."""
+    """Return the mean, deviation and skew of each colour channel, and two correlations."""
     mean = colour.mean(axis=2)
     centred = colour - mean[..., None]
     covariance = centred @ centred.swapaxes(1, 2) / CELLS
@@ -38,7 +38,7 @@ def _colour_moments(colour: Floats) -> list[Floats]:
 
 
 def _wavelet_energies(approximation: Floats) -> list[Floats]:
-    """Log mean magnitude of the 6 detail bands of a 2-level Haar transform, and of what is left."""
+    """Return the log energies of a 2-level Haar transform's 6 detail bands, and of what is left."""
     energies = []
     for _ in range(2):
         half, matrix = approximation.shape[-1] // 2, _haar(approximation.shape[-1])
@@ -52,11 +52,14 @@ def _wavelet_energies(approximation: Floats) -> list[Floats]:
 
 @cache
 def _haar(size: int) -> Floats:
-    """One level as a matrix, which BLAS applies five times as fast as PyWavelets does its own."""
+    """Return one level of the transform as a matrix.
+
+    BLAS applies it five times as fast as PyWavelets runs.
+    """
     return np.vstack(pywt.dwt(np.eye(size, dtype=np.float32), "haar", axis=0))
 
 
 @cache
 def _halves(size: int) -> Floats:
-    """(2, size): takes the mean of each half."""
+    """Return the matrix (2, size) that takes the mean of each half."""
     return np.repeat(np.eye(2, dtype=np.float32), size // 2, axis=1) / (size // 2)

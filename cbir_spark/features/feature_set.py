@@ -1,4 +1,4 @@
-"""What a feature set provides."""
+"""Define what a feature set provides."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ Layout = Shape | np.dtype[np.void]  # Of an array: floats, or a NumPy type that 
 
 @dataclass(frozen=True, eq=False)
 class FeatureSet:
-    """Columns that are computed, stored and brought up to date together.
+    """A feature set is a group of columns that are computed, stored and updated together.
 
     Attributes:
         version: Raised with any change to the values. Two versions are never compared.
@@ -49,7 +49,7 @@ class FeatureSet:
 
     @property
     def version_column(self) -> str:
-        """Null in a row that lacks the set."""
+        """Return the name of the version's column, which is null in a row that lacks the set."""
         return "recipe" if self.name == "regions" else f"{self.name}_version"
 
     @property
@@ -58,12 +58,12 @@ class FeatureSet:
 
     @property
     def stamp(self) -> dict[str, object]:
-        """The values that mark a row as holding this very set."""
+        """Return the values that mark a row as holding this very set."""
         model = {self.model_column: self.model} if self.model_column else {}
         return {self.version_column: self.version, **model}
 
     def marks(self, rows: pd.DataFrame) -> pd.Series:
-        """Which rows have the `stamp`."""
+        """Tell which rows have the `stamp`."""
         return pd.concat([rows[name] == value for name, value in self.stamp.items()], axis=1).all(
             axis=1
         )
@@ -83,7 +83,7 @@ def _arrow_type(kind: pa.DataType | Layout) -> pa.DataType:
 
 @one_thread()
 def compute(feature_sets: Sequence[FeatureSet], pictures: Sequence[Picture]) -> Rows:
-    """The columns of all of the sets, with their stamps."""
+    """Return the columns of all of the sets, with their stamps."""
     rows: Rows = {}
     for size in {one.batch for one in feature_sets}:
         parts = []
@@ -99,5 +99,8 @@ def compute(feature_sets: Sequence[FeatureSet], pictures: Sequence[Picture]) -> 
 
 
 def _as_array(column: Any) -> Any:
-    """A list's entries stay whole: NumPy would trim zero bytes, and stack arrays of one length."""
+    """Return a column as an array, with a list's entries kept whole.
+
+    NumPy would trim zero bytes, and stack arrays of one length.
+    """
     return column if isinstance(column, np.ndarray) else np.fromiter(column, object)

@@ -1,4 +1,4 @@
-"""Hue angles, and triangular membership of evenly spaced levels, compiled."""
+"""Compute hue angles and the triangular membership of evenly spaced levels, in compiled code."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Arrays of floats as one run of 16-bit integers, which Spark hands over several times faster."""
+"""Pack arrays of floats into one run of 16-bit integers, which Spark hands over much faster."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ STEPS = 32767  # From zero to a value's limit. Half-precision floats would be 16
 
 class Part(NamedTuple):
     shape: tuple[int, ...]
-    limit: Floats | float = 1  # Of the magnitude of what is stored, along the last axis.
+    limit: Floats | float = 1  # It bounds the stored magnitudes, along the last axis.
     as_root: bool = False  # Square roots keep small shares and variances apart.
 
 
@@ -31,11 +31,11 @@ class Packing:
 
     @property
     def dtype(self) -> np.dtype[np.void]:
-        """Of one image."""
+        """Return the type of one image's packed values."""
         return np.dtype(("<i2", (max(place.stop for place in self.places.values()),)))
 
     def pack(self, rows: Rows) -> Integers:
-        """(image, value), from the values as the table holds them."""
+        """Pack the values, as the table holds them, into an array (image, value)."""
         packed: Any = np.empty(len(rows[next(iter(self.parts))]), self.dtype)
         for name, (shape, limit, as_root) in self.parts.items():
             values = np.asarray(rows[name], np.float32)

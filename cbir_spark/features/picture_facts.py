@@ -1,4 +1,4 @@
-"""The feature set `picture`: the original's format and size, its border, and a thumbnail."""
+"""Compute the feature set `picture`: the original's format, size and border, and a thumbnail."""
 
 from typing import Any
 

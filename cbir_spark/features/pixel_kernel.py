@@ -1,4 +1,4 @@
-"""Everything that is measured at each pixel of the working image, in one compiled pass."""
+"""Measure everything that is needed of each pixel of the working image, in one compiled pass."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _TALLIES = 4  # Adjacent pixels often have one code, and each would wait for the
 
 @part
 def _derivatives(up: Floats, row: Floats, down: Floats, planes: Floats) -> None:
-    """The rows have a pixel more at each end."""
+    """Fill `planes` with one row's derivatives. The input rows have one more pixel at each end."""
     for x in range(planes.shape[1]):
         across, downward = row[x + 2] - row[x], down[x + 1] - up[x + 1]
         planes[0, x] = across * across
@@ -26,7 +26,7 @@ def _derivatives(up: Floats, row: Floats, down: Floats, planes: Floats) -> None:
 
 @part
 def _level(difference: np.float32) -> np.float32:
-    """0 for a darker neighbour, 1 for a like one, and 2 for a lighter."""
+    """Return 0 for a darker neighbour, 1 for a similar one, and 2 for a lighter one."""
     step = np.float32(_PATTERN_STEP)
     return np.float32(difference >= -step) + np.float32(difference > step)
 
@@ -46,7 +46,7 @@ def _patterns(up: Floats, row: Floats, down: Floats, codes: Integers, flat: Floa
 
 @part
 def _padded_grey(lines: Integers, padded: Floats) -> None:
-    """As Pillow's mode L. Edge pixels stand in for their own missing neighbours."""
+    """Fill `padded` with the grey levels of Pillow's mode L, repeating the edge pixels."""
     side = len(lines)
     for y in range(side + 2):
         line, row = lines[min(max(y - 1, 0), side - 1)], padded[y]
@@ -59,7 +59,7 @@ def _padded_grey(lines: Integers, padded: Floats) -> None:
 
 @part
 def _cell_colours(lines: Integers, colours: Floats, image: int) -> None:
-    """The mean of each 4×4 pixels, rounded to 8 bits as Pillow's `reduce` does."""
+    """Fill `colours` with the mean of each 4×4 pixels, rounded as Pillow's `reduce` does."""
     sums = np.empty(lines.shape[1], np.uint16)
     for y in range(len(lines) // 4):
         first, second, third, fourth = (
@@ -95,7 +95,7 @@ def measure(
     code_counts: Floats,
     flat_counts: Floats,
 ) -> None:
-    """From `lines` (image, row, column × RGB) and `pooling` (cell row, row), fill these zeros:
+    """Fill these zeroed arrays from `lines` (image, row, column × RGB) and `pooling` (cell, row):
 
     colours: (RGB, image, cell row, cell column), in 0..1.
     halved: (image, row, column), the sums of 2×2 grey pixels.

@@ -1,4 +1,4 @@
-"""The feature set `regions`: each region's share, means and variances, and what goes with them."""
+"""Compute the feature set `regions`: each region's share, means and variances, and the palettes."""
 
 from functools import cache
 
@@ -86,7 +86,7 @@ def _region_moments(membership: Floats, values: Floats) -> tuple[Floats, Floats,
 
 
 def _is_structured(membership: Floats, share: Floats, mean: Floats, variance: Floats) -> Flags:
-    """Whether several colour regions, seen as large shapes, explain much of the colour variance.
+    """Tell whether several colour regions, seen as large shapes, explain much of the variance.
 
     The light and dark threads of a cloth explain its variance too, but form no shapes.
     """
@@ -102,7 +102,7 @@ def _is_structured(membership: Floats, share: Floats, mean: Floats, variance: Fl
 
 
 def _has_little_content(luminance: Floats) -> Flags:
-    """What is left of the variance once the best plane is taken away."""
+    """Tell which images have hardly any variance left once the best plane is taken away."""
     values = luminance.reshape(len(luminance), 1, -1)
     plane = (values @ _plane_basis(luminance.shape[-1]))[:, 0] / values.shape[-1]
     centred = values - plane[:, :1, None]
@@ -112,7 +112,7 @@ def _has_little_content(luminance: Floats) -> Flags:
 
 @cache
 def _plane_basis(side: int) -> Floats:
-    """(pixel, 3): a constant, and ramps across and down, each with a mean square of one."""
+    """Return a basis (pixel, 3) of a constant and two ramps, each with a mean square of one."""
     ramp, ones = np.linspace(-1, 1, side), np.ones(side)
     ramp /= ramp.std()
     planes = [np.outer(*pair).ravel() for pair in ((ones, ones), (ones, ramp), (ramp, ones))]

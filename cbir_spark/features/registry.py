@@ -1,4 +1,4 @@
-"""The feature sets by name. The schema, the plan, `status` and the help all follow from these."""
+"""List the feature sets by name. The schema, the plan, `status` and the help follow from these."""
 
 from collections.abc import Iterable
 
@@ -27,7 +27,7 @@ def optional() -> list[str]:
 
 
 def with_defaults(names: Iterable[str] = (), model: Model | None = None) -> list[FeatureSet]:
-    """The sets of an index that has asked for `names`."""
+    """Return the sets of an index that has asked for `names`."""
     wanted = set(names)
     if unknown := wanted - FEATURE_SETS.keys():
         choices = ", ".join(optional())
@@ -41,6 +41,6 @@ def stamp_columns() -> list[str]:
 
 
 def layouts() -> dict[str, Layout]:
-    """Of the columns that are arrays, for one image."""
+    """Return the layout, for one image, of each column that is an array."""
     fields = (field for one in FEATURE_SETS.values() for field in one.fields.items())
     return {name: kind for name, kind in fields if isinstance(kind, tuple | np.dtype)}

@@ -1,4 +1,4 @@
-"""Dividing an image into regions. A cell may belong partly to several, which ranks better."""
+"""Divide an image into regions. A cell may belong partly to several, which ranks better."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ PALETTE = _PALETTE_HUES * _PALETTE_SHADES + _PALETTE_GREYS
 
 _NEUTRAL_BELOW, _COLOURFUL_ABOVE = 0.06, 0.2  # Saturation: JPEG tints greys up to the first.
 _CENTRE: Floats = np.exp(-((RADIUS / 0.3) ** 2) / 2)
-# Of the cells, in the palette and in that of the centre.
+# These weigh the cells for the whole palette, and for that of the centre.
 _WEIGHTINGS = np.stack([np.full(CELLS, 1 / CELLS, np.float32), _CENTRE / _CENTRE.sum()])
 
 
@@ -54,7 +54,10 @@ def segment(channels: Floats) -> Segmentation:
         triangles(turns, 0, 0, 1 - 1 / count, 1, colourful, into, 0, count)
 
     def bands(name: str, low: float, high: float, weights: Floats, *place: Floats | int) -> None:
-        """`place` is an array, the first level in it, and their number."""
+        """Share a channel among evenly spaced levels.
+
+        `place` gives the array to fill, its first level, and the number of levels.
+        """
         triangles(channels, CHANNEL[name], low, high, np.inf, weights, *place)
 
     sectors(membership, len(HUES))

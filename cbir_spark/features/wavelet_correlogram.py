@@ -1,4 +1,4 @@
-"""The feature set `correlogram`: how often wavelet coefficients of like strength lie near."""
+"""Compute the feature set `correlogram`: how often similar wavelet coefficients lie close."""
 
 from collections.abc import Sequence
 
@@ -17,14 +17,17 @@ THRESHOLDS = ((0.0078, 0.0481, 0.3151), (0.0722, 0.1339, 0.1345), (0.0181, 0.254
 
 
 def edge_bands(pictures: Pictures) -> list[Floats]:
-    """Per scale (image, direction, row, column): magnitudes, with edges running along the rows."""
+    """Return the edge magnitudes (image, direction, row, column) for each scale.
+
+    The edges run along the rows.
+    """
     luminance = np.array([picture.pixels.convert("L") for picture in pictures], np.float32) / 255
     details = pywt.wavedec2(luminance, "db2", mode="periodization", level=SCALES)[:0:-1]
     return [np.abs(np.stack([flat, upright.swapaxes(1, 2)], 1)) for flat, upright, _ in details]
 
 
 def correlogram(bands: list[Floats], thresholds: Sequence[Sequence[float]] = THRESHOLDS) -> Floats:
-    """(image, 96): the chance that a coefficient's level recurs each step further along an edge."""
+    """Return the chances (image, 96) that a level recurs at each step along an edge."""
     features = []
     for magnitudes, cuts in zip(bands, thresholds, strict=True):
         level = sum((magnitudes > np.float32(cut)).view(np.uint8) for cut in cuts)

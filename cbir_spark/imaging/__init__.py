@@ -1,1 +1,1 @@
-"""Bytes to an upright sRGB picture."""
+"""Decode bytes to an upright sRGB picture."""

@@ -1,4 +1,4 @@
-"""Finding the picture inside a plain border."""
+"""Find the picture inside a plain border."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ _PAPER, _PRINT = 200, 60  # Grey levels: paper is lighter, and text darkens it b
 
 
 def find_content(image: Image.Image) -> tuple[Box, str | None]:
-    """The box that a plain border encloses, and the border's colour, as #rrggbb.
+    """Return the box that a plain border encloses, and the border's colour, as #rrggbb.
 
     A border lies on two opposite sides. One plain side alone is usually sky.
     """
@@ -53,7 +53,7 @@ def find_content(image: Image.Image) -> tuple[Box, str | None]:
 
 
 def _span(differs: Flags) -> tuple[int, int]:
-    """From the first line that differs to the last, if plain ones lie on both sides."""
+    """Return the span of the lines that differ, or of all unless plain ones lie on both sides."""
     lines = np.flatnonzero(differs)
     if len(lines) < _SMALLEST_SIDE or differs[0] or differs[-1]:
         return 0, len(differs)

@@ -1,4 +1,4 @@
-"""The blocks that JPEG, PNG, WebP and GIF files are made of.
+"""Walk the blocks that JPEG, PNG, WebP and GIF files are made of.
 
 Each walk ends with a block that has no name, and holds whatever follows the picture.
 """
@@ -14,7 +14,10 @@ _FIRST_SEGMENT = 0xC0  # Lower markers are reserved, so they are stray bytes.
 
 
 def jpeg_segments(data: bytes) -> Blocks:
-    """By marker, without their coded data. The walk stops at a marker that cannot be one."""
+    """Yield each segment with its marker, but no coded data.
+
+    The walk stops at an invalid marker.
+    """
     view, position = memoryview(data), 2
     while found := _MARKER.search(data, position):
         marker, position = found[0][1:], found.end()
@@ -51,7 +54,7 @@ def riff_chunks(data: bytes) -> Blocks:
 
 
 def gif_extensions(data: bytes) -> Blocks:
-    """By label. The frames themselves are passed over."""
+    """Yield each extension with its label. The frames themselves are passed over."""
 
     def palette_bytes(flags: int) -> int:
         return 6 << (flags & 7) if flags & 0x80 else 0

@@ -1,4 +1,4 @@
-"""Bytes to the working image: upright, sRGB, borders trimmed, squashed to a square."""
+"""Decode the working image: upright, in sRGB, with its border trimmed, and squashed to a square."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from cbir_spark.imaging.formats import decoding, open_image
 SIDE = 128
 MAX_ZOOM = 4  # How much finer a picture inside a wide border is decoded.
 _LONGEST_VIEW = 16_000  # Pixels. JPEG and OpenCV refuse much longer strips.
-_FINE_ENOUGH = 0.9  # Of SIDE. So little enlargement loses nothing that the statistics see.
+_FINE_ENOUGH = 0.9  # Enlarging from this share of SIDE loses nothing that the statistics see.
 _WORTH_REDUCING = 3  # A factor. Below it, JPEG's own reduction has left little to gain.
 
 Size = tuple[int, int]
@@ -35,7 +35,7 @@ UPRIGHT = {
 
 
 class View(NamedTuple):
-    """All of a picture, upright and at its own aspect, with about side × side pixels."""
+    """A view shows a whole picture, upright and at its own aspect, in about side × side pixels."""
 
     side: int
     mode: str = "RGB"  # Or L.
@@ -54,12 +54,12 @@ class Picture:
 
     @cached_property
     def array(self) -> Integers:
-        """The `pixels`, as (row, column, channel)."""
+        """Return the `pixels`, as (row, column, channel)."""
         return np.frombuffer(self.pixels.tobytes(), np.uint8).reshape(SIDE, SIDE, 3)
 
 
 def decode(data: bytes, name: str = "", views: Iterable[View] = ()) -> Picture:
-    """The first frame. Indexing and querying both come through here.
+    """Decode the first frame. Indexing and querying both come through here.
 
     No view alters the working image.
     """
@@ -79,7 +79,7 @@ def decode(data: bytes, name: str = "", views: Iterable[View] = ()) -> Picture:
 
 
 class _Decoder:
-    """Decodes a file once, however many sizes are wanted.
+    """This decodes a file once, however many sizes are wanted.
 
     Only a JPEG may be decoded again: it shrinks as it is read, and the values depend on how far.
     """
@@ -91,7 +91,10 @@ class _Decoder:
         self.size, self._is_loaded = self._image.size, False
 
     def reduce(self, size: Size) -> Image.Image:
-        """L or RGB, not yet upright, and by whole factors to no less than `size`."""
+        """Return the picture in L or RGB, reduced by whole factors to no less than `size`.
+
+        It is not yet upright.
+        """
         is_jpeg = self.format in ("JPEG", "MPO")
         image = open_image(self._data, self._name) if is_jpeg and self._is_loaded else self._image
         drafted = image.draft(None, size) if is_jpeg else None
@@ -111,7 +114,7 @@ class _Decoder:
         return self.reduced
 
     def resample(self, box: Box, size: Size, method: Image.Resampling, mode: str) -> Image.Image:
-        """Part of the last reduction, upright."""
+        """Return a part of the last reduction, resized and upright."""
         (width, height), (right, bottom) = self.reduced.size, self._extent
         start = box[0] * width, box[1] * height
         end = min(box[2] * width, right), min(box[3] * height, bottom)

@@ -1,4 +1,7 @@
-"""16-bit colour of which Pillow keeps the upper bytes, all but black for 10 or 12 bits of data."""
+"""Restore 16-bit colour that Pillow dims.
+
+Pillow keeps only the upper bytes, which are almost black for 10 or 12 bits of data.
+"""
 
 import re
 from typing import Any
@@ -10,7 +13,7 @@ from PIL import Image
 from cbir_spark.imaging import png
 from cbir_spark.imaging.levels import Levels
 
-_DIM_SPAN = 64  # Of the upper byte. Within less, the lower one holds much of the picture.
+_DIM_SPAN = 64  # If the upper byte spans less, the lower one holds much of the picture.
 _MAX_PIXELS = 30e6  # They are held at 16 bits beside Pillow's 8.
 _DEEP_PPM = re.compile(rb"P6(?:\s|#[^\n]*\n)+\d+\s+\d+\s+65535\s")
 

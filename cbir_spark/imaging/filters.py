@@ -1,4 +1,4 @@
-"""Blurs and resamplings as small matrices, which BLAS applies faster than any sliding filter."""
+"""Blur and resample with small matrices, which BLAS applies faster than any sliding filter."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,7 +14,10 @@ from cbir_spark.arrays import Floats
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Threads only slow work on such small arrays, and change BLAS's rounding."""
+    """Limit OpenCV and BLAS to one thread.
+
+    Threads only slow work on such small arrays, and change BLAS's rounding.
+    """
     pools, threads = _thread_pools(), cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
@@ -26,12 +29,18 @@ def one_thread() -> Iterator[None]:
 
 @cache
 def _thread_pools() -> Any:
-    """None before threadpoolctl 3, as on Databricks 16.4. Spark limits its workers anyway."""
+    """Return the controller, or None before threadpoolctl 3.
+
+    Databricks 16.4 has an older one, but Spark limits its workers anyway.
+    """
     return getattr(threadpoolctl, "ThreadpoolController", lambda: None)()
 
 
 def window_sampler(size: int, cells: int, blur: float, start: float, length: float) -> Floats:
-    """(cells, size): Gaussian averages at even steps over a window. `blur` is in cells."""
+    """Return a matrix (cells, size) of Gaussian averages at even steps over a window.
+
+    `blur` is in cells.
+    """
     centres = (start + length * (np.arange(cells) + 0.5) / cells) * size
     offsets = (np.arange(size) + 0.5 - centres[:, None]) / (blur * length * size / cells)
     # What lies outside a window is missing from a crop to it, so it must not count here.
@@ -59,7 +68,7 @@ def halve(images: Floats) -> Floats:
 
 
 def slopes(images: Floats) -> tuple[Floats, Floats]:
-    """Change per pixel across and down."""
+    """Return the change per pixel, across and down."""
     matrix = _differences(images.shape[-1])
     return images @ matrix.T, matrix @ images
 

@@ -1,4 +1,4 @@
-"""Which files are images, and how large they may be."""
+"""Decide which files are images, and how large they may be."""
 
 import io
 import re
@@ -120,7 +120,7 @@ def _unsupported(kind: str) -> NotAnImageError:
 
 
 def _is_plausible(decoder: str, head: bytes) -> bool:
-    """Two-letter signatures also begin plain text, such as "BMW parts" or "P1 tasks"."""
+    """Rule out plain text that begins like a two-letter signature, as "BMW parts" does."""
     if decoder == "BMP":
         return head[15:18] == b"\0\0\0"
     if decoder == "PPM":
@@ -134,14 +134,14 @@ def check_file_size(size: int) -> None:
 
 
 def unopened(name: str, reason: str = _TOO_LARGE) -> BadImageError:
-    """The error for a file of which not even the first bytes can be seen."""
+    """Return the error for a file of which not even the first bytes can be read."""
     is_image = IMAGE_SUFFIXES.fullmatch(PurePosixPath(name).suffix[1:].lower())
     return BadImageError(reason) if is_image else NotAnImageError(reason)
 
 
 @contextmanager
 def decoding() -> Iterator[None]:
-    """Raises BadImageError for whatever a decoder makes of a bad file."""
+    """Turn whatever a decoder raises on a bad file into a BadImageError."""
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow warns of metadata we do not use.
             yield

@@ -1,4 +1,4 @@
-"""An image file at full size, with every frame, its alpha and its metadata."""
+"""Open an image file at full size, with every frame, its alpha and its metadata."""
 
 import hashlib
 from collections.abc import Iterator
@@ -23,7 +23,10 @@ _BMP_DEPTH_AT = 28  # The byte of its header that gives the bits per pixel.
 
 
 class ImageFile:
-    """Only the header is read at first. Raises BadImageError for what cannot be decoded."""
+    """This reads only a file's header at first.
+
+    It raises BadImageError for what cannot be decoded.
+    """
 
     def __init__(self, data: bytes) -> None:
         self.data = data
@@ -47,7 +50,7 @@ class ImageFile:
 
     @cached_property
     def profile(self) -> bytes | None:
-        """The colour profile of `pixels`. None is sRGB."""
+        """Return the colour profile of `pixels`, or None for sRGB."""
         profile = self.header.info.get("icc_profile")
         is_other = self.is_plain and profile and srgb.converts(profile, self.header.mode)
         return profile if is_other else None
@@ -59,17 +62,17 @@ class ImageFile:
 
     @property
     def pixels(self) -> Image.Image:
-        """The first frame, as stored, in mode L, RGB or RGBA."""
+        """Return the first frame, as stored, in mode L, RGB or RGBA."""
         return self._first[0]
 
     @property
     def upright(self) -> Image.Transpose | None:
-        """What turns `pixels` upright."""
+        """Return the transposition that turns `pixels` upright."""
         return self._first[1]
 
     @property
     def size(self) -> tuple[int, int]:
-        """When upright."""
+        """Return the size of the upright picture."""
         return turned_size(self.pixels.size, self.upright)
 
     @cached_property
@@ -77,7 +80,7 @@ class ImageFile:
         return srgb.from_profile(self.pixels, self.profile) if self.profile else self.pixels
 
     def frame_digests(self) -> Iterator[tuple[str, float | None]]:
-        """For each frame, a hash of its pixels, and how long it is shown."""
+        """Yield a hash of each frame's pixels, and how long the frame is shown."""
         with decoding():
             image = open_image(self.data, "")
         for number in range(self.frames):
@@ -121,12 +124,12 @@ def _as_stored(image: Image.Image) -> Image.Image:
 
 
 def _as_viewed(image: Image.Image) -> Image.Image:
-    """In 8-bit sRGB."""
+    """Return the picture in 8-bit sRGB."""
     return _as_stored(image) if image.mode in ("LA", "RGBA") else srgb.shrink(image, (1, 1))
 
 
 def _is_plain(image: Any, data: bytes) -> bool:
-    """Whether 8-bit grey or RGB, with alpha, is all that the file's picture holds.
+    """Say whether 8-bit grey or RGB, with alpha, is all that the file's picture holds.
 
     Pillow hides extra bits and bands, and the depth maps and layers of HEIC and its like.
     """

@@ -1,4 +1,4 @@
-"""Decoding in a child process, so that a file which kills its decoder kills nothing else."""
+"""Decode in a child process, so that a file which kills its decoder kills nothing else."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor

@@ -1,4 +1,4 @@
-"""JPEG files that lack their end marker, as some phones' panoramas do."""
+"""Complete JPEG files that lack their end marker, as some phones' panoramas do."""
 
 import io
 from itertools import product
@@ -17,7 +17,7 @@ _JUNK = b"".join(bytes(range(37, 250, 5)) * 8 + bytes([0xFF, 0xD0 + n]) for n in
 
 
 def completed(data: bytes) -> bytes:
-    """With an end marker, provided that all of the picture is there."""
+    """Return the file with an end marker. Raise BadImageError if its picture is cut short."""
     if data.endswith(_END_MARKER):
         return data
     *segments, (_, rest) = jpeg_segments(data)
@@ -33,7 +33,7 @@ def completed(data: bytes) -> bytes:
 
 
 def check_supported(data: bytes) -> None:
-    """For a file that Pillow has refused."""
+    """Raise NotAnImageError for a JPEG whose samples do not have 8 bits."""
     for marker, content in jpeg_segments(data):
         if marker in _FRAMES and content and content[0] != 8:
             raise NotAnImageError(f"JPEG of {content[0]} bits a sample is not supported")

@@ -1,4 +1,4 @@
-"""Samples of more than 8 bits to the 8 that a viewer would show."""
+"""Map samples of more than 8 bits to the 8 that a viewer would show."""
 
 from typing import Any, NamedTuple
 
@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 _NO_DATA = (-9999, -99999, -(2**15), 1 - 2**15, -(2**31))  # Scientific rasters' marks for a gap.
-_HUGE = 1e30  # And those in floats.
+_HUGE = 1e30  # Rasters of floats mark a gap with values beyond this.
 # A file seldom says how much of its type it uses, so the first of these that holds it is taken.
 _INTEGER_WHITES = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 _FLOAT_WHITES = (1, 2**8 - 1, 2**16 - 1)
-_OVERSHOOT = 1.02  # Of floats, after sharpening or resizing.
-_STRAYS = 0.0005  # At each end: hot and dead pixels.
-_GLARE_SHARE, _GLARE = 0.01, 8  # So few pixels, so many times brighter than the rest, are a lamp.
-_NARROW = 1 / 6  # Of that range. Less is a measurement, such as heat or height, and is stretched.
+_OVERSHOOT = 1.02  # Floats may exceed their white by this factor after sharpening or resizing.
+_STRAYS = 0.0005  # This share at each end may be hot or dead pixels.
+_GLARE_SHARE, _GLARE = 0.01, 8  # This share of pixels, if so many times brighter, is a lamp.
+_NARROW = 1 / 6  # Data that use less of the range are a measurement, and are stretched.
 _SOLID_SHARE = 0.5  # Most of a true alpha band is wholly opaque or wholly clear.
 
 
@@ -43,7 +43,10 @@ class Levels(NamedTuple):
         return cls(float(low), float(high)) if is_measurement else cls(0, float(white))
 
     def of_alpha(self, sample: NDArray[Any], full: float) -> "Levels":
-        """Beside colours with these levels, in a type whose own white is `full`."""
+        """Return the levels of the alpha band that goes with these colours.
+
+        `full` is the white of the samples' type.
+        """
         if self == (0, full):
             return self
         # Where the colours use less than their type, so may the alpha, or it is some other band.

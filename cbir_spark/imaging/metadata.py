@@ -1,4 +1,4 @@
-"""All that a file holds besides its picture, and that deleting it would lose.
+"""Read all that a file holds besides its picture, and that deleting it would lose.
 
 Whatever is not known to describe only the encoding counts, so an unknown kind of block is safe.
 """
@@ -48,7 +48,7 @@ _GIF_TIMING, _GIF_LOOP = b"\xf9", b"\x0bNETSCAPE2.0"
 
 
 def read(data: bytes) -> dict[str, object]:
-    """Each item by a name that a user would know."""
+    """Return each item of metadata, under a name that a user would know."""
     image: Any = open_image(data, "")
     items = list(_picture_items(image))
     if image.format in ("JPEG", "MPO"):
@@ -70,7 +70,7 @@ def read(data: bytes) -> dict[str, object]:
 
 
 def missing(spare: Mapping[str, object], keeper: Mapping[str, object]) -> list[str]:
-    """The names of the spare file's items that the keeper lacks, or has with other values."""
+    """Name the spare file's items that the keeper lacks, or has with other values."""
     return [name for name, value in spare.items() if keeper.get(name) != value]
 
 
@@ -135,7 +135,7 @@ def _gif_items(data: bytes) -> Items:
 
 
 def _raw_items(image: Any, data: bytes) -> Items:
-    """A PPM file can go on with further pictures."""
+    """Yield the comment and the trailing data, which in a PPM file may be further pictures."""
     start = image.tile[0][2]
     if image.format == "BMP":
         end = int.from_bytes(data[2:6], "little") or len(data)

@@ -1,4 +1,4 @@
-"""PNG files that viewers show and Pillow refuses."""
+"""Mend PNG files that viewers show and Pillow refuses."""
 
 import zlib
 from contextlib import suppress
@@ -15,7 +15,7 @@ _XMP, _RAW_EXIF = "XML:com.adobe.xmp", "Raw profile type exif"  # These hold the
 
 
 def tidied(data: bytes) -> tuple[bytes, dict[str, Any]]:
-    """Without the side chunks that are spoilt or large. What is needed of those comes as info."""
+    """Drop the damaged or large ancillary chunks, and return what is needed of them as info."""
     view = memoryview(data)
     info: dict[str, Any] = {}
     kept, start, position = [], 0, 8

@@ -1,4 +1,4 @@
-"""Saving a picture as some file was saved, to see what that alone does to it."""
+"""Save a picture as some file was saved, to see what that alone does to it."""
 
 import io
 from collections.abc import Callable
@@ -13,7 +13,7 @@ _USUAL_WEBP_QUALITIES = (80, 75, 90)  # Tried first, since each try encodes the 
 
 
 def resave(picture: Image.Image, like: ImageFile) -> Image.Image:
-    """The picture as it would be read back. Only WebP needs the whole of it."""
+    """Return the picture as it would be read back. Only WebP needs to be given the whole of it."""
     if like.is_jpeg and like.is_plain:
         header: Any = like.header
         tables = [header.quantization[table] for *_, table in header.layer]
@@ -40,7 +40,10 @@ def _encode(picture: Image.Image, kind: str, **options: Any) -> bytes:
 
 
 def _webp_of_size(encode: Callable[[int], bytes], wanted: int) -> bytes:
-    """A WebP file does not record its quality, but its size grows with it."""
+    """Search for the WebP encoding of a given size.
+
+    A WebP file does not record its quality, but its size grows with it.
+    """
     low, high, tried = 0, 100, []
     while low <= high:
         usual = (quality for quality in _USUAL_WEBP_QUALITIES if low <= quality <= high)

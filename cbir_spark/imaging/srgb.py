@@ -1,4 +1,4 @@
-"""Any of Pillow's pixel modes to 8-bit sRGB, or grey, over a backdrop."""
+"""Convert any of Pillow's pixel modes to 8-bit sRGB or grey, over a backdrop."""
 
 import io
 from functools import lru_cache
@@ -13,7 +13,7 @@ _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 _SAMPLE = (256, 256)
 # A cut-out is laid over white, as a shop would show it, unless that would hide much of it.
 _WHITE, _GREY = 255, 96
-_LIGHT_FROM = 230  # In every channel.
+_LIGHT_FROM = 230  # A light pixel reaches this in every channel.
 _ALL_LIGHT = 0.99  # Then even a small hole is all that there is to see.
 _CLEAR_SHARE, _LIGHT_SHARE, _LIGHT_OUTLINE_SHARE = 0.1, 0.15, 0.3
 
@@ -32,12 +32,12 @@ def shrink(image: Image.Image, factor: tuple[int, int]) -> Image.Image:
 
 
 def converts(profile: bytes, mode: str) -> bool:
-    """Whether a viewer would change an 8-bit image's values for this profile."""
+    """Say whether a viewer would change an 8-bit image's values for this profile."""
     return _to_srgb(profile, "L" if mode in ("1", "L", "LA") else "RGB") is not None
 
 
 def from_profile(image: Image.Image, profile: bytes) -> Image.Image:
-    """An L, RGB or RGBA image in sRGB."""
+    """Convert an L, RGB or RGBA image from its profile to sRGB."""
     transform = _to_srgb(profile, "L" if image.mode == "L" else "RGB")
     if transform is None:
         return image

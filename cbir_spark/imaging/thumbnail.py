@@ -1,4 +1,4 @@
-"""The stored thumbnail: the working image as a JPEG. It serves galleries and confirms copies."""
+"""Store the working image as a JPEG thumbnail, which serves galleries and confirms copies."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -14,21 +14,27 @@ _QUALITY = 75  # About 4 KB. Its noise stays well below what copy confirmation l
 
 
 def encode(image: Image.Image | Integers, quality: int = _QUALITY) -> bytes:
-    """From grey or RGB. The bytes are those that Pillow would write, but come sooner."""
+    """Encode a grey or RGB image.
+
+    The bytes are those that Pillow would write, but OpenCV is faster.
+    """
     pixels = np.asarray(image)
     ordered = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     return bytes(cv2.imencode(".jpg", ordered, [cv2.IMWRITE_JPEG_QUALITY, quality])[1])
 
 
 def load(thumbnail: bytes, mode: str = "RGB", side: int | None = None) -> Image.Image:
-    """`mode` may be L or YCbCr, and `side` a half or a quarter: JPEG gives those for less work."""
+    """Open a thumbnail.
+
+    JPEG takes less work if `mode` is L or YCbCr, or if `side` is a half or a quarter of its own.
+    """
     image = Image.open(io.BytesIO(thumbnail), formats=["JPEG"])
     image.draft(mode, (side, side) if side else None)
     return image
 
 
 def with_border(picture: Image.Image, row: Mapping[str, Any], size: Sequence[int]) -> Image.Image:
-    """The whole image at `size`, from a thumbnail and its `content_box` and `border_colour`."""
+    """Return the whole image at `size`, by putting the row's border back around a thumbnail."""
     whole = Image.new(picture.mode, (size[0], size[1]), row["border_colour"] or "black")
     start, end = (
         (np.reshape(row["content_box"], (2, 2)) * np.array(size, float)).round().astype(int)

@@ -1,4 +1,4 @@
-"""TIFF beyond the ordinary kinds, through tifffile. Pillow decodes several of them as noise."""
+"""Read the unusual kinds of TIFF through tifffile. Pillow decodes several of them as noise."""
 
 import io
 import logging
@@ -29,7 +29,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # It warns of t
 
 
 def open_unusual(data: bytes) -> Image.Image | None:
-    """None if Pillow can be trusted with the file. No pixel is read yet."""
+    """Open an unusual TIFF without reading its pixels. Return None if Pillow can be trusted."""
     with io.BytesIO(data) as stream:  # tifffile's objects refer to each other, and would keep it.
         page = _unusual_page(stream, len(data))
         return None if page is None else _Page(page, data)
@@ -88,7 +88,10 @@ def _is_ordinary(page: Any) -> bool:
 
 
 def _palette_shift(page: Any) -> int:
-    """Its colours should have 16 bits, but some programs write 8."""
+    """Return the shift from a palette's colours to 8 bits.
+
+    They should have 16, but some programs write 8.
+    """
     return 0 if page.colormap is not None and page.colormap.max() < 256 else 8
 
 
@@ -97,7 +100,7 @@ def _name(code: Any) -> str:
 
 
 class _Page(Image.Image):
-    """At 8 bits. Of bands that name no colours, the first three are red, green and blue."""
+    """This shows a TIFF page at 8 bits. If its bands name no colours, the first three are RGB."""
 
     format = "TIFF"
 
@@ -159,7 +162,7 @@ class _Page(Image.Image):
         return Image.frombuffer(self.mode, self.size, pixels, "raw", self.mode, 0, 1)
 
     def _levels(self) -> tuple[Levels, Levels]:
-        """Of the colours, and of the alpha."""
+        """Return the levels of the colours, and those of the alpha."""
         page = self._page
         full = Levels(0, 1 if page.dtype.kind == "f" else 2**page.bitspersample - 1)
         is_stated = page.dtype.kind in "bu" and page.bitspersample not in (16, 32, 64)
@@ -176,7 +179,7 @@ class _Page(Image.Image):
         return levels, levels.of_alpha(np.concatenate(alpha), full.white) if alpha[1:] else full
 
     def _pieces(self) -> Iterator[tuple[int, tuple[slice, slice], NDArray[Any]]]:
-        """The bands that are shown, a few rows at a time, each with its place."""
+        """Yield the bands that are shown, a few rows at a time, each with its place."""
         shown = self._colours + bool(self._alpha)
         segments = self._page.segments(maxworkers=1, buffersize=2**22)
         for segment, (plane, depth, top, left, _), _ in segments:

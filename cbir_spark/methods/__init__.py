@@ -1,1 +1,1 @@
-"""One module for each retrieval method, and their registry."""
+"""Rank images by the retrieval methods. Each has one module, and the registry lists them."""

@@ -1,4 +1,4 @@
-"""Seetharaman and Selvaraj's procedure: a region-count gate, then F-ratio and Welch tests."""
+"""Rank as Seetharaman and Selvaraj do: a gate on the regions, then F-ratio and Welch tests."""
 
 import numpy as np
 
@@ -66,7 +66,7 @@ METHOD = Method("classic", (REGION_SET,), lambda sample: Classic())
 
 
 def _pair_up(query: Rows, targets: Rows) -> tuple[Summary, Summary, Flags, Flags]:
-    """Both summaries, which (target, region, channel) to test, and which targets pass the gate."""
+    """Return both summaries, the (target, region, channel) to test, and which pass the gate."""
     in_query, in_target = (rows["share"] >= SMALLEST_REGION for rows in (query, targets))
     if query["textured"][0]:
         paired = np.zeros_like(in_target)

@@ -1,4 +1,4 @@
-"""The wavelet correlogram method."""
+"""Rank by the wavelet correlogram."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ class Correlogram(Scorer):
     usual_distances = (2.6, 3.3, 4.6, 6.9, 9.8)
 
     def distances(self, query: Rows, targets: Rows) -> Floats:
-        """The relative L1 distance that is usual for correlograms."""
+        """Return the relative L1 distance that is usual for correlograms."""
         one, other = query["correlogram"], targets["correlogram"]
         return np.asarray((np.abs(one - other) / (1 + one + other)).sum(axis=1))
 

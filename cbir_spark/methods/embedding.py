@@ -1,4 +1,4 @@
-"""The same kind of thing: the cosine distance between a neural network's embeddings."""
+"""Find the same kind of thing, by the cosine distance between a neural network's embeddings."""
 
 from dataclasses import replace
 from typing import Self
@@ -25,13 +25,16 @@ class Embedding(Scorer):
         return np.asarray(self.distance_matrix(query, targets)[0])
 
     def distance_matrix(self, queries: Rows, targets: Rows) -> Floats:
-        """Half of the squared distance, which rounding leaves at zero for equal vectors."""
+        """Return half of the squared distances. Rounding leaves them at zero for equal vectors."""
         products = queries["vector"] @ targets["vector"].T
         apart = (queries["square"][:, None] - products) + (targets["square"] - products)
         return np.asarray(apart / np.float32(2 * vectors.LENGTH**2))
 
     def calibrated(self, sample: Sample) -> Self:
-        """No distance is usual for every model, so a small index goes by its own few pairs."""
+        """Return a calibrated copy.
+
+        No distance is usual for every model, so a small index goes by its own few pairs.
+        """
         if count(sample.rows) >= SMALLEST_SAMPLE:
             return super().calibrated(sample)
         pairs = self.all_pairs(self.prepare(sample.rows))[np.triu_indices(count(sample.rows), 1)]
@@ -39,7 +42,7 @@ class Embedding(Scorer):
 
 
 def _fit_examples(examples: Rows, sample: Sample) -> tuple[Scorer, Rows]:
-    """From their mean direction."""
+    """Return a scorer that measures from the examples' mean direction, and that direction."""
     scorer = Embedding()
     mean = scorer.prepare(examples)["vector"].mean(axis=0, keepdims=True)
     centre: Rows = {"embedding": np.fromiter(vectors.encode(mean), object)}

@@ -1,4 +1,4 @@
-"""The same object or scene: the distance of `regions`, shortened by the keypoints' vote."""
+"""Find the same object or scene, by the distance of `regions` shortened by the keypoints' vote."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -66,7 +66,7 @@ class Instances(Scorer):
         return replace(self, null=NullDistribution.from_pairs(pairs, is_whole))
 
     def _factors(self, queries: Rows, targets: Rows) -> Floats:
-        """(query, target)."""
+        """Return the factors (query, target) by which the vote shortens each distance."""
         starts = range(0, count(queries), _QUERIES_AT_ONCE)
         groups = (queries["keypoints"][start : start + _QUERIES_AT_ONCE] for start in starts)
         found = [

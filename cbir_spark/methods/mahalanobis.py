@@ -1,4 +1,4 @@
-"""The Mahalanobis distance over colour moments and wavelet features, classical and robust."""
+"""Rank by the classical or robust Mahalanobis distance over colour moments and wavelet features."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ _USUAL_DEVIATION = np.array([
 _PRIOR_SIZE = 10
 # Images of one kind scatter about this much, in variance, compared with a whole collection.
 _PRIOR_SCALE = 0.5
-_PRIOR_SHRINKAGE = 0.3  # Toward the diagonal: one kind need not share the whole's correlations.
+_PRIOR_SHRINKAGE = 0.3  # One kind of image need not have the whole collection's correlations.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Mahalanobis(Scorer):
 
 
 class Estimator(NamedTuple):
-    """Of location and scatter: from many points, and from a few with a prior and its size."""
+    """This estimates location and scatter from many points, or from a few with a prior."""
 
     of_many: Callable[[Floats], Ellipsoid]
     of_few: Callable[[Floats, Floats, float], Ellipsoid]

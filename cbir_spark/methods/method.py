@@ -1,4 +1,4 @@
-"""What a retrieval method provides."""
+"""Define what a retrieval method provides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from cbir_spark.stats.null_distribution import SMALLEST_SAMPLE, UNCALIBRATED, Nu
 
 
 class Sample(NamedTuple):
-    """The images that calibration takes to be unrelated."""
+    """A sample holds the images that calibration takes to be unrelated."""
 
     rows: Rows
     complete: bool  # Whether they were drawn from the whole index.
@@ -21,7 +21,10 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scorer(ABC):
-    """A fitted method: a distance, and its significance. It travels to Spark's workers."""
+    """A scorer is a fitted method, which gives distances and p-values.
+
+    It travels to the workers.
+    """
 
     columns: ClassVar[tuple[str, ...]]  # What it reads from the index.
     # The distances within which 0.1%, 1%, 10%, 50% and 90% of unrelated photos lie, for an index
@@ -32,38 +35,38 @@ class Scorer(ABC):
 
     @property
     def preparation(self) -> object:
-        """Scorers with the same value here prepare rows alike. None if that depends on the fit."""
+        """Return a key shared by scorers that prepare rows alike, or None if the fit decides."""
         return type(self)
 
     def prepare(self, rows: Rows) -> Rows:
-        """Stored columns to the form that `distances` takes. Each row is treated alone."""
+        """Convert stored columns to the form that `distances` takes. Each row is treated alone."""
         return {name: rows[name] for name in self.columns}
 
     @abstractmethod
     def distances(self, query: Rows, targets: Rows) -> Floats:
-        """(target,): the distance of each from the one row of `query`."""
+        """Return the distance (target,) of each target from the one row of `query`."""
 
     def distance_matrix(self, queries: Rows, targets: Rows) -> Floats:
-        """(query, target)."""
+        """Return the distances as (query, target)."""
         each = (take(queries, slice(row, row + 1)) for row in range(count(queries)))
         return np.array([self.distances(query, targets) for query in each])
 
     def calibrated(self, sample: Sample) -> Self:
-        """With its significance taken from the sample's pairs."""
+        """Return a copy whose null distribution comes from the sample's pairs."""
         if count(sample.rows) < SMALLEST_SAMPLE:
             return replace(self, null=self.usual_null())
         pairs = self.all_pairs(self.prepare(sample.rows))
         return replace(self, null=NullDistribution.from_pairs(pairs, sample.complete))
 
     def usual_null(self) -> NullDistribution:
-        """Among ordinary photos."""
+        """Return the null distribution among ordinary photos."""
         return NullDistribution.from_quantiles(self.usual_distances)
 
     def all_pairs(self, rows: Rows) -> Floats:
         return self.distance_matrix(rows, rows)
 
     def max_distance(self, alpha: float) -> float:
-        """A distance beyond which nothing passes at `alpha`."""
+        """Return a distance beyond which nothing passes at `alpha`."""
         return self.null.max_distance(alpha)
 
     def p_values(self, query: Rows, targets: Rows, distances: Floats) -> Floats:
@@ -73,7 +76,7 @@ class Scorer(ABC):
         return p_values <= alpha
 
     def score(self, query: Rows, targets: Rows) -> Floats:
-        """(target, 2): the distance and the p-value."""
+        """Return each target's distance and p-value, as (target, 2)."""
         distances = self.distances(query, targets)
         return np.column_stack([distances, self.p_values(query, targets, distances)])
 

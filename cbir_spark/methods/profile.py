@@ -1,4 +1,4 @@
-"""A profile: weights for `regions` in a small JSON file."""
+"""Read and write profiles, which are small JSON files of weights for `regions`."""
 
 import json
 import math
@@ -19,7 +19,7 @@ def dumps(weights: Mapping[str, float]) -> str:
 
 
 def load(profile: Profile) -> dict[str, float]:
-    """The weights in a file or a mapping, checked. Terms that are left out weigh nothing."""
+    """Return the checked weights of a file or a mapping. Terms that are left out weigh nothing."""
     weights = dict(profile) if isinstance(profile, Mapping) else _read(Path(profile))
     for term, weight in weights.items():
         if term not in TERMS:

@@ -1,4 +1,4 @@
-"""The region tests of every target, compiled. NumPy would pass over the data six times as often.
+"""Run the region tests in compiled code. NumPy would pass over the data six times as often.
 
 Values are the packed ones, as (value, image), so that each loop runs along the images. A channel's
 mean and deviation have one step, which cancels in both tests.
@@ -45,7 +45,7 @@ def _add_f(
     inverse_sizes: Floats,
     floor: np.float32,
 ) -> None:
-    """((F - 1) / (F + 1))², times the harmonic mean of the sizes."""
+    """Add ((F - 1) / (F + 1))², times the harmonic mean of the sizes."""
     for target in range(len(squares)):
         deviation = np.float32(deviations[target])
         other = deviation * deviation + floor

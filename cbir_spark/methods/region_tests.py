@@ -1,4 +1,4 @@
-"""Why two images are as near as they are: the tests region by region, and in one sentence."""
+"""Explain the distance between two images, by the tests of each region and in one sentence."""
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,10 @@ _SMALL_EFFECT, _LARGE_EFFECT = 0.3, 0.5  # Differences of means, in deviations.
 
 
 def region_tests(first: Rows, second: Rows) -> pd.DataFrame:
-    """A row for each channel of each region that both images have. Each Rows holds one image."""
+    """Return a row for each channel of each region that both images have.
+
+    `first` and `second` hold one image each.
+    """
     one, other = (
         two_sample.Summary(
             rows["mean"][0].astype(float),

@@ -1,4 +1,4 @@
-"""The default method: F-ratio and Welch statistics of every region, weighed together."""
+"""Rank by a weighted sum of every region's F-ratio and Welch statistics. This is the default."""
 
 import io
 import json
@@ -53,7 +53,7 @@ class Regions(Scorer):
         return cls(np.array([by_term.get(term, 0) for term in TERMS]))
 
     def usual_null(self) -> NullDistribution:
-        """Measured on stored statistics, since no fixed distances would suit every profile."""
+        """Measure the null on stored statistics, since no fixed distances suit every profile."""
         with np.load(io.BytesIO(files(__package__).joinpath(USUAL_PHOTOS).read_bytes())) as stored:
             rows = self.prepare(dict(stored))
         return NullDistribution.from_pairs(self.all_pairs(rows), complete=False)
@@ -97,13 +97,13 @@ def method(weights: Mapping[str, float] = DEFAULT_WEIGHTS) -> Method:
 
 
 def terms(queries: Rows, targets: Rows) -> Floats:
-    """(term, query, target), in the order of TERMS, from prepared rows."""
+    """Return the distances (term, query, target) between prepared rows, in the order of TERMS."""
     return np.stack([Regions(one).distance_matrix(queries, targets) for one in np.eye(len(TERMS))])
 
 
 @cache
 def _term_table() -> tuple[Integers, Floats, Floats]:
-    """For each term: where the kernel finds its values, their unit, and its floor in that unit."""
+    """Return, for each term, where the kernel finds its values, their unit, and its floor."""
     at, first_share = PACKING.places, PACKING.places["share"].start
     shares = [slice(first_share, first_share + len(COLOURS)), *map(at.get, _SHARE_TERMS[1:])]
     places = [(place.start, place.stop, -1, -1, 1) for place in shares if place]
@@ -119,7 +119,7 @@ def _term_table() -> tuple[Integers, Floats, Floats]:
 
 
 def _images_adjacent(values: NDArray[Any]) -> NDArray[Any]:
-    """Still (image, value), but laid out as the kernel reads it."""
+    """Return the same (image, value) array in column order, as the kernel reads it."""
     result = np.empty(values.shape, values.dtype, order="F")
     for start in range(0, len(values), _BLOCK):
         result[start : start + _BLOCK] = values[start : start + _BLOCK]

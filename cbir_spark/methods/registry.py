@@ -1,4 +1,4 @@
-"""The methods by name."""
+"""List the methods by name."""
 
 from cbir_spark.errors import CbirError
 from cbir_spark.methods import (

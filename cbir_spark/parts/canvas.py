@@ -1,4 +1,4 @@
-"""A picture's grey pixels, and where they lie in the units of its keypoints."""
+"""Place a picture's grey pixels in the units of its keypoints."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ COLUMNS = ("thumbnail", "width", "height", "content_box", "border_colour")
 
 _LARGEST_WITH_BORDER = 384  # Pixels a side.
 _ALIAS_BLUR = 0.75  # In the grid's pixels. That also matches a thumbnail's own softness.
-_OVERSAMPLING = 1.5  # So that interpolation adds little blur.
+_OVERSAMPLING = 1.5  # This keeps interpolation from adding much blur.
 # OpenCV counts from a pixel's centre, and we from its corner.
 _CENTRES = scaling(1, 1, -0.5 - 0.5j)
 
@@ -31,7 +31,7 @@ class Canvas(NamedTuple):
 
     @classmethod
     def of_thumbnail(cls, row: Mapping[str, Any]) -> "Canvas":
-        """With its border put back."""
+        """Build a canvas from a stored thumbnail, with its border put back."""
         picture, box = thumbnail.load(row["thumbnail"], "L"), np.reshape(row["content_box"], (2, 2))
         if row["border_colour"]:
             size = np.minimum(picture.size / (box[1] - box[0]), _LARGEST_WITH_BORDER).round()
@@ -46,7 +46,10 @@ class Canvas(NamedTuple):
     def rendered(
         self, to_grid: Floats, near: complex, size: tuple[int, int], sharp: bool = False
     ) -> Floats:
-        """On another grid, by a map from its units. It is averaged down as that needs `near`."""
+        """Return the pixels warped by `to_grid`.
+
+        They are first averaged down to suit the grid's scale at the place `near`.
+        """
         shape = np.array(self.pixels.shape[::-1])
         wanted = np.linalg.norm(jacobian(to_grid, near), axis=0) * (
             self.frame.real,

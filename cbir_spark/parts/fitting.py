@@ -1,4 +1,4 @@
-"""From a candidate's matches to the map between the two pictures, and its chance."""
+"""Fit the map between two pictures to a candidate's matches, and estimate its significance."""
 
 import math
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from cbir_spark.parts.voting import Candidate
 # A similarity, an affine map and a homography: the matches that fix each, and the places that it
 # needs to be more than a fit to noise.
 _MODELS = {2: thresholds.MIN_MATCHES, 3: 5, 4: 8}
-_ITERATIONS = 120  # Of RANSAC. Most of the matches that it is given are inliers.
+_ITERATIONS = 120  # RANSAC needs few, since most of its matches are inliers.
 
 
 class Geometric(NamedTuple):
@@ -27,7 +27,7 @@ class Geometric(NamedTuple):
 
 
 def fit(candidate: Candidate) -> Geometric | None:
-    """The simplest map that explains about as many matches as any."""
+    """Fit the simplest map that explains about as many matches as any."""
     ours, theirs = candidate.query.place, candidate.target.place
     change = candidate.target.axis / candidate.query.axis
     usual = change[candidate.seeds].mean()
@@ -53,7 +53,10 @@ def fit(candidate: Candidate) -> Geometric | None:
 
 
 def _estimate(freedom: int, ours: Floats, theirs: Floats, tolerance: float) -> Floats | None:
-    """OpenCV seeds its RANSAC alike on every call."""
+    """Estimate a map from `freedom` matches at a time.
+
+    OpenCV seeds its RANSAC alike on every call.
+    """
     if freedom == 4:
         matrix = cv2.findHomography(ours, theirs, cv2.RANSAC, tolerance, maxIters=_ITERATIONS)[0]
         # Its sign is free, and must put the matches on this side of the horizon.
@@ -65,7 +68,7 @@ def _estimate(freedom: int, ours: Floats, theirs: Floats, tolerance: float) -> F
 
 
 def _is_credible(matrix: Floats, near: complex, usual: complex) -> bool:
-    """Whether it turns and scales as the keypoints themselves do, and bends little."""
+    """Say whether a map turns and scales as the keypoints themselves do, and bends little."""
     (xx, xy), (yx, yy) = jacobian(matrix, near)
     similarity, distortion = complex(xx + yy, yx - xy) / 2, complex(xx - yy, yx + xy) / 2
     is_rigid = abs(distortion) < thresholds.MAX_DISTORTION * abs(similarity)
@@ -78,7 +81,10 @@ def _distinct(ours: Places, theirs: Places) -> int:
 
 
 def _log_chance(matches: int, places: int, freedom: int) -> float:
-    """Moisan and Stival's number of false alarms: the subsets that could have been tried, times the
-    chance that the rest of one fits by accident."""
+    """Return the log of Moisan and Stival's number of false alarms.
+
+    It is the number of subsets that could have been tried, times the chance that the rest of one
+    fits by accident.
+    """
     tried = len(_MODELS) * matches * math.comb(matches, places) * math.comb(places, freedom)
     return min(math.log(tried) + (places - freedom) * math.log(thresholds.INLIER_CHANCE), 0)

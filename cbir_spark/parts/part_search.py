@@ -1,4 +1,4 @@
-"""The search by part: one scan that votes, fits and confirms. Each target is judged alone."""
+"""Search by part in one scan that votes, fits and confirms. Each target is judged alone."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from cbir_spark.parts import canvas, shared_area, strips, thresholds, voting
 from cbir_spark.parts.query import PartQuery
 from cbir_spark.parts.shared_area import SharedArea
 
-QUERIES_AT_ONCE = 250  # In one scan. They travel to every task, at up to 200 KB each.
+QUERIES_AT_ONCE = 250  # A scan's queries travel to every task, at up to 200 KB each.
 FACTS = ("p_value", "relation", "agreement", "query_outline", "outline")
 _TYPES: dict[str, Any] = {"query": "int64", "log_p": float, "p_value": float, "agreement": float}
 
@@ -33,7 +33,7 @@ class Shard(NamedTuple):
         return cls(InvertedIndex([one or b"" for one in rows["keypoints"]], wanted), rest)
 
     def judge(self, query: PartQuery) -> dict[int, SharedArea | Rejection]:
-        """By row, the best outcome of those that win the vote or hold the query as a panel."""
+        """Return the best outcome, by row, of each image that wins the vote or has the panel."""
         outcomes: dict[int, SharedArea | Rejection] = {}
         frames = frame_of(self.rows["width"].astype(float), self.rows["height"].astype(float))
         for side in query.sides:
@@ -56,7 +56,10 @@ def best(outcomes: Iterable[SharedArea | Rejection]) -> SharedArea | Rejection:
 
 @one_thread()
 def between(first: Rows, second: Rows) -> SharedArea | Rejection:
-    """Of two images, each with its keypoints. Either may be the easier to find in the other."""
+    """Find the area that two images share.
+
+    Both are tried as the query, since either may be the easier to find in the other.
+    """
     forward, backward = (
         Shard.of(target).judge(PartQuery.of(take(query, 0))).get(0)
         for query, target in ((first, second), (second, first))
@@ -76,7 +79,7 @@ def default_alpha(images: int) -> float:
 
 
 def find_parts(targets: Collection, queries: Sequence[PartQuery], alpha: float) -> pd.DataFrame:
-    """Rows of `query`, as a position, `path` and the facts of a SharedArea, the surest first."""
+    """Return rows of `query` (a position), `path` and the FACTS, with the surest match first."""
     scan = PartScan(queries, alpha)
     found = targets.scan(scan) if queries else scan.run([])
     return found.sort_values(["query", "log_p", "path"]).drop(columns="log_p")

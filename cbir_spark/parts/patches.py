@@ -1,4 +1,4 @@
-"""Laying the query on a target's thumbnail, to see in which patches the two agree."""
+"""Lay the query on a target's thumbnail, to see in which patches the two agree."""
 
 from typing import NamedTuple
 
@@ -11,14 +11,14 @@ from cbir_spark.parts.canvas import Canvas
 from cbir_spark.parts.projective import clipped, jacobian, mapped, points, rectangle, scaling
 
 _STEP = 4  # Pixels between patches, which are two steps a side.
-OVERLAPPING = 4  # So this many patches hold each pixel.
+OVERLAPPING = 4  # Each pixel lies in this many patches.
 _BLUR = 0.7  # Pixels. It hides the error of the map, and JPEG's.
-_INSIDE = 0.85  # Of a patch.
+_INSIDE = 0.85  # A patch counts if this share of it lies in the overlap.
 _FLOOR = 0.05  # Keeps a correlation finite where a direction has no energy.
 
 
 class Patches(NamedTuple):
-    """The flags and values are (row, column)."""
+    """This holds the verdict on each patch. The flags and values have the shape (row, column)."""
 
     to_target: Floats  # From steps to the units of the target's keypoints.
     overlap: Places  # The outline of the two frames' overlap, in steps.
@@ -30,7 +30,10 @@ class Patches(NamedTuple):
 
 
 def compare(query: Canvas, target: Canvas, homography: Floats, near: complex) -> Patches | None:
-    """None if no patch agrees. `near` is a place in the query that the two share."""
+    """Compare two pictures patch by patch, and return None if no patch agrees.
+
+    `near` is a place in the query that the two share.
+    """
     overlap = mapped(homography, clipped(rectangle(query.frame), homography, target.frame))
     if len(overlap) < 3:
         return None
@@ -84,7 +87,7 @@ def compare(query: Canvas, target: Canvas, homography: Floats, near: complex) ->
 
 
 def _main_areas(flags: Flags) -> Flags:
-    """Without stray patches, which agree by chance or at a corner of a collage's gutter."""
+    """Drop the stray patches, which agree by chance or at a corner of a collage's gutter."""
     near = cv2.dilate(flags.astype(np.uint8), np.ones((2, 2)))  # Bridges a gap of one.
     labels = cv2.connectedComponents(near)[1] * flags
     sizes = np.bincount(labels.ravel())
@@ -93,13 +96,13 @@ def _main_areas(flags: Flags) -> Flags:
 
 
 def _fineness(canvas: Canvas, to_grid: Floats, near: complex) -> float:
-    """Its pixels for each of the grid's, along a side."""
+    """Return how many of the canvas's pixels lie along one pixel of the grid."""
     areas = np.linalg.det(canvas.to_pixels) / np.linalg.det(jacobian(to_grid, near))
     return float(abs(areas) ** 0.5)
 
 
 def _two_tone(canvas: Canvas, to_grid: Floats, near: complex, size: tuple[int, int]) -> Floats:
-    """For each patch, the share of its pixels that are the lightest or the darkest around."""
+    """Return the share of each patch's pixels that are the lightest or the darkest around."""
     zoom = min(max(round(_fineness(canvas, to_grid, near)), 1), len(thresholds.TWO_TONE_VIEWS))
     side, gain = thresholds.TWO_TONE_VIEWS[zoom]
     pixels = canvas.rendered(
@@ -114,14 +117,17 @@ def _two_tone(canvas: Canvas, to_grid: Floats, near: complex, size: tuple[int, i
 
 
 def mask(outline: Places, shape: tuple[int, ...]) -> Flags:
-    """The entries whose own coordinates lie within a convex outline."""
+    """Flag the entries of an array whose coordinates lie within a convex outline."""
     filled = np.zeros(shape, np.uint8)
     cv2.fillConvexPoly(filled, np.rint(points(outline)).astype(np.int32), (1,))
     return filled > 0
 
 
 def _energies(one: Floats, other: Floats) -> Floats:
-    """Of each picture's slopes, and of their product, along the two directions of their tensor."""
+    """Return the energies of both pictures' slopes, and of their product.
+
+    Each is taken along the two principal directions of the structure tensor.
+    """
     (ax, ay), (bx, by) = (
         [cv2.Sobel(view, -1, *axis, ksize=1) / 2 for axis in ((1, 0), (0, 1))]
         for view in (one, other)
@@ -138,7 +144,7 @@ def _energies(one: Floats, other: Floats) -> Floats:
     direction = np.exp(-1j * np.angle((directed[:2] / (mean[:2] + 1e-6)).sum(axis=0)))
     along = (directed * direction).real
     energies = np.stack([mean + along, mean - along], axis=1)
-    energies[:2] = energies[:2].clip(0)  # Against rounding.
+    energies[:2] = energies[:2].clip(0)  # Rounding can leave them negative.
     return np.asarray(energies)
 
 

@@ -1,15 +1,15 @@
-"""Points as complex numbers, convex outlines as arrays of them, and homographies."""
+"""Apply homographies to points and convex outlines. A point is a complex number."""
 
 import cv2
 import numpy as np
 
 from cbir_spark.arrays import Floats, Places
 
-_OUTLINE_TOLERANCE = 0.02  # Of its size.
+_OUTLINE_TOLERANCE = 0.02  # A simplified outline may stray by this share of its size.
 
 
 def points(places: Places) -> Floats:
-    """As OpenCV takes them."""
+    """Return the places as an array of (x, y), as OpenCV takes them."""
     return np.column_stack([places.real, places.imag]).astype(np.float32)
 
 
@@ -19,7 +19,7 @@ def mapped(homography: Floats, places: Places) -> Places:
 
 
 def scaling(across: float, down: float, origin: complex = 0) -> Floats:
-    """After `origin` has been moved to zero."""
+    """Return the homography that moves `origin` to zero and then scales each axis."""
     return np.array([[across, 0, -across * origin.real], [0, down, -down * origin.imag], [0, 0, 1]])
 
 
@@ -41,7 +41,10 @@ def hull(places: Places) -> Places:
 
 
 def clipped(outline: Places, homography: Floats, corner: complex) -> Places:
-    """The part of an outline that is mapped into a rectangle. The rest may cross the horizon."""
+    """Return the part of an outline that is mapped into a rectangle.
+
+    The rest may cross the horizon.
+    """
     x, y, w = homography
     for edge in (x, corner.real * w - x, y, corner.imag * w - y):
         depth = edge[0] * outline.real + edge[1] * outline.imag + edge[2]

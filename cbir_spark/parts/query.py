@@ -1,4 +1,4 @@
-"""A query, or an area of one, as it travels to the workers."""
+"""Prepare a query, or an area of one, to travel to the workers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,11 +27,11 @@ Corners = tuple[float, float, float, float]  # Left, top, right and bottom, in u
 
 _VIEW_QUALITY = 92
 _REDUCED_SIDE = 160  # Pixels. That is finer than a panel is compared with a strip.
-_ZOOM_FOR_A_BOX = 4  # So that a box of a quarter of each side is seen as finely as a whole query.
+_ZOOM_FOR_A_BOX = 4  # A box of a quarter of each side is then seen as finely as a whole query.
 
 
 def view_set(has_box: bool) -> FeatureSet:
-    """What is kept of a query's file. No index stores it."""
+    """Return the feature set that holds a query's grey view. No index stores it."""
     view = View(thresholds.QUERY_SIDE * (_ZOOM_FOR_A_BOX if has_box else 1), "L")
     return FeatureSet("view", 1, {"view": pa.binary()}, partial(_encode_views, view), view)
 
@@ -41,23 +41,23 @@ def _encode_views(view: View, pictures: Pictures) -> dict[str, list[bytes]]:
 
 
 class Side(NamedTuple):
-    """The query as it is, or mirrored."""
+    """A side holds the query's keypoints, either as they are or mirrored."""
 
     geometry: Geometry
     probes: Probes
-    from_query: Floats  # To its places.
+    from_query: Floats  # This maps the query's places to those of this side.
 
 
 @dataclass(frozen=True)
 class PartQuery:
     sides: tuple[Side, Side]
-    jpeg: bytes  # Of the area.
+    jpeg: bytes  # It shows the area in the box.
     box: Corners
-    content_hash: str | None  # Unless it is only a box.
+    content_hash: str | None  # It is None if the query is only a box of the file.
 
     @classmethod
     def of(cls, row: Mapping[str, Any], box: Corners | None = None) -> "PartQuery":
-        """From its `view`, or for an indexed image, from its stored keypoints and thumbnail."""
+        """Build a query from its `view`, or else from its stored keypoints and thumbnail."""
         whole = (0, 0, float(row["width"]), float(row["height"]))
         if box and (box[2] > whole[2] or box[3] > whole[3]):
             raise CbirError(
@@ -106,7 +106,10 @@ def _size(box: Corners) -> tuple[float, float]:
 def _cut(
     picture: Image.Image, row: Mapping[str, Any], box: Corners, size: tuple[int, int] | None
 ) -> Image.Image:
-    """The box of the original, from a picture of all of it. With no `size`, at its resolution."""
+    """Cut a box, given in the original's pixels, out of a picture of the whole image.
+
+    With no `size`, it keeps that picture's resolution.
+    """
     left, top, right, bottom = (
         np.array(box) / ((row["width"], row["height"]) * 2) * (picture.size * 2)
     )

@@ -1,4 +1,4 @@
-"""Whether a candidate shares a part with the query, where that lies, and how sure it is."""
+"""Decide whether a candidate shares a part with the query, where it lies, and how sure that is."""
 
 import math
 from collections.abc import Mapping
@@ -53,7 +53,7 @@ class SharedArea(NamedTuple):
 def find(
     query: PartQuery, side: Side, candidate: Candidate, row: Mapping[str, Any]
 ) -> SharedArea | Rejection:
-    """`row` is the target's."""
+    """Find the area that a query shares with the target in `row`, or say why there is none."""
     if (fit := fitting.fit(candidate)) is None:
         return Rejection("geometry: too few matches fit one map")
     homography, matched = fit.homography @ side.from_query, mapped(side.from_query, fit.query)
@@ -90,13 +90,16 @@ def find(
 
 
 def identical(query: PartQuery) -> SharedArea:
-    """For the same bytes, which need no keypoints. A repeating pattern may have none that help."""
+    """Return the shared area for an identical file.
+
+    That needs no keypoints, which is as well, since a repeating pattern may have none that help.
+    """
     whole = rounded(projective.rectangle(complex(*query.box[2:])))
     return SharedArea(-math.inf, "same", 1.0, whole, whole, [], [])
 
 
 def _photograph_check(found: Patches, fit: Geometric, core: Places, extent: float) -> str | None:
-    """Why pictures that agree only in part do not count as sharing a photograph."""
+    """Return the reason, if any, why pictures that agree in part do not share a photograph."""
     two_tone, centre = found.two_tone[found.agree].mean(), core.mean()
     if two_tone >= thresholds.LETTERING_FROM:
         return "content: they share only lettering or a drawing, and do not agree all over"
@@ -116,7 +119,10 @@ def _photograph_check(found: Patches, fit: Geometric, core: Places, extent: floa
 
 
 def _outline(found: Patches, core: Places) -> Places:
-    """In steps. It takes in the plain areas that adjoin agreeing ones, if their tone agrees."""
+    """Return the shared outline, in steps.
+
+    It takes in the plain areas that adjoin agreeing ones, if their tone agrees.
+    """
     free = found.agree | (found.same_tone & ~found.conflict)
     labels = cv2.connectedComponents(free.astype(np.uint8), connectivity=4)[1]
     outline = _hull(np.isin(labels, labels[found.agree]))

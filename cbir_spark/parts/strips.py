@@ -1,4 +1,4 @@
-"""Finding a query as one panel of a long strip, by template matching on the strip's thumbnail.
+"""Find a query as one panel of a long strip, by template matching on the strip's thumbnail.
 
 Every image stores as many keypoints and thumbnail rows, however long it is. So a panel of a comic
 strip or a panorama has too few keypoints to win a vote, and too few rows to fill a patch. But it
@@ -24,8 +24,8 @@ from cbir_spark.parts.shared_area import SharedArea, rounded
 
 # Across the strip. The search must tolerate a rough placement, and the check needs detail.
 _SEARCH_COLUMNS, _CHECK_COLUMNS = 24, 64
-_PHASES = (0, 1 / 3, 2 / 3)  # Of a row. Squashing aliases, so a whole row is too long a step.
-_REFINING_STEPS = 80  # Of Nelder and Mead's method, which by then has found all three lengths.
+_PHASES = (0, 1 / 3, 2 / 3)  # These are offsets in rows. A whole row is too long a step.
+_REFINING_STEPS = 80  # Nelder-Mead has found all three lengths by then.
 _MAX_CORRELATION = 0.999  # It keeps a logarithm finite.
 
 
@@ -68,7 +68,7 @@ def find(query: PartQuery, row: Mapping[str, Any]) -> SharedArea | None:
 
 
 class _Strip:
-    """A strip's thumbnail, and the query that is looked for in it."""
+    """This holds a strip's thumbnail, and the query that is looked for in it."""
 
     def __init__(self, query: PartQuery, strip: Canvas) -> None:
         self._is_wide = strip.frame.real > strip.frame.imag

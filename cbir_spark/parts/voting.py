@@ -1,4 +1,4 @@
-"""Which images have matches that agree on one turn, scale and shift. All are tried at once."""
+"""Find the images whose matches agree on one turn, scale and shift. All are tried at once."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,17 +15,20 @@ _IMAGES_AT_ONCE = 256  # Each has up to MAX_MATCHES_PAIRED² pairs.
 
 
 class Candidate(NamedTuple):
-    """An image, and its matches."""
+    """A candidate is an image that won the vote, with its matches."""
 
     image: int
     query: Geometry
     target: Geometry
     weight: Floats
-    seeds: Flags  # Those that agree with the best supported one.
+    seeds: Flags  # These matches agree with the best supported one.
 
 
 def candidates(matches: Matches, query: Geometry, frames: Places) -> Iterator[Candidate]:
-    """The bar is the same for every image, so no result depends on what else is in its batch."""
+    """Yield the images that win the vote.
+
+    The bar is the same for every image, so no result depends on what else is in its batch.
+    """
     matches, vote, in_bin = votes.count(matches, query.axis, thresholds.MIN_SUPPORT)
     voters = np.flatnonzero(in_bin & (vote >= thresholds.MIN_SUPPORT))
     voters = voters[np.lexsort((-matches.weight[voters], matches.image[voters]))]
@@ -41,7 +44,10 @@ def candidates(matches: Matches, query: Geometry, frames: Places) -> Iterator[Ca
 
 
 def _best_supported(voters: Matches, query: Geometry, frames: Places) -> Iterator[Integers]:
-    """Each match proposes a similarity. For each image, those that agree with its best one."""
+    """Yield, for each image, the matches that agree with its best supported one.
+
+    Each match proposes a similarity transform.
+    """
     ours, theirs = _ends(voters, query, frames)
     own = np.arange(len(voters.image))
     first = np.repeat(own, run_lengths(voters.image))

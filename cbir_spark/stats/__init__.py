@@ -1,1 +1,1 @@
-"""Statistical tests and estimators: arrays in, arrays out."""
+"""Provide statistical tests and estimators that take and return arrays."""

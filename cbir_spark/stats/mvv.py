@@ -1,4 +1,4 @@
-"""Location and scatter, classical and by minimum vector variance (MVV)."""
+"""Estimate location and scatter, classically and by minimum vector variance (MVV)."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,9 @@ import numpy as np
 
 from cbir_spark.arrays import Floats, Integers
 
-_RIDGE = 1e-3  # Of a standardised feature's variance: keeps a scatter matrix invertible.
+_RIDGE = 1e-3  # Adding this share of each variance keeps a scatter matrix invertible.
 _STARTS = 20
-# Times the core's usual distance. Half of a few points is too many to waste.
+# Points within this many times the core's usual distance are taken back, since there are few.
 _REWEIGHTING_CUTOFF = 1.3
 _STEPS = 12  # A concentration step need not lower Tr(C²), so it may never settle.
 
@@ -19,7 +19,7 @@ class Ellipsoid:
     scatter: Floats  # (feature, feature)
 
     def whiten(self, points: Floats) -> Floats:
-        """Coordinates in which the Mahalanobis distance is the Euclidean one."""
+        """Return coordinates in which the Mahalanobis distance is the Euclidean one."""
         return (points - self.centre) @ np.linalg.inv(np.linalg.cholesky(self.scatter)).T
 
     def distances(self, points: Floats) -> Floats:
@@ -27,7 +27,10 @@ class Ellipsoid:
 
 
 def classical(points: Floats, prior: Floats | None = None, prior_size: float = 0) -> Ellipsoid:
-    """The mean and covariance, the latter shrunk toward `prior` as if by `prior_size` points."""
+    """Return the mean and covariance.
+
+    The covariance is shrunk toward `prior`, as if that came from `prior_size` points.
+    """
     points = np.asarray(points, np.float64)
     centre = points.mean(axis=0)
     products = (points - centre).T @ (points - centre)
@@ -40,7 +43,7 @@ def classical(points: Floats, prior: Floats | None = None, prior_size: float = 0
 def mvv_subset(
     points: Floats, size: int, prior: Floats | None = None, prior_size: float = 0
 ) -> Integers:
-    """The positions of the `size` points whose covariance C has the least Tr(C²) found."""
+    """Return the positions of the `size` points whose covariance C has the least Tr(C²) found."""
     standard: Floats = (points - np.median(points, axis=0)) / _spread(points)
     if prior is not None:
         # Measured against the prior, so that the few points need not supply their own scale.
@@ -67,7 +70,7 @@ def mvv_subset(
 
 
 def mvv(points: Floats) -> Ellipsoid:
-    """The MVV estimate from h = ⌊(n + p + 1)/2⌋ points, scaled to be consistent for normal data."""
+    """Return the MVV estimate from h = ⌊(n + p + 1)/2⌋ points, made consistent for normal data."""
     from scipy import special
 
     count, features = points.shape
@@ -78,7 +81,10 @@ def mvv(points: Floats) -> Ellipsoid:
 
 
 def shrunk_mvv(points: Floats, prior: Floats, prior_size: float) -> Ellipsoid:
-    """MVV for a few points: h = ⌊n/2⌋ + 1, shrinkage, then one reweighting step."""
+    """Return an MVV estimate for a few points.
+
+    It takes h = ⌊n/2⌋ + 1, shrinks toward the prior, and then reweights once.
+    """
     # Whitening would amplify the faint directions, in which right and wrong points look alike.
     scales = np.diag(np.diag(prior))
     core = mvv_subset(points, len(points) // 2 + 1, scales, prior_size)
@@ -94,6 +100,6 @@ def _nearest(distances: Floats, size: int) -> Integers:
 
 
 def _spread(points: Floats) -> Floats:
-    """Each feature's robust deviation. Where most values are equal, a small constant."""
+    """Return each feature's robust deviation, or a small constant where most values are equal."""
     deviation = 1.4826 * np.median(abs(points - np.median(points, axis=0)), axis=0)
     return np.asarray(np.maximum(deviation, 0.01))

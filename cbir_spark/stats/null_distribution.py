@@ -1,4 +1,4 @@
-"""The null hypothesis "these two images are unrelated": how close random pairs come."""
+"""Model the null hypothesis that two images are unrelated, by how close random pairs come."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,10 @@ _MARGIN = 2  # Standard errors by which a share estimated from part of a collect
 
 @dataclass(frozen=True)
 class NullDistribution:
-    """The share of random pairs within each distance: log-linear between knots, a power below."""
+    """This gives the share of random pairs within each distance.
+
+    It is log-linear between the knots, and follows a power law below them.
+    """
 
     distances: Floats
     shares: Floats
@@ -37,7 +40,7 @@ class NullDistribution:
 
     @classmethod
     def from_pairs(cls, matrix: Floats, complete: bool) -> "NullDistribution":
-        """From a square matrix of distances, or its first rows."""
+        """Fit the distribution to a square matrix of distances, or to its first rows."""
         rows, size = matrix.shape
         null = cls.from_distances(matrix[np.triu_indices(rows, 1, size)])
         if complete:
@@ -50,7 +53,9 @@ class NullDistribution:
 
     @classmethod
     def from_few(cls, distances: Floats, at_most: float) -> "NullDistribution":
-        """From too few to fit a tail. As in a permutation test, the pair in question counts too.
+        """Fit the distribution to distances that are too few for a tail.
+
+        As in a permutation test, the pair in question counts too.
 
         With none at all, every pair is taken to lie within `at_most`.
         """
@@ -70,7 +75,7 @@ class NullDistribution:
         return np.asarray(body * np.minimum(distances / self.distances[0], 1) ** self.tail_power)
 
     def max_distance(self, alpha: float) -> float:
-        """A distance beyond which every p-value exceeds `alpha`."""
+        """Return a distance beyond which every p-value exceeds `alpha`."""
         beyond = self.distances[self.shares > alpha]
         return float(beyond[0]) if len(beyond) else np.inf
 

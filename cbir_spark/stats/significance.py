@@ -1,4 +1,8 @@
-"""Whether one configuration's scores beat another's."""
+"""Test whether one configuration's scores beat another's.
+
+The tests are written out because importing scipy.stats takes 0.4 s, and its tests give NaN for
+identical scores.
+"""
 
 from typing import NamedTuple
 
@@ -14,13 +18,13 @@ class TTest(NamedTuple):
 
 
 def unpaired_test(first: Floats, second: Floats) -> TTest:
-    """The statistic q for two sets of |D| scores, with 2|D| - 2 degrees of freedom."""
+    """Return the statistic q for two sets of |D| scores, with 2|D| - 2 degrees of freedom."""
     variance = (first.var(ddof=1) + second.var(ddof=1)) / len(first)
     return _t_test(first.mean() - second.mean(), variance, 2 * len(first) - 2)
 
 
 def paired_test(first: Floats, second: Floats) -> TTest:
-    """The sharper test when both scored the same queries."""
+    """Run the paired t-test, which is sharper when both scored the same queries."""
     gains = first - second
     return _t_test(gains.mean(), gains.var(ddof=1) / len(gains), len(gains) - 1)
 
@@ -32,7 +36,7 @@ def critical_value(degrees: int, level: float) -> float:
 
 
 def half_interval(scores: Floats) -> float:
-    """Half the width of the 95% confidence interval of the mean. NaN for a single score."""
+    """Return half the width of the mean's 95% confidence interval, or NaN for a single score."""
     if len(scores) < 2:
         return float("nan")
     return critical_value(len(scores) - 1, 0.05) * float(scores.std(ddof=1) / np.sqrt(len(scores)))

@@ -1,4 +1,4 @@
-"""What the search for duplicates needs to know of samples and their companions."""
+"""Tell the search for duplicates what it needs to know of samples and their companions."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -45,7 +45,7 @@ def _find_samples(
 def annotated_pictures(
     files: pd.DataFrame, pairs: pd.DataFrame, workers: Workers, progress: Progress
 ) -> dict[str, set[str]]:
-    """For each paired picture whose files are all masks or the like, return what they annotate.
+    """Return the images that each paired picture annotates, if its files are all masks or the like.
 
     Pictures go by their content hashes, and one that is not indexed by its path.
     """

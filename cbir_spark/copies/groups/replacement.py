@@ -1,6 +1,6 @@
-"""Which file each redundant one is given up for. A sample is redundant only as a whole.
+"""Choose the file that replaces each redundant one. A sample is redundant only as a whole.
 
-Samples are taken in the order of their claims. One goes if a sample that has stayed holds its
+Samples are taken in the order of their claims. One can be deleted if a sample that stays has its
 picture, its label and the bytes of each of its companions. Otherwise it stays too.
 """
 
@@ -22,16 +22,16 @@ class KeptFor(StrEnum):
 
 
 class Candidate(NamedTuple):
-    """A file that has copies."""
+    """A candidate is a file that has copies."""
 
     path: str
     content_hash: str
-    source_hash: str  # Of the picture that it is proved redundant beside, or else its own.
+    source_hash: str  # The hash of the picture that makes it redundant, or else its own hash.
     state: str
     has_other_names: bool
-    is_flat: bool  # As a mask is.
+    is_flat: bool  # Its picture has large flat areas, as a mask has.
     label: str | None
-    supported_label: str | None  # That its neighbours vote for beyond doubt.
+    supported_label: str | None  # Its neighbours vote for this label beyond doubt.
 
     @property
     def is_verified(self) -> bool:
@@ -42,7 +42,10 @@ class Candidate(NamedTuple):
         return self.is_verified and not self.has_other_names
 
     def is_replaced_by(self, other: "Candidate") -> bool:
-        """A file goes only for one that was read in this run. A row may go for an identical row."""
+        """Say whether another file holds this one's picture, and was read in this run.
+
+        A DataFrame's row has no file to read, so an identical row may replace it.
+        """
         if other.content_hash == self.content_hash and self.state == State.ROW:
             return other.is_verified
         has_picture = other.content_hash in (self.content_hash, self.source_hash)
@@ -50,13 +53,17 @@ class Candidate(NamedTuple):
 
 
 class Replacements:
-    """`files` come in the order of their claims, and `hashes` are those of companions, by path."""
+    """This decides which files can be deleted, and which file replaces each.
+
+    `files` come with the best claim to stay first, and `hashes` are those of the companions, by
+    path.
+    """
 
     def __init__(
         self, files: Iterable[Candidate], samples: Mapping[str, Sample], hashes: Mapping[str, str]
     ) -> None:
-        self.goes_for: dict[str, str] = {}  # Both are paths.
-        self.leaves_sample: set[str] = set()  # Those that go for another form of their own image.
+        self.goes_for: dict[str, str] = {}  # This maps a redundant file's path to its keeper's.
+        self.leaves_sample: set[str] = set()  # Another form of their own image replaces these.
         self.kept_for: dict[str, KeptFor] = {}
         in_order = sorted(files, key=lambda file: file.content_hash != file.source_hash)
         self._places = {file: place for place, file in enumerate(in_order)}
@@ -93,7 +100,7 @@ class Replacements:
                 self.kept_for[file.path] = KeptFor.COMPANIONS
 
     def _drop_copies_within(self, sample: Sample) -> str:
-        """Give up a.png for a.jpg, or the reverse. Return the image that the rest now go with."""
+        """Replace a.png by a.jpg, or the reverse. Return the image that keeps the companions."""
         named = {one.image_named for one in sample.companions}
         if (image := self._by_path.get(sample.image)) is None:
             return sample.image
@@ -145,7 +152,7 @@ class Replacements:
     def _holder(self, file: Candidate, needed: Mapping[Annotation, str]) -> Candidate | None:
         """Find a kept file that has this one's picture and annotations."""
         for digest in dict.fromkeys([file.source_hash, file.content_hash]):
-            # Going by the rarest annotation keeps a crowd of different captions linear.
+            # Starting from the rarest annotation stays linear among many different captions.
             fewest = min((self._holders[digest, part] for part in (None, *needed)), key=len)
             for keeper in fewest:
                 theirs = self._annotations[keeper]
@@ -157,7 +164,10 @@ class Replacements:
         return None
 
     def _is_row_replaced(self, companion: str, other: str) -> bool:
-        """A companion that has a row of its own can go only for another row."""
+        """Say whether a companion is replaced.
+
+        If it has a row of its own, the other needs one too.
+        """
         file, keeper = self._by_path.get(companion), self._by_path.get(other)
         return file is None or (keeper is not None and file.is_replaced_by(keeper))
 

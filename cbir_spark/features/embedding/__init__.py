@@ -1,1 +1,1 @@
-"""The feature set `embedding`: a neural network's vector for what a picture shows."""
+"""Compute the feature set `embedding`, a neural network's vector for what a picture shows."""

@@ -1,4 +1,4 @@
-"""Which model an index uses, and finding its files. Nothing here imports PyTorch."""
+"""Identify an index's model, and find its files. Nothing here imports PyTorch."""
 
 import hashlib
 import os
@@ -19,9 +19,9 @@ _DIGEST_LENGTH = 16
 
 
 class Model(NamedTuple):
-    name: str  # On Hugging Face, or a folder's absolute path.
+    name: str  # It is a name on Hugging Face, or a folder's absolute path.
     revision: str | None  # The commit there.
-    digest: str  # Of its files, which makes it the same model wherever they lie.
+    digest: str  # This hash of its files identifies the model wherever they lie.
 
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}" if self.revision else self.name
@@ -36,7 +36,7 @@ def check_installed() -> None:
 
 
 def resolve(given: str) -> Model:
-    """From a folder, or from a name on Hugging Face with `@revision` if wanted."""
+    """Identify a model by its folder, or by its Hugging Face name and optional `@revision`."""
     check_installed()
     folder = os.path.abspath(os.path.expanduser(given))
     if given and os.path.isdir(folder):
@@ -52,7 +52,10 @@ def resolve(given: str) -> Model:
 
 
 def folder_of(model: Model) -> Path:
-    """Where this machine has its very files. The network is asked only if the cache lacks them."""
+    """Return the local folder with exactly this model's files.
+
+    They are downloaded only if the cache lacks them.
+    """
     check_installed()
     if model.revision is None:
         folder = Path(model.name)

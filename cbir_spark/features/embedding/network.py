@@ -1,4 +1,4 @@
-"""Running a model. PyTorch is imported only when one is loaded."""
+"""Run a model. PyTorch is imported only when one is loaded."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -51,7 +51,7 @@ class Network:
             ) from error
 
     def __call__(self, images: Sequence[Image.Image]) -> Floats:
-        """(image, dimension)."""
+        """Return the images' vectors, as (image, dimension)."""
         import torch
 
         size, vectors = _BATCH_ON_CPU if self._device == "cpu" else len(images), []
@@ -74,7 +74,7 @@ class Network:
 
 @lru_cache(maxsize=1)
 def loaded(model: Model) -> Network:
-    """Once in each process."""
+    """Return the model's network, which is loaded once in each process."""
     return Network(model)
 
 
@@ -86,7 +86,7 @@ def _middle(image: Image.Image) -> Image.Image:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Loading draws a bar, and reports weights that are not needed."""
+    """Silence the progress bar and the warnings about unneeded weights while a model loads."""
     from transformers.utils import logging
 
     level, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

@@ -1,4 +1,4 @@
-"""Embeddings as they are stored: of one length, in 16-bit integers."""
+"""Store embeddings as 16-bit integers, scaled to one length."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ def encode(vectors: Floats) -> list[bytes]:
 
 
 def decode(stored: Sequence[bytes]) -> Floats:
-    """(image, dimension)."""
+    """Return stored embeddings as floats (image, dimension)."""
     values = np.frombuffer(b"".join(stored), "<i2").astype(np.float32)
     return values.reshape(len(stored), -1 if len(stored) else 0)
 

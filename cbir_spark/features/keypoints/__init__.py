@@ -1,1 +1,1 @@
-"""The feature set `keypoints`: detecting, describing, quantising and storing them."""
+"""Detect, describe, quantise and store the feature set `keypoints`."""

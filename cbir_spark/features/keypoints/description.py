@@ -1,4 +1,4 @@
-"""RootSIFT descriptors: histograms of the gradients around a keypoint, turned to its own angle."""
+"""Compute RootSIFT descriptors: histograms of the gradients around a keypoint, at its own angle."""
 
 from functools import cache
 from typing import NamedTuple
@@ -15,7 +15,7 @@ LENGTH = _DIRECTIONS * _CELLS**2
 _PATCH, _SPACING = 12, 1.2  # Gradients a side, and the step between them in the keypoint's size.
 _ANGLE_PATCH, _ANGLE_SIGMA, _ANGLE_BINS = 9, 2.2, 36
 _ANGLE_SHARPNESS = 12  # Of the von Mises kernel that smooths the histogram: about 17° wide.
-_SECOND_PEAK = 0.7  # Of the first. In a copy, either may be the higher.
+_SECOND_PEAK = 0.7  # A peak of this share of the highest may be the higher one in a copy.
 _SPREAD = 0.6  # The cosine at which a gradient stops counting for a direction.
 
 
@@ -26,8 +26,11 @@ class Described(NamedTuple):
 
 
 def describe(grey: Floats, wanted: int, for_query: bool = False) -> Described:
-    """A query favours large keypoints, since it may be an enlarged crop. One whose angle is in
-    doubt comes twice."""
+    """Detect and describe up to `wanted` keypoints.
+
+    A query favours large keypoints, since it may be an enlarged crop, and has a keypoint twice if
+    its angle is in doubt.
+    """
     blobs, space = detect(grey, wanted, favour_large=for_query)
     if not len(blobs.place):
         return nothing()
@@ -48,13 +51,13 @@ def nothing() -> Described:
 
 
 def mirrored(descriptors: Floats) -> Floats:
-    """As the mirrored picture would give them: each patch is flipped about its keypoint's axis."""
+    """Return the descriptors of the mirrored picture, by flipping each patch about its axis."""
     cells = descriptors.reshape(-1, _DIRECTIONS, _CELLS, _CELLS)
     return cells[:, -np.arange(_DIRECTIONS), ::-1].reshape(-1, LENGTH)
 
 
 def _gradients(space: ScaleSpace, blobs: Blobs, axis: Places, side: int) -> tuple[Floats, Floats]:
-    """(keypoint, sample): along its axis and across it, on a square of samples."""
+    """Return the gradients (keypoint, sample) along each keypoint's axis and across it."""
     steps = np.array(space.steps)[blobs.level, None]
     place, axis = ((values[:, None] / steps).astype(np.complex64) for values in (blobs.place, axis))
     where = (place + axis * _grid(side + 2)).view(np.float32).reshape(len(place), -1, 2)
@@ -77,7 +80,7 @@ def _gradients(space: ScaleSpace, blobs: Blobs, axis: Places, side: int) -> tupl
 
 
 def _angles(gradients: tuple[Floats, Floats], second: bool) -> tuple[Integers, Floats]:
-    """The peaks of each keypoint's histogram of directions, and whose each is."""
+    """Return the keypoint and the angle of each peak in the histograms of directions."""
     strength, angle = cv2.cartToPolar(*gradients)
     strength *= np.exp(-(abs(_grid(_ANGLE_PATCH) / _ANGLE_SIGMA) ** 2) / 2)
     bins = (angle * np.float32(_ANGLE_BINS / (2 * np.pi))).astype(np.intp).clip(max=_ANGLE_BINS - 1)
@@ -103,7 +106,7 @@ def _grid(side: int) -> Places:
 
 @cache
 def _projections() -> Floats:
-    """From a gradient's two parts and its length to its strength in each direction."""
+    """Return the matrix that maps a gradient (x, y, length) to its strength in each direction."""
     turns = 2 * np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
     return np.column_stack([np.cos(turns), np.sin(turns), [-_SPREAD] * _DIRECTIONS]).astype(
         np.float32
@@ -112,7 +115,7 @@ def _projections() -> Floats:
 
 @cache
 def _pooling() -> Floats:
-    """(sample, cell). Cells overlap, and those far from the keypoint count less."""
+    """Return the pooling weights (sample, cell). Cells overlap, and distant samples count less."""
     places = (np.arange(_PATCH) - (_PATCH - 1) / 2) * (_CELLS + 0.5) / _PATCH
     centres = np.arange(_CELLS) - (_CELLS - 1) / 2
     along = np.maximum(1 - abs(places[:, None] - centres), 0) * np.exp(-(places[:, None] ** 2) / 8)

@@ -1,4 +1,4 @@
-"""Keypoints: blobs that are found again at any scale, as maxima of the Hessian's determinant.
+"""Detect keypoints as maxima of the Hessian's determinant, which are found again at any scale.
 
 OpenCV's SIFT doubles a picture first, and describes keypoints that are then dropped. A larger view
 and plain filters give as fine a scale, from real pixels, in half of the time.
@@ -11,7 +11,7 @@ import numpy as np
 
 from cbir_spark.arrays import Floats, Integers, Places, ranks
 
-_LEVELS = 3  # In an octave. One more on each side lets a maximum be found across scale.
+_LEVELS = 3  # An octave has this many, and one more on each side to find maxima across scale.
 _FIRST_SIGMA, _CAMERA_SIGMA = 1.0, 0.5  # Pixels.
 _SIGMAS = _FIRST_SIGMA * 2 ** (np.arange(_LEVELS + 2) / _LEVELS)
 _STEPS = np.sqrt(np.diff(_SIGMAS**2))
@@ -25,7 +25,7 @@ _CELLS = 8  # A side of the grid over which keypoints are spread.
 
 
 class Blobs(NamedTuple):
-    """Each array has an entry for each blob."""
+    """This holds the detected blobs. Each array has an entry for each blob."""
 
     place: Places  # Complex: x + iy, in the picture's pixels, from the first one's centre.
     size: Floats  # The blur at which it stands out most, in the same pixels.
@@ -38,7 +38,7 @@ class Blobs(NamedTuple):
 
 class ScaleSpace(NamedTuple):
     pictures: list[Floats]
-    steps: list[int]  # Each one's pixel, in the first one's.
+    steps: list[int]  # The size of each picture's pixels, in those of the first.
 
 
 def detect(grey: Floats, wanted: int, favour_large: bool) -> tuple[Blobs, ScaleSpace]:
@@ -71,7 +71,10 @@ def detect(grey: Floats, wanted: int, favour_large: bool) -> tuple[Blobs, ScaleS
 
 
 def _merit(blobs: Blobs, area: int) -> Floats:
-    """Contrast over its rank in the neighbourhood, so that text leaves a faint photo some."""
+    """Return each blob's contrast over its rank among its neighbours.
+
+    Text then cannot take all the keypoints from a faint photo beside it.
+    """
     side = np.sqrt(area) / _CELLS
     cells = (blobs.place.real // side * area + blobs.place.imag // side).astype(int)
     order = np.lexsort((-blobs.contrast, cells))
@@ -86,7 +89,10 @@ def _blur(picture: Floats, sigma: float) -> Floats:
 
 
 def _hessian_determinant(flat: Floats, width: int, sigma: float, out: Floats) -> None:
-    """Scaled so that blurs can be compared. The picture wraps at its sides, within the margin."""
+    """Fill `out` with the Hessian's determinant, scaled so that blurs can be compared.
+
+    The picture wraps at its sides, within the margin.
+    """
     slope = flat[2:] - flat[:-2]
     xy = slope[2 * width :] - slope[: -2 * width]
     twice = 2 * flat[width + 1 : -width - 1]
@@ -98,7 +104,7 @@ def _hessian_determinant(flat: Floats, width: int, sigma: float, out: Floats) ->
 
 
 def _maxima(levels: list[Floats]) -> Blobs:
-    """Of one octave, in its own pixels."""
+    """Return the maxima of one octave, in its own pixels."""
     height, width = levels[0].shape
     response = np.zeros((len(levels), height, width), np.float32)
     for picture, sigma, plane in zip(levels, _SIGMAS, response, strict=True):

@@ -1,4 +1,4 @@
-"""Matching a query's keypoints to those of many images, through their words."""
+"""Match a query's keypoints to those of many images, through their words."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _WEIGHTS = np.exp(-np.square(np.arange(65) / 12))  # By the bits in which two si
 
 
 class Probes(NamedTuple):
-    """The words that a query's keypoints probe, in order."""
+    """This holds the words that a query's keypoints probe, in order."""
 
     word: Integers
     signature: Signatures
@@ -38,7 +38,7 @@ class Probes(NamedTuple):
 
 
 class Matches(NamedTuple):
-    """Their order within one image depends on that image and the query alone."""
+    """This holds pairs of keypoints. An image's pairs have the same order in any batch."""
 
     image: Integers
     keypoint: Integers  # The query's.
@@ -50,7 +50,7 @@ class Matches(NamedTuple):
 
 
 def probed_words(probes: Iterable[Probes]) -> Flags:
-    """(word,)."""
+    """Return a flag for each word of the vocabulary, which is set if any query probes it."""
     flags = np.zeros(quantiser.WORDS, bool)
     for some in probes:
         flags[some.word] = True
@@ -58,7 +58,10 @@ def probed_words(probes: Iterable[Probes]) -> Flags:
 
 
 class InvertedIndex:
-    """Of up to MAX_IMAGES. For a single use, it is quicker to build of the `wanted` words only."""
+    """This indexes the keypoints of up to MAX_IMAGES by their words.
+
+    For a single use, it is quicker to index only the `wanted` words.
+    """
 
     def __init__(self, stored: Sequence[bytes], wanted: Flags | None = None) -> None:
         records = np.frombuffer(b"".join(stored), RECORD)
@@ -73,7 +76,7 @@ class InvertedIndex:
         self._keys, self._signatures = keys[order], records["signature"][order]
 
     def match(self, probes: Probes, max_hamming_distance: int) -> Iterator[Matches]:
-        """In parts of a bounded size. Each has all of its images' matches."""
+        """Yield the matches in parts of a bounded size. An image's matches all come in one part."""
         if not (found := list(self._near(probes, max_hamming_distance))):
             return
         keypoint, key, bits = map(np.concatenate, zip(*found, strict=True))
@@ -85,7 +88,7 @@ class InvertedIndex:
     def _near(
         self, probes: Probes, max_hamming_distance: int
     ) -> Iterator[tuple[Integers, Keys, Integers]]:
-        """The pairs with one word whose signatures differ in few bits, and in how many."""
+        """Yield the pairs with one word and close signatures, and their Hamming distances."""
         first = WORD.packed(probes.word)
         start = np.searchsorted(self._keys, first)
         length = np.searchsorted(self._keys, first | np.uint64(2**WORD.shift - 1), "right") - start
@@ -105,14 +108,14 @@ class InvertedIndex:
 
 
 def run_lengths(ordered: Integers) -> Integers:
-    """For each entry, how many are equal to it."""
+    """Return, for each entry of a sorted array, how many entries are equal to it."""
     edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
     lengths = np.diff(edges)
     return np.repeat(lengths, lengths)[: len(ordered)]
 
 
 def _count_bits(values: Signatures) -> Signatures:
-    """NumPy has this from version 2 only."""
+    """Count the set bits of each value. NumPy can do this only from version 2."""
     one, two, four, ones = (np.uint64(2**64 // part) for part in (3, 5, 17, 255))
     values -= values >> np.uint64(1) & one
     values = (values & two) + (values >> np.uint64(2) & two)

@@ -1,4 +1,4 @@
-"""A descriptor to its word and signature: an inverted multi-index with a Hamming embedding.
+"""Turn a descriptor into a word and a signature: an inverted multi-index with a Hamming embedding.
 
 The vocabulary ships in the package, so a row still depends on its image alone.
 """
@@ -16,12 +16,12 @@ from cbir_spark.arrays import Floats, Integers
 Signatures = NDArray[np.uint64]
 
 FILE = files(__package__).joinpath("quantiser.npz")  # benchmarks/train_quantiser.py writes it.
-DIMENSIONS = 64  # After PCA. Each also gives one bit of the signature.
+DIMENSIONS = 64  # PCA leaves this many, and each gives one bit of the signature.
 HALF = 16  # The strongest dimensions make two halves of this many. More would only cost time.
-CENTROIDS = 2048  # For each half. A word is a pair.
+CENTROIDS = 2048  # Each half has this many, and a word is a pair of them.
 WORDS = CENTROIDS**2
-# Of the word's centroid, which is taken away before the signs. With all of it they would be noise
-# for a near word, and with none, all of a word's signatures would be alike.
+# This share of the word's centroid is subtracted before the signs are taken. With all of it they
+# would be noise for a near word, and with none, all of a word's signatures would be alike.
 _RESIDUAL = 0.5
 _REACH = 1.8  # Nearly all of the n nearest words are pairs of this × √n nearest centroids.
 _AT_ONCE = 64  # Descriptors whose distances fit the processor's cache.
@@ -36,7 +36,11 @@ class Quantiser:
     decoder: Floats  # From a word's centroid, its signature's signs and a 1, to the descriptor.
 
     def encode(self, descriptors: Floats, wanted: int = 1) -> tuple[Integers, Signatures]:
-        """(descriptor, word): the `wanted` nearest words, and its signature in each."""
+        """Return the `wanted` nearest words and the signature in each, both as (descriptor, word).
+
+        This takes half the time that SciPy's `vq` needs for the search alone, and its k-d tree is
+        slower still.
+        """
         vectors = (descriptors - self.mean) @ self.projection
         halves = np.ones((2, len(vectors), HALF + 1), np.float32)
         halves[..., :-1] = vectors[:, : 2 * HALF].reshape(len(vectors), 2, HALF).swapaxes(0, 1)
@@ -52,7 +56,7 @@ class Quantiser:
         return words, np.packbits(signs, axis=2).view("<u8")[..., 0]
 
     def decode(self, words: Integers, signatures: Signatures) -> Floats:
-        """About what the descriptors were."""
+        """Return an approximation of the descriptors that were encoded."""
         return self.decoder_inputs(words, signatures) @ self.decoder
 
     def decoder_inputs(self, words: Integers, signatures: Signatures) -> Floats:
@@ -67,13 +71,16 @@ class Quantiser:
 
     @cached_property
     def _distance_terms(self) -> Floats:
-        """With a 1 after it, a half's product with these is its distance, less its own length."""
+        """Return the matrix that gives a half's squared distances to the centroids.
+
+        The half must have a 1 appended, and its own squared length is left out.
+        """
         lengths = np.square(self.centroids).sum(axis=2, keepdims=True)
         return np.concatenate([-2 * self.centroids, lengths], axis=2).swapaxes(1, 2).copy()
 
     @cached_property
     def _turned(self) -> Floats:
-        """(half, centroid, bit)."""
+        """Return the centroids in the signature's rotated space, as (half, centroid, bit)."""
         return _RESIDUAL * self.centroids @ self.rotation[: 2 * HALF].reshape(2, HALF, -1)
 
 
@@ -84,7 +91,7 @@ def shipped() -> Quantiser:
 
 
 def _nearest_words(distances: Floats, wanted: int) -> Integers:
-    """From (half, descriptor, centroid), which it spoils."""
+    """Return the nearest words, from distances (half, descriptor, centroid) that it overwrites."""
     if wanted == 1:
         return np.asarray((CENTROIDS, 1) @ distances.argmin(axis=2).T[..., None])
     nearest, apart = [], []

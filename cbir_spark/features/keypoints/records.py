@@ -1,4 +1,4 @@
-"""Keypoints as they are stored: 16 bytes each, a key and a signature."""
+"""Store each keypoint in 16 bytes, as a key and a signature."""
 
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ _SMALLEST_SIDE = 24  # Pixels.
 
 
 class Field(NamedTuple):
-    """Some bits of a key."""
+    """A field is a run of bits within a key."""
 
     shift: int
     bits: int
@@ -42,14 +42,17 @@ X, Y, SIZE, ANGLE = Field(20, 9), Field(11, 9), Field(6, 5), Field(0, 6)
 
 
 class Geometry(NamedTuple):
-    """Complex numbers, in units of the root of the picture's area, from its top left corner."""
+    """This places keypoints, as complex numbers from the picture's top left corner.
+
+    The unit is the square root of the picture's area.
+    """
 
     place: Places
     axis: Places  # Its length is the keypoint's size, and its angle the keypoint's own.
 
 
 def frame_of(width: Any, height: Any) -> Any:
-    """A picture's bottom right corner, in those units."""
+    """Return a picture's bottom right corner, in the units of a Geometry."""
     aspect = np.sqrt(width / height)
     return aspect + 1j / aspect
 
@@ -68,14 +71,17 @@ def angle(keys: Keys) -> Floats:
 
 
 def restore(stored: bytes, frame: complex) -> Described:
-    """Near enough to what was described for the keypoints to serve as a query."""
+    """Decode stored keypoints, closely enough for them to serve as a query."""
     found = np.frombuffer(stored, RECORD)
     descriptors = quantiser.shipped().decode(WORD.of(found["key"]), found["signature"])
     return Described(*geometry(found["key"], frame), descriptors)
 
 
 def is_tiny(width: float, height: float) -> bool:
-    """Enlarged, such a picture would have keypoints, but they would be those of its pixels."""
+    """Say whether a picture is too small for keypoints.
+
+    Enlarged, it would have some, but they would show only its pixels.
+    """
     return min(width, height) < _SMALLEST_SIDE
 
 

@@ -1,4 +1,4 @@
-"""Weak geometry: true matches agree in how far their keypoints are turned and scaled."""
+"""Check weak geometry: true matches agree in how far their keypoints are turned and scaled."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Votes(NamedTuple):
 
 
 def count(matches: Matches, query_axes: Places, least: float) -> Votes:
-    """Of the images whose vote may reach `least`."""
+    """Count the votes of the images that may reach `least`."""
     log_axes = np.log(query_axes)
     # The turn alone rules most images out, before anything is sorted.
     turn = _turn(matches, log_axes)
@@ -51,7 +51,10 @@ def _turn(matches: Matches, log_axes: Places) -> Integers:
 
 
 def _shared_out(matches: Matches) -> Matches:
-    """Text and bricks match many times over. Each weight is divided by the root of how often."""
+    """Damp bursts of matches, such as text and bricks give.
+
+    Each weight is divided by the square root of how often its keypoints match.
+    """
     _, record, repeats = np.unique(matches.key, return_inverse=True, return_counts=True)
     pair = matches.image << 16 | matches.keypoint
     order = np.argsort(pair, kind="stable")

@@ -1,1 +1,1 @@
-"""Samples: an image together with its sidecars, captions, label files and masks."""
+"""Find samples. A sample is an image with its sidecars, captions, label files and masks."""

@@ -1,4 +1,4 @@
-"""The content hashes of companions, which may be of any kind and size."""
+"""Hash the contents of companions, which may be of any kind and size."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""Listings of folders on a disk, in a store or in an archive. Each folder is listed once."""
+"""List folders on a disk, in a store or in an archive. Each folder is listed once."""
 
 import os
 from collections import defaultdict
@@ -23,7 +23,7 @@ _MAX_ALIKE = 64
 
 @dataclass
 class Folder:
-    """The listing of one folder, with indexes of its names that are built when first used."""
+    """This lists one folder. The indexes of its names are built when they are first used."""
 
     sizes: dict[str, int] = field(default_factory=dict)  # The sizes of its files, by name.
     subfolders: set[str] = field(default_factory=set)
@@ -106,7 +106,7 @@ def _indexed(entries: Iterable[tuple[str, Iterable[str]]]) -> dict[str, list[str
 
 
 class Folders:
-    """The listings of folders, by path."""
+    """This lists folders on demand, and remembers each listing."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage

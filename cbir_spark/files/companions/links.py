@@ -1,4 +1,4 @@
-"""Symbolic links, which an index leaves out where it holds their targets."""
+"""Find symbolic links, which an index leaves out where it holds their targets."""
 
 import os
 from collections.abc import Iterator, Sequence

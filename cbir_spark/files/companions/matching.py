@@ -1,4 +1,4 @@
-"""Which images a file belongs to, by its name and by the route between their folders."""
+"""Decide which images a file belongs to, by its name and by the route between their folders."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _MASK_BYTES = 1 / 2  # Even an uncompressed mask has only one of its photo's thr
 
 
 class Match(NamedTuple):
-    """The images that one file may belong to."""
+    """A match names the images that one file may belong to."""
 
     images: list[str]
     role: str = ""  # It is the same for the like part of another sample.
@@ -30,7 +30,7 @@ class Match(NamedTuple):
 
 
 class Matcher:
-    """Matches files to images. Only the files that are asked about are matched."""
+    """This matches files to images. Only the files that are asked about are matched."""
 
     def __init__(self, folders: Folders) -> None:
         self._folders = folders

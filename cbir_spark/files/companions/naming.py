@@ -1,4 +1,4 @@
-"""What the names of files and folders say about the parts of a sample."""
+"""Read what the names of files and folders say about the parts of a sample."""
 
 import re
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ _OUTER_WORDS = re.compile(r"\A[a-z]+[-_ ]?(?=.)"), re.compile(r"(?<=.)[-_ ][a-z]
 
 
 class Name(NamedTuple):
-    """A file's name in lower case, as a key that its sample shares and the rest."""
+    """This splits a file's lower-case name into a key that its sample shares, and the rest."""
 
     key: str
     rest: str  # It lacks an image's own ending, so a.jpg and a.png both have none.

@@ -1,4 +1,4 @@
-"""Which folders may hold parts of the same samples, and what their names and sizes say of that."""
+"""Find the folders that may hold parts of the same samples, and weigh their names and sizes."""
 
 import math
 from collections.abc import Iterator
@@ -77,7 +77,7 @@ def _is_visible(name: str) -> bool:
 
 
 class Route:
-    """How a folder of possible companions relates to a folder of images."""
+    """A route tells how a folder of possible companions relates to a folder of images."""
 
     def __init__(self, folder: str, image_folder: str, folders: Folders) -> None:
         self.files, self.images = folders[folder], folders[image_folder]

@@ -1,4 +1,4 @@
-"""Samples, found from the listings of the folders around their images.
+"""Find samples from the listings of the folders around their images.
 
 The folders are listed afresh, since an index lacks what was written after it, what it excludes, and
 a folder of labels that lies beside its source.
@@ -21,7 +21,7 @@ _NAMING_FOLDERS = 3  # So many folders above a file may name it, as in gtFine/tr
 
 
 class Companion(NamedTuple):
-    """A file that belongs to an image."""
+    """A companion is a file that belongs to an image."""
 
     path: str
     size: int = 0
@@ -33,7 +33,10 @@ class Companion(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """An image with its companions. All its files share one object, which hashes by identity."""
+    """A sample is an image with its companions.
+
+    Its files share one object, which hashes by identity.
+    """
 
     image: str
     companions: tuple[Companion, ...] = ()
@@ -62,7 +65,7 @@ def annotation_paths(samples: Iterable[Sample]) -> set[str]:
 
 
 class _Finder:
-    """Joins the matches between files into whole samples."""
+    """This joins the matches between files into whole samples."""
 
     def __init__(self, folders: Folders, links: dict[str, str]) -> None:
         self._folders, self._matcher, self._given_links = folders, Matcher(folders), links
