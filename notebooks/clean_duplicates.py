@@ -108,7 +108,7 @@ if decisions:
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC Next come the duplicates among the rest, so that no file is replaced by one that is left out.
+# MAGIC Next come the duplicates among the rest, so that no file is replaced by an excluded one.
 # MAGIC The rule `keep` leaves out only what is proved to add nothing. `best` also leaves out crops
 # MAGIC and captions, as suits a training set, but no file that is kept for its companions or label.
 

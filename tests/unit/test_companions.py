@@ -94,6 +94,17 @@ def test_a_webdataset_key_ends_at_its_first_dot(tmp_path):
     assert found(tmp_path / "shard.tar", ["k.1.jpg"]) == [names]
 
 
+def test_a_numbered_file_above_is_no_companion_of_every_class(tmp_path):
+    names = ["cat/001.jpg", "dog/001.jpg"]
+    assert found(written(tmp_path, [*names, "split_001.csv"]), names) == [[one] for one in names]
+
+
+def test_a_shard_is_no_companion_of_a_member_with_its_name(tmp_path):
+    with tarfile.open(tmp_path / "000.tar", "w") as shard:
+        shard.add(written(tmp_path / "set", ["000.jpg"]), "")
+    assert found(tmp_path / "000.tar", ["000.jpg"]) == [["000.jpg"]]
+
+
 def test_masks_under_any_name_are_known_by_their_size(tmp_path):
     written(tmp_path, ["x/1.png", "x/2.png", "z/1.png"], 5000)
     written(tmp_path, ["y/2.png"], 200)

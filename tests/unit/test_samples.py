@@ -239,6 +239,17 @@ def test_an_image_does_not_leave_its_sidecar_for_a_copy_under_another_name(tmp_p
     assert "a.bmp" not in going(duplicates(tmp_path, files))
 
 
+def test_a_conversion_that_a_companion_names_stays_in_any_letter_case(tmp_path):
+    files = {"A.JPG": PHOTO, "A.png": encoded(photo("coffee"), "PNG"), "A.JPG.json": "{}"}
+    assert going(duplicates(tmp_path, files)) == {}
+
+
+def test_a_conversion_that_a_link_points_at_stays(tmp_path):
+    root = write(tmp_path / "set", {"a.jpg": PHOTO, "a.png": encoded(decoded(PHOTO), "PNG")})
+    (root / "cover.png").symlink_to("a.png")
+    assert going(duplicates(tmp_path, {})) == {}
+
+
 def test_one_mask_does_not_go_for_another_of_its_photo(tmp_path):
     files = {"images/a.jpg": PHOTO, "road/a.png": EMPTY, "cars/a.png": EMPTY}
     assert going(duplicates(tmp_path, files)) == {}

@@ -101,7 +101,7 @@ class Replacements:
 
     def _drop_copies_within(self, sample: Sample) -> str:
         """Replace a.png by a.jpg, or the reverse. Return the image that keeps the companions."""
-        named = {one.image_named for one in sample.companions}
+        named = {one.refers_to for one in sample.companions}
         if (image := self._by_path.get(sample.image)) is None:
             return sample.image
         paths = (one.path for one in sample.companions if one.may_be_a_copy and not one.is_doubtful)

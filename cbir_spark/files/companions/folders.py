@@ -15,6 +15,7 @@ from cbir_spark.files.archives import members
 from cbir_spark.files.companions import links, naming
 from cbir_spark.files.companions.naming import Name, names_an_annotation
 from cbir_spark.files.filesystems import Storage
+from cbir_spark.files.names import composed
 
 # A name that fits more images or folders than this tells none of them apart, as a video's number
 # does not tell its frames apart. The limit also keeps the search linear.
@@ -75,6 +76,10 @@ class Folder:
     @cached_property
     def files_by_clue(self) -> dict[str, list[str]]:
         return _indexed((file, name.clues_as_part()) for file, name in self.names.items())
+
+    @cached_property
+    def files_by_folded_name(self) -> dict[str, str]:
+        return {composed(file).casefold(): file for file in self.sizes}
 
     @cached_property
     def subfolders_by_topic(self) -> dict[str, list[str]]:

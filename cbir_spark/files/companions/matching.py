@@ -184,7 +184,7 @@ def _is_annotation(route: Route, name: Name) -> bool:
 
 def _match_loosely(route: Route, name: Name) -> Match:
     """Match a file to the images that it may annotate, since it shares their numbers or words."""
-    is_numbered_sidecar = route.is_nested and not name.is_image and _SERIAL_NUMBER.search(name.key)
+    is_numbered_sidecar = route.is_below and not name.is_image and _SERIAL_NUMBER.search(name.key)
     is_annotation = name.may_annotate and _is_named_annotation(route, name)
     if not (is_annotation or is_numbered_sidecar or route.is_named_pair):
         return Match([])
@@ -193,4 +193,4 @@ def _match_loosely(route: Route, name: Name) -> Match:
 
 
 def _is_named_annotation(route: Route, name: Name) -> bool:
-    return route.is_for_annotations or (route.is_nested and names_an_annotation(name.key))
+    return route.is_for_annotations or (route.is_below and names_an_annotation(name.key))

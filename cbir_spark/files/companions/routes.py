@@ -53,7 +53,8 @@ def nearby_folders(folder: str, folders: Folders) -> list[str]:
         is_in_data_set = naming.is_for_pictures(branch)
         is_near = level == 1 or is_in_data_set
         is_annotation = any(map(naming.is_for_annotations, parts[-level:]))
-        found += [above] if level == 1 else []
+        if level == 1 and parent.archive == folders[folder].archive:
+            found.append(above)
         for name in sorted(filter(_is_visible, names - {branch})):
             is_one_topic = naming.topic(name) == naming.topic(branch)
             if (
@@ -93,6 +94,7 @@ class Route:
         self.last_name = "".join(own[-1:]).casefold()
         self.role = "/".join(map(naming.role_of, own))
         self.is_direct = len(own) == 1 and len(theirs) <= 1  # It is a sibling or a subfolder.
+        self.is_below = not theirs  # It is the folder of images, or lies within that.
         self.is_nested = not (own and theirs)  # One holds the other, or they are the same.
         self.leads_to_annotations = any(map(naming.names_an_annotation, theirs))
         topics = {naming.topic("".join(names[:1])) for names in (own, theirs)}

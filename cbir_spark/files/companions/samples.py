@@ -28,7 +28,7 @@ class Companion(NamedTuple):
     role: str = ""  # It is the same for the like part of another sample.
     is_doubtful: bool = True  # It may belong to another image or to none, so both files stay.
     may_be_a_copy: bool = False  # It is an image that nothing names as an annotation, like a.png.
-    image_named: str = ""  # The path of the image whose whole name it repeats.
+    refers_to: str = ""  # The path of the image whose whole name it repeats, or that it links to.
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +93,10 @@ class _Finder:
     def _find_sample(self, image: str) -> Sample:
         found = {one.path: one for one in self._companions(image, "", {image})}
         # What may be another image's annotation stays, and its row names that image.
-        doubtful = self._matcher.owners(image).images[:1]
-        doubtful += [link for path in (image, *found) for link in self._dependants(path)]
-        found = {path: Companion(path) for path in doubtful} | found
+        doubtful = list(map(Companion, self._matcher.owners(image).images[:1]))
+        for path in (image, *found):
+            doubtful += (Companion(one, refers_to=path) for one in self._dependants(path))
+        found |= {one.path: one for one in doubtful if one.refers_to or one.path not in found}
         *above, file = image.split("/")[-_NAMING_FOLDERS - 1 :]
         is_named = naming.names_an_annotation(file) or any(map(naming.is_for_annotations, above))
         return Sample(image, tuple(sorted(found.values())), True, is_named)
@@ -113,7 +114,8 @@ class _Finder:
             further = list(self._companions(path, role, seen)) if is_owner else []
             yield from further
             size, may_be_a_copy = self._folders[folder].sizes[file], match.may_be_a_copy
-            named = name.image_named and f"{folder}/{name.image_named}"
+            named = self._folders[folder].files_by_folded_name.get(name.image_named, "")
+            named = named and f"{folder}/{named}"
             yield Companion(path, size, role, not is_certain, may_be_a_copy and not further, named)
 
     def _dependants(self, path: str) -> Iterator[str]:
