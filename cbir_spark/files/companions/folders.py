@@ -60,6 +60,11 @@ class Folder:
         files = [file for key, file in self.pictures.items() if not names_an_annotation(key)]
         return files[0] if len(files) == 1 else None
 
+    @cached_property
+    def is_album(self) -> bool:
+        """Say whether most of its keys have an image, as those of a folder of labels do not."""
+        return 2 * len(self.pictures) >= len({name.key for name in self.names.values()}) > 0
+
     def pictures_with(self, key: str, by_number_too: bool = False) -> list[str]:
         """Return the image with a key, or else those that have it among their `Name.numbers`."""
         if key in self.pictures:

@@ -12,6 +12,7 @@ from cbir_spark.files.companions.routes import Route, nearby_folders
 
 _SERIAL_NUMBER = re.compile(r"[0-9]{3}")  # Shorter numbers agree by chance.
 _MASK_BYTES = 1 / 2  # Even an uncompressed mask has only one of its photo's three channels.
+_BY_SIZES = -1  # A match that only the sizes support ranks below all that the names do.
 
 
 class Match(NamedTuple):
@@ -25,7 +26,10 @@ class Match(NamedTuple):
     rank: tuple[float, ...] = ()  # Of two certain matches, the higher one counts.
 
     def rules_out(self, doubtful: "Match") -> bool:
-        """Say whether this is the better match, as previews/a.jpg is not beside images/x/a.jpg."""
+        """Say whether this match settles a doubtful one.
+
+        For labels/a.txt, a match with previews/a.jpg does not rule out images/cat/a.jpg.
+        """
         return self.is_certain and self.has_one_topic >= doubtful.has_one_topic
 
 
@@ -62,8 +66,8 @@ class Matcher:
         clues = sorted({name.key} | (here.images_by_clue.keys() & name.clues_as_image()))
         for folder in self.nearby(home):
             there, route = self._folders[folder], self._route(folder, home)
-            is_close = route.is_direct or folder == home
-            if (is_close and here.only_picture == file) or route.root_name == name.key:
+            is_alone = route.is_one_sample or (folder == home and here.only_picture == file)
+            if is_alone or route.root_name == name.key:
                 yield from ((folder, one) for one in there.names)
             elif folder == home or _may_hold_parts(route):
                 found = (one for clue in clues for one in there.files_by_clue.get(clue, ()))
@@ -85,8 +89,8 @@ class Matcher:
         if certain := [match for match in matches if match.is_certain]:
             rank = max(match.rank for match in certain)
             best = [match for match in certain if match.rank == rank]
-            # A lesser copy of a folder and of its backup needs only one of them as its owner.
-            owners = best[:1] if best[0].rank[0] < 0 else best
+            # A lesser view of a folder and of its backup needs only one of them as its owner.
+            owners = best[:1] if rank[0] == _BY_SIZES else best
             owners += [one for one in matches if not (one.is_certain or best[0].rules_out(one))]
             return best[0]._replace(images=[one for match in owners for one in match.images])
         return Match([image for match in matches for image in match.images])
@@ -100,6 +104,7 @@ class Matcher:
         match = (
             _match_by_folder(route, name)
             or _match_by_key(route, file, name)
+            or _match_by_case(route, name)
             or _match_loosely(route, name)
         )
         images = (f"{image_folder}/{one}" for one in match.images)
@@ -108,7 +113,7 @@ class Matcher:
 
 def _may_hold_parts(route: Route) -> bool:
     """Say whether a folder can be more than another class or album, which spares its index."""
-    is_plain = route.files.pictures and not (route.is_nested or route.is_named)
+    is_plain = route.files.is_album and not (route.is_nested or route.is_named)
     return not is_plain or route.has_small_images or route.is_lesser_view
 
 
@@ -134,15 +139,18 @@ def _match_beside(here: Folder, file: str, name: Name) -> Match | None:
 
 
 def _match_by_folder(route: Route, name: Name) -> Match | None:
-    """Match a file to the image that one of its folders is named after."""
+    """Match a file to the image that its folder is named after, as masks/a/0.png is to a.jpg."""
+    is_annotation = name.may_annotate and _is_named_annotation(route, name)
+    images = route.images.pictures_with(route.last_name) if is_annotation else []
+    return Match(images, has_one_topic=True) if images else None
+
+
+def _match_by_case(route: Route, name: Name) -> Match | None:
+    """Match all that is in the folder of one case, such as IMD002/lesion, to its IMD002.bmp."""
     there = route.images
-    if there is route.files or not name.may_annotate:
+    if there is route.files or len(there.pictures) > 1 or name.key == route.root_name:
         return None
-    # The folder masks/a may hold a mask for each object in a.jpg.
-    images = there.pictures_with(route.last_name) if _is_named_annotation(route, name) else []
-    # All that is in the folder of one case, such as IMD002/lesion, goes with its IMD002.bmp.
-    if not images and name.key != route.root_name and len(there.pictures) == 1:
-        images = there.pictures_with(route.root_name)
+    images = there.pictures_with(route.root_name) if name.may_annotate else []
     return Match(images, has_one_topic=True) if images else None
 
 
@@ -154,20 +162,20 @@ def _match_by_key(route: Route, file: str, name: Name) -> Match | None:
     if name.is_image and not _is_annotation(route, name):
         image = there.pictures.get(name.key)
         if image and route.is_lesser_view:
-            return Match([image], route.role, True, True, rank=(-1, there.total_size))
+            return Match([image], route.role, True, True, rank=(_BY_SIZES, there.total_size))
         return None
     shorter = name.shorter_keys(True) if route.is_named or not name.is_image else ()
     keys = (name[:2], (naming.first_of_pair(name.key), name.rest), *shorter)
     found = ((there.pictures_with(key, route.is_named), rest) for key, rest in keys)
     images, rest = next((one for one in found if one[0]), ([], file))
+    rank = bool(images), route.is_direct, route.has_one_topic
     # A folder for each sample has one image, and may have a mask for each object in it.
-    is_one_sample = route.is_direct and route.is_named and len(there.pictures) == 1
-    if not images and is_one_sample and name.may_annotate and there.only_picture:
+    if not images and route.is_one_sample and name.may_annotate and there.only_picture:
         images = [there.only_picture]
     if not images:
         return None
     may_be_a_copy = name.is_image and not (route.is_named or names_an_annotation(rest))
-    role, rank = f"{route.role}/{rest}", (route.is_direct, route.has_one_topic)
+    role = f"{route.role}/{rest}"
     return Match(images, role, route.is_usual, may_be_a_copy, route.has_one_topic, rank)
 
 

@@ -117,6 +117,14 @@ class Route:
         )
 
     @cached_property
+    def is_one_sample(self) -> bool:
+        """Say whether all the files annotate one image, as in 1/masks beside 1/images."""
+        if not (self.is_direct and self.is_named and len(self.images.pictures) == 1):
+            return False
+        is_same_case = self.has_one_topic and bool(naming.topic(self.last_name))
+        return is_same_case or len(self._root.subfolders) <= _FEW_FOLDERS
+
+    @cached_property
     def is_usual(self) -> bool:
         """Say whether data sets are laid out like this, so that a matching name settles it."""
         leaves_pictures = len(self._theirs) == 1 and naming.is_for_pictures(self._theirs[0])
