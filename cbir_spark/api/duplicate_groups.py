@@ -18,6 +18,7 @@ from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.files.paths import names_a_file
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import Progress, metered
+from cbir_spark.table import properties
 
 _FLAT_FROM = 0.5  # Of the pixels. A mask has more, and a photo with a clipped sky has fewer.
 
@@ -61,7 +62,9 @@ def duplicate_groups(
     files = files.assign(label=None, supported_label=None)
     if labels is not None:
         files = _with_labels(own, files, found, labels, method)
-    rows = duplicates.report(files, found, workers, progress)
+    stored = (view.snapshot.detail.properties for view in (own, against) if view)
+    linking = [source for one in stored for source in properties.linking_sources(one)]
+    rows = duplicates.report(files, found, workers, progress, linking)
     columns = ["group", "path", "keep", "differences", *(["index"] if against else [])]
     columns += ["best", "relation", "copy_of", "correlation", "companions", "kept_for"]
     return rows[columns], int(rows["freed"][~rows["keep"]].sum())

@@ -135,7 +135,8 @@ class Reader:
         Returns:
             Rows of `path`, `finding`, `score` and `detail`. The findings are unreadable, blank,
             dark, overexposed, blurred and tiny, and with labels label_doubtful and label_conflict.
-            A score runs up to 1, and of each finding the highest comes first.
+            A score runs up to 1, and of each finding the highest comes first. A finding about a
+            label also has `label`, `other_label` and `copy_of`.
 
         Example:
             >>> for row in index.audit(labels="folder"):

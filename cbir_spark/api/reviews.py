@@ -15,6 +15,7 @@ from cbir_spark.api import findings
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.results import Result
 from cbir_spark.copies.groups.replacement import KeptFor
+from cbir_spark.curation.finding import LABEL_COLUMNS, describe_label
 from cbir_spark.engines.pool import parallel_map
 from cbir_spark.errors import CbirError
 from cbir_spark.progress import metered
@@ -174,9 +175,9 @@ class Duplicates(Reviewed):
 
 
 class Findings(Reviewed):
-    """path, finding, score and detail."""
+    """Rows of path, finding, score and detail, and for labels label, other_label and copy_of."""
 
-    _types = dict.fromkeys(("path", "finding", "detail"), pa.string())
+    _types = dict.fromkeys(("path", "finding", "detail", *LABEL_COLUMNS), pa.string())
     _groups: Duplicates | None = None
     _HEADING = "Findings"
 
@@ -238,7 +239,7 @@ class Findings(Reviewed):
                 lines = [line.replace(original.path, short(original.path)) for line in lines]
             kinds = [KINDS[place] for place, _ in doubts]
             captions = self._captions(rows[0])
-            words = [row["detail"].partition(", but ")[0] for row in rows] + captions
+            words = [*map(_own_words, rows), *captions]
             entry = Entry(File(0, path), lines + captions, kinds, words, original=original)
             together.setdefault(sets.get(path, path), []).append((doubts[0], entry))
         items = []
@@ -246,6 +247,12 @@ class Findings(Reviewed):
             doubts, entries = map(list, zip(*sorted(members, key=itemgetter(0)), strict=True))
             items.append(Item(KINDS[doubts[0][0]], entries, doubts[0]))
         return items + ([] if self._groups is None else self._groups._items())
+
+
+def _own_words(finding: Mapping[Any, Any]) -> str:
+    """Return what the page's filter matches, which names no other file or label."""
+    label = finding["label"]
+    return describe_label(label) if isinstance(label, str) else str(finding["detail"])
 
 
 class Styles(Findings):

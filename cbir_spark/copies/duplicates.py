@@ -1,5 +1,7 @@
 """The report of duplicates, from confirmed pairs. An engine spreads the long stages."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from cbir_spark.advice import command
@@ -18,7 +20,11 @@ from cbir_spark.progress import Progress, metered
 
 
 def report(
-    files: pd.DataFrame, pairs: pd.DataFrame, workers: Workers, progress: Progress
+    files: pd.DataFrame,
+    pairs: pd.DataFrame,
+    workers: Workers,
+    progress: Progress,
+    linking_sources: Sequence[str] = (),
 ) -> pd.DataFrame:
     """The grouped files, each group's best first, with the columns of `verdicts.decide`.
 
@@ -50,7 +56,7 @@ def report(
         progress("Checking that no file has changed meanwhile")
         chosen = verdicts.with_members(files[files["is_chosen"]], members)
         intact = chosen["path"][chosen["state"] == State.INTACT]
-        samples = companion_checks.samples_of(intact, workers, progress)
+        samples = companion_checks.samples_of(intact, workers, progress, linking_sources)
         hashes = companion_checks.companion_hashes(chosen, samples, workers, progress)
         parts = {path: len(sample.companions) for path, sample in samples.items()}
         files = files.assign(parts=files["path"].map(parts).fillna(0))

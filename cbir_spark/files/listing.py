@@ -23,6 +23,7 @@ class Listing:
     missing: list[str] = field(default_factory=list)  # Sources that do not exist.
     unseen: list[str] = field(default_factory=list)  # Places that could not be looked into.
     links: list[str] = field(default_factory=list)  # Those that were followed.
+    linking: list[str] = field(default_factory=list)  # Sources that hold any link.
 
 
 def outermost(sources: Sequence[str]) -> list[str]:
@@ -115,7 +116,9 @@ class _Walk:
     def run(self) -> None:
         for source, real in self.sources.items():
             if os.path.exists(source):
+                links_before = len(self.links)
                 self._enter(source, real)
+                self.listing.linking += [source] * (len(self.links) > links_before)
             else:
                 self.listing.missing.append(source)
         while self.links:

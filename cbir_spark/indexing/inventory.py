@@ -26,6 +26,7 @@ class Inventory:
     missing: Sequence[str] = ()
     unseen: Sequence[str] = ()  # Places that could not be listed.
     links: Sequence[str] = ("/",)  # Where a link may have been followed. Spark does not say.
+    linking: Sequence[str] = ()  # The roots that hold any link.
     reads_any_path = False
 
     def covers(self, stored: pd.DataFrame) -> pd.Series:

@@ -94,7 +94,11 @@ def make_plan(
     return Plan(
         source=source,
         stored=stored,
-        properties={**wanted, **(exclusions.properties() if exclusions.anchors else {})},
+        properties={
+            **wanted,
+            **(exclusions.properties() if exclusions.anchors else {}),
+            **properties.for_linking_sources(wanted, source.linking),
+        },
         feature_sets=feature_sets,
         files=files,
         new=files[~has_row].sort_index(),

@@ -71,6 +71,7 @@ class ListedFiles(_ReadByWorkers):
         found = listing.list_files(roots, engine.storage, index_folder)
         self._engine, self.roots = engine, roots
         self.missing, self.unseen, self.links = found.missing, found.unseen, found.links
+        self.linking = found.linking
         files = pd.DataFrame(found.files, columns=["path", "size", "modified"])
         self.files = files.set_index("path")
 

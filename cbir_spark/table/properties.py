@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from cbir_spark.errors import CbirError
 from cbir_spark.features import registry
@@ -13,6 +13,7 @@ from cbir_spark.table.migrations import FORMAT, FORMAT_PROPERTY
 Properties = Mapping[str, str]
 
 FEATURES, MODELS, ARCHIVES, NOTE = "cbir.features", "cbir.models", "cbir.archives", "cbir.upkeep"
+_LINKING = "cbir.linking"
 _RETENTION = "delta.deletedFileRetentionDuration"
 INITIAL = {
     FORMAT_PROPERTY: str(FORMAT),
@@ -45,6 +46,17 @@ def models(properties: Properties) -> list[Model]:
 def for_model(properties: Properties, model: Model) -> dict[str, str]:
     earlier = [one for one in models(properties) if one.digest != model.digest]
     return {MODELS: json.dumps([one._asdict() for one in (model, *earlier)])}
+
+
+def linking_sources(properties: Properties) -> list[str]:
+    """Return the sources in which a run has seen a symbolic link, which may have no row."""
+    return list(json.loads(properties.get(_LINKING, "[]")))
+
+
+def for_linking_sources(properties: Properties, sources: Sequence[str]) -> dict[str, str]:
+    return (
+        {_LINKING: json.dumps(sorted({*linking_sources(properties), *sources}))} if sources else {}
+    )
 
 
 def opens_archives(properties: Properties) -> bool:
