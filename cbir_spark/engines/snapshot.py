@@ -41,9 +41,6 @@ class Scope(Enum):
 class Snapshot(ABC):
     """One version. Its rows have the current format's columns, whichever release wrote them."""
 
-    # The plain Parquet files that make up the version, if any reader may scan them as they are.
-    parquet_files: Sequence[str] | None = None
-
     def __init__(self, location: Location, version: int, detail: Detail) -> None:
         """`detail` describes this version, or a later one."""
         self.location, self.version, self.detail = location, version, detail
@@ -63,6 +60,10 @@ class Snapshot(ABC):
         waiting = self.read(columns).to_batches()
         while waiting:
             yield waiting.pop()
+
+    def parquet_files(self) -> Sequence[str] | None:
+        """Return the version's Parquet files, checked, or None if only Delta can read them."""
+        return None
 
     @abstractmethod
     def count_by(self, columns: list[str]) -> pd.DataFrame:

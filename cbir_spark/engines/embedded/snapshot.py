@@ -55,7 +55,6 @@ class ArrowSnapshot(Snapshot):
             raise log.needs_spark()  # A shallow clone's files lie elsewhere.
         super().__init__(log.location, table.version(), detail_of(table, log.location.text))
         log.check_plain(table)
-        self.parquet_files = [f"{log.location.text}/{name}" for name in self.sizes]
         # With our own types, where Delta's differ in no more than the name of a list's items.
         ours, stored = schema.whole(), pa.schema(table.schema().to_arrow())
         self.stored_schema = pa.schema(
@@ -98,6 +97,9 @@ class ArrowSnapshot(Snapshot):
         counts = rows.group_by(columns).aggregate([([], "count_all")])
         found = pd.DataFrame(counts.to_pydict()).rename(columns={"count_all": "count"})
         return found.astype({"count": "int64"})
+
+    def parquet_files(self) -> Sequence[str]:
+        return [f"{self.location.text}/{name}" for name in self._files]
 
     def files_with(self, paths: Sequence[str]) -> list[str]:
         """Return the names of the files that may hold rows of these paths."""

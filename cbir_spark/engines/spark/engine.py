@@ -36,12 +36,12 @@ class SparkEngine(Engine):
     def images(self, location: Location, version: int | None) -> Collection:
         table = self.table(location)
         on_driver = table.on_driver(version)
-        if on_driver is None:
+        if on_driver is None or (files := on_driver.snapshot.parquet_files()) is None:
             opened = table.through_delta(version)
             return SparkCollection(opened.rows(Scope.IMAGES), opened)
         # The driver has read the log, so Spark scans the files that it names.
         fields = transfer.spark_schema(schema.whole())
-        if files := on_driver.snapshot.parquet_files:
+        if files:
             stored = self._spark.read.schema(fields).parquet(*map(frames.unglobbed, files))
         else:
             stored = self._spark.createDataFrame([], fields)
