@@ -9,6 +9,7 @@ from cbir_spark.cli.demo import write_collection
 for name in [name for name in os.environ if name.startswith("AWS_") and name != "AWS_CA_BUNDLE"]:
     del os.environ[name]
 os.environ.update(SPARK_LOCAL_IP="127.0.0.1", AWS_EC2_METADATA_DISABLED="true")
+os.environ["AWS_METADATA_ENDPOINT"] = "http://127.0.0.1:9"  # deltalake ignores that switch.
 # JVMs that live for a minute lose more by optimising their code than they gain. That setting
 # also shrinks the cache of compiled code, which Spark would then overflow.
 os.environ["SPARK_SUBMIT_OPTS"] = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=400m"

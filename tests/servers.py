@@ -172,6 +172,7 @@ class S3:
             "AWS_SECRET_ACCESS_KEY": SECRET,
             "AWS_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_METADATA_ENDPOINT": "http://127.0.0.1:9",  # deltalake ignores that switch.
         }
         self.client = boto3.client(
             "s3",

@@ -38,7 +38,8 @@ class Frame(ABC):
             raise unnamed_rows()
         if not all(isinstance(name, str | os.PathLike) for name in names):
             raise bad_columns()
-        return list(map(os.fspath, names))
+        # A name that is not UTF-8 cannot be stored as it is. Reading it reports that.
+        return [os.fspath(name).encode(errors="backslashreplace").decode() for name in names]
 
 
 class PandasFrame(Frame):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from itertools import chain, islice
-from multiprocessing import resource_tracker
+from multiprocessing import current_process, resource_tracker
 from typing import TypeVar
 
 from cbir_spark.errors import WorkerDiedError
@@ -18,6 +18,9 @@ from cbir_spark.imaging.filters import one_thread
 SECONDS_ALONE = 1.5  # About what it takes to start the workers.
 _IDLE_SECONDS = 30  # After which they end. Until then the next stage finds them ready.
 _WAITING_PER_CORE = 3  # Items. They may be large, so they are made only as they are needed.
+# Otherwise a random.py among the user's files would be imported in the place of Python's.
+_SAFE_PATH = {"PYTHONSAFEPATH": "1"}
+_environment_lock = threading.Lock()
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,7 +29,7 @@ Result = TypeVar("Result")
 def count_cores() -> int:
     import loky
 
-    return int(loky.cpu_count())
+    return 1 if current_process().daemon else int(loky.cpu_count())
 
 
 def parallel_map(function: Callable[[Item], Result], work: Iterable[Item]) -> Iterator[Result]:
@@ -44,14 +47,22 @@ def parallel_map(function: Callable[[Item], Result], work: Iterable[Item]) -> It
 
 
 def in_workers(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield the results in order, with all of the work done in other processes."""
+    """Yield the results in order, with the work done in other processes if there can be any."""
+    if current_process().daemon:  # It is a worker of someone's pool, and may have no children.
+        yield from (_apply(function, item) for item in items)
+        return
     # Loky starts its workers safely on every system, and needs no guard in a user's script.
     import loky
 
     cores = count_cores()
-    pool = loky.get_reusable_executor(
-        cores, timeout=_IDLE_SECONDS, initializer=_end_with, initargs=(os.getpid(),)
-    )
+    with _starting_processes():
+        pool = loky.get_reusable_executor(
+            cores,
+            timeout=_IDLE_SECONDS,
+            initializer=_end_with,
+            initargs=(os.getpid(),),
+            env=_SAFE_PATH,
+        )
     waiting: deque[Future[Result]] = deque()
     try:
         for item in items:
@@ -72,9 +83,22 @@ def in_workers(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
 
 
 @contextmanager
+def _starting_processes() -> Iterator[None]:
+    """Keep the working folder off the path of the helper processes that a pool starts with."""
+    with _environment_lock:
+        added = _SAFE_PATH.keys() - os.environ.keys()
+        os.environ.update({name: _SAFE_PATH[name] for name in added})
+        try:
+            resource_tracker.ensure_running()  # Started later, it would let Ctrl-C through.
+            yield
+        finally:
+            for name in added:
+                del os.environ[name]
+
+
+@contextmanager
 def _ctrl_c_held_back() -> Iterator[None]:
     """Hide Ctrl-C from workers that start meanwhile, so that they print no traceback."""
-    resource_tracker.ensure_running()  # Starting it would let the signal through again.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield

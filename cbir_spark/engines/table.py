@@ -113,6 +113,8 @@ class Table(ABC):
         self.check_takes_results(overwrite)
         # Delta takes these in a column's name only by a feature that few readers have.
         names = [re.sub(r"[\s,;{}()=]", "_", name) for name in rows.column_names]
+        if len(set(map(str.lower, names))) < len(names):
+            raise CbirError("Two joined columns differ only in spaces or punctuation: rename one.")
         self._save(rows.rename_columns(names), overwrite)
 
     @contextmanager

@@ -78,8 +78,8 @@ def damaged(location: object, file: str, is_missing: bool) -> DamagedIndexError:
     return error
 
 
-def check_log(location: object, folder: str, storage: Storage) -> set[int]:
-    """Return the versions that the log has commits for, once it is seen to be whole.
+def check_log(location: object, folder: str, storage: Storage) -> dict[int, int]:
+    """Return the time of each commit's file in nanoseconds, once the log is seen to be whole.
 
     Delta takes a log that lacks its end for an older table, and one with no start for none.
     """
@@ -97,7 +97,7 @@ def check_log(location: object, folder: str, storage: Storage) -> set[int]:
             f"{folder}/{name}", storage, entry.size, entry.mtime_ns
         ):
             raise damaged(location, name, is_missing=not entry.is_file)
-    return set(commits)
+    return {version: entry.mtime_ns for version, entry in commits.items()}
 
 
 @lru_cache(maxsize=1024)

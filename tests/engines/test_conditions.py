@@ -21,6 +21,9 @@ CHOSEN = {
     "border_colour <=> NULL AND format IN ('PNG', 'GIF')": {"A.B"},
     "modified > current_date() - INTERVAL 2 DAYS AND year(modified) > 2020": set(SIZES),
     "modified < TIMESTAMP '2020-01-01 00:00:00' OR modified < '2020-01-01'": set(),
+    "modified > now() + INTERVAL 1 DAY - INTERVAL 20 HOURS 300 MINUTES": set(SIZES),
+    "date(modified) >= to_date('2020-01-01') AND format IS DISTINCT FROM 'JPEG'": {"A.B"},
+    "if(width > height, length(format), 0) - (1 + 1) = 2": {"a_b"},
     "CASE WHEN width % 64 = 0 THEN greatest(width, height) > 100 END -- a remark": {"A.B"},
 }
 
@@ -56,6 +59,11 @@ def test_a_mistake_is_named(index):
     [
         "CAST(width / 50 AS int) = 1",  # DuckDB rounds, and Spark truncates.
         "share[frames] > 0",
+        "width > '63.6'",  # DuckDB rounds the text.
+        "modified > '24-01-01'",
+        "width AND textured",
+        "path[0] = '/'",
+        "path RLIKE '[a-z&&[^b]]'",
         "path RLIKE 'a(?!x)'",
         "path IN (SELECT path FROM read_csv('labels.csv'))",
         "getenv('HOME') = path",

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from pictures import blobs, save
+from servers import run
 from tables import expected, stored
 
 from cbir_spark import CbirError, ImageIndex, Searcher
@@ -166,6 +167,66 @@ def test_a_table_that_is_more_than_parquet_files_is_left_to_spark(
     else:
         with pytest.raises(NeedsSparkError):
             Searcher(location)
+
+
+_IN_OTHER_PROCESSES = """
+import multiprocessing, os, pickle
+from cbir_spark import CbirError, ImageIndex, Searcher
+
+def in_a_fork(_):
+    try:
+        ImageIndex.local("[index]").drop("photos/2.jpg")
+    except CbirError as error:
+        return len(searcher.search("photos/1.jpg")), len(searcher.status().runs), str(error)
+
+def in_a_pools_worker(_):
+    return ImageIndex.local("[index]").update("photos").added
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map(in_a_pools_worker, [0]) == [10]
+    searcher = pickle.loads(pickle.dumps(Searcher("[index]")))
+    assert len(searcher.search("photos/1.jpg")) == 10
+    ImageIndex.local("[index]").drop("photos/0.jpg")
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        print(*pool.map_async(in_a_fork, [0]).get(120)[0])
+"""
+
+
+def test_a_pools_worker_can_index_and_a_forked_searcher_follows_new_versions(photos, tmp_path):
+    done = run([sys.executable, "-c", _IN_OTHER_PROCESSES], cwd=tmp_path)
+    assert done.stdout.startswith("9 2 A fork of a process")
+
+
+def test_a_python_file_in_the_working_folder_is_not_run(photos, tmp_path):
+    (tmp_path / "random.py").write_text("open('ran', 'w')")
+    run([sys.executable, "-P", "-m", "cbir_spark", "index", "photos", "--index", "i"], cwd=tmp_path)
+    assert (len(stored(tmp_path / "i")), (tmp_path / "ran").exists()) == (10, False)
+
+
+def test_sparks_checksum_of_the_last_checkpoint_does_not_outlive_it(index, location, photos):
+    index.update(photos)
+    (checksum := location / "_delta_log/._last_checkpoint.crc").write_bytes(b"crc")
+    index.drop(photos / "0.jpg")
+    assert not checksum.exists()
+
+
+def test_users_tables_are_saved_or_refused_by_their_cause(index, photos, tmp_path):
+    index.update(photos)
+    hits, path = index.search(photos / "1.jpg", top=1), str(photos / "1.jpg")
+    sold = pd.Timestamp("2021-03-04 05:06", tz="Europe/Paris")
+    hits.join(pd.DataFrame({"path": [path], "sold": [sold]})).save(tmp_path / "sold")
+    assert stored(tmp_path / "sold")[path]["sold"] == sold
+    with pytest.raises(CbirError, match="rename one"):
+        hits.join(pd.DataFrame({"path": [path], "a b": 1, "a_b": 2})).save(tmp_path / "twice")
+
+    write_deltalake(tmp_path / "split", pa.table({"path": [path], "k": ["a"]}), partition_by="k")
+    assert [row.k for row in hits.join(tmp_path / "split")] == ["a"]
+    with pytest.raises(NeedsSparkError):
+        hits.save(tmp_path / "split", overwrite=True)
+    os.truncate(next(tmp_path.glob("split/k=a/*")), 10)
+    with pytest.raises(CbirError, match="Cannot use the table"):
+        hits.join(tmp_path / "split")
 
 
 def test_what_only_spark_offers_says_so(index, photos):

@@ -93,7 +93,7 @@ def test_spark_submit_takes_s3_settings_from_sparks_own(s3, monkeypatch):
         "access.key": "tester",
         "secret.key": SECRET,
     }
-    for name in set(s3.variables) - {"AWS_EC2_METADATA_DISABLED"}:
+    for name in set(s3.variables) - {"AWS_EC2_METADATA_DISABLED", "AWS_METADATA_ENDPOINT"}:
         monkeypatch.delenv(name)
     command = [
         "spark-submit",

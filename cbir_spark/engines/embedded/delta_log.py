@@ -1,26 +1,28 @@
-"""Opening a Delta log through the deltalake package, with its errors in a user's terms."""
+"""Reaching a Delta log through the deltalake package, with its errors in a user's terms."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow.parquet as pq
 from pyarrow import fs
 
+from cbir_spark.engines.embedded import log_reader
+from cbir_spark.engines.embedded.log_reader import LogError, Version
 from cbir_spark.engines.embedded.stand_in import StandIn, is_plain
 from cbir_spark.errors import CbirError, NeedsSparkError
+from cbir_spark.files import paths
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.table import damage
+from cbir_spark.table.history import Commit
 from cbir_spark.table.location import Location
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
 
-# With any other feature, a table is more than plain Parquet files, or asks more of its writers.
-_PLAIN_TO_READ = {"timestampNtz", "vacuumProtocolCheck"}
-_PLAIN_TO_WRITE = {*_PLAIN_TO_READ, "appendOnly", "invariants"}
 # Colours, and the body of an answer from S3, which may quote a session token.
 _NOT_SHOWN = re.compile(r"\x1b\[\d+m|<(\?xml|Error).*", re.DOTALL)
 
@@ -29,65 +31,61 @@ class DeltaLog:
     def __init__(self, location: Location, storage: Storage) -> None:
         if not (location.is_local or location.text.startswith("s3://")):
             raise NeedsSparkError(f"{location} is not a folder or on S3")
+        if not (location.is_local or is_plain(location.text)):
+            raise NeedsSparkError(f"The name {location} has signs that only Spark takes on S3")
         if not all(map(find_spec, ("deltalake", "duckdb", "sqlglot"))):
             raise NeedsSparkError("The embedded engine is not installed", "local")
         self.location, self.storage = location, storage
         self.filesystem, self.root = storage.open(location.text)
-        if not (location.is_local or is_plain(location.text)):
-            raise NeedsSparkError(f"The name {location} has signs that only Spark takes on S3")
         self._stand_in = None if is_plain(location.text) else StandIn(location.text)
+        self._last: tuple[object, Version] | None = None
 
-    @property
-    def uri(self) -> str:
-        """Where deltalake finds the table."""
-        return self._stand_in.path() if self._stand_in else self.location.text
+    def open(self, number: int | None = None) -> Version | None:
+        """Read a version, or the latest one. Return None if there is no table."""
+        if not (times := self._commit_times()):
+            return None
+        if number is not None and number not in times:
+            raise damage.no_version(self.location, number)
+        wanted = max(times) if number is None else number
+        key, last = (wanted, sorted(times.items())), self._last
+        if last is None or last[0] != key:
+            self._last = last = key, self._load(wanted, is_latest=wanted == max(times))
+        return last[1]
+
+    def history(self, limit: int) -> list[Commit]:
+        """Return the last commits, the newest first."""
+        with self.translating_errors():
+            facts = log_reader.call(log_reader.history, self._uri, limit, self.options)
+        commits, times, time = [], self._commit_times(), 0
+        for info in reversed(facts):
+            # Spark dates a commit by its file, and never before the commit that it follows.
+            written = times.get(info["version"], 0) // 10**6
+            time = info.get("inCommitTimestamp") or max(written, time + 1)
+            commits.append(Commit.of(info, time))
+        return commits[::-1]
+
+    def table(self, number: int) -> "DeltaTable":
+        """Return deltalake's own object for a version, which can commit on top of it."""
+        from deltalake import DeltaTable
+
+        self._check_not_forked()
+        with self.translating_errors():
+            return DeltaTable(self._uri, number, self.options)
 
     @contextmanager
     def creating(self) -> Iterator[str]:
         """Give the place for deltalake to write a table to."""
+        self._check_not_forked()
         with self.translating_errors():
             if self._stand_in:
                 self.filesystem.create_dir(f"{self.root}/_delta_log")
-            yield self.uri
+            yield self._uri
             if self._stand_in:
                 self._stand_in.hand_over()
 
-    def open(self, version: int | None = None) -> "DeltaTable | None":
-        """Load a version, or the latest one. Return None if there is no table."""
-        from deltalake import DeltaTable
-        from deltalake.exceptions import DeltaError, DeltaProtocolError
-
-        try:
-            versions = damage.check_log(self.location, self.location.text, self.storage)
-        except OSError as error:
-            raise damage.unreachable(self.location.text, error) from error
-        if not versions:
-            return None
-        if version is not None and version not in versions:
-            raise damage.no_version(self.location, version)
-        with self.translating_errors():
-            try:
-                return DeltaTable(self.uri, version, self.options)
-            except DeltaError as error:
-                if isinstance(error, DeltaProtocolError) or "Unsupported" in str(error):
-                    raise self.needs_spark() from error
-                self._check_checkpoints()
-                if version is not None:  # The commits that lead up to it have expired.
-                    raise damage.no_version(self.location, version) from error
-                raise
-
-    def check_plain(self, table: "DeltaTable", to_write: bool = False) -> None:
-        """Leave a table to Spark if it has features beyond plain Parquet files."""
-        protocol = table.protocol()
-        is_plain = (
-            protocol.min_reader_version in (1, 3)
-            and set(protocol.reader_features or ()) <= _PLAIN_TO_READ
-            and not table.metadata().partition_columns
-        )
-        if to_write:
-            is_plain &= protocol.min_writer_version in (1, 2, 7)
-            is_plain &= set(protocol.writer_features or ()) <= _PLAIN_TO_WRITE
-        if not is_plain:
+    def check_writable(self) -> None:
+        """Leave a table to Spark if it asks more of a writer than plain Parquet files."""
+        if (latest := self.open()) and not latest.is_plain_to_write:
             raise self.needs_spark()
 
     def needs_spark(self) -> NeedsSparkError:
@@ -99,28 +97,14 @@ class DeltaLog:
 
         try:
             yield
-        except (DeltaError, OSError) as error:
-            cause = " ".join(_NOT_SHOWN.sub("", str(error)).split())[:500]
-            raise CbirError(
-                f"Cannot use the table {self.location} ({cause}): check its storage, and run again."
-            ) from None
+        except (DeltaError, LogError, OSError) as error:
+            raise self.unusable(error) from None
 
-    @property
-    def options(self) -> dict[str, str] | None:
-        """How deltalake reaches S3. What is left unset comes from the AWS SDK's own chain."""
-        if self.location.is_local:
-            return None
-        storage = self.storage
-        options = {
-            "AWS_ENDPOINT_URL": storage.endpoint,
-            "AWS_REGION": self.filesystem.region,
-            "AWS_ACCESS_KEY_ID": storage.access_key,
-            "AWS_SECRET_ACCESS_KEY": storage.secret_key,
-            "AWS_SESSION_TOKEN": storage.session_token,
-            "AWS_ALLOW_HTTP": str((storage.endpoint or "").startswith("http://")).lower(),
-            "max_retries": "3",  # The default goes on for minutes when S3 is away.
-        }
-        return {name: value for name, value in options.items() if value}
+    def unusable(self, error: Exception) -> CbirError:
+        cause = " ".join(_NOT_SHOWN.sub("", str(error)).split())[:500]
+        return CbirError(
+            f"Cannot use the table {self.location} ({cause}): check its storage, and run again."
+        )
 
     def check_reachable(self, error: Exception) -> None:
         """Report a read that the storage failed or refused, which says nothing of the file."""
@@ -128,13 +112,57 @@ class DeltaLog:
         if is_from_s3 or isinstance(error, PermissionError):
             raise damage.unreachable(self.location.text, error) from error
 
-    def entries(self) -> list[fs.FileInfo]:
-        """List the files of the log."""
-        return list(self.filesystem.get_file_info(fs.FileSelector(f"{self.root}/_delta_log")))
+    @property
+    def options(self) -> log_reader.Options:
+        """How deltalake reaches S3."""
+        if self.location.is_local:
+            return None
+        storage = self.storage
+        keys = storage.access_key, storage.secret_key, storage.session_token
+        # deltalake is never left to look for keys. It reads no profile, and asks the instance's
+        # metadata service even where AWS_EC2_METADATA_DISABLED forbids that.
+        access, secret, token = keys if storage.access_key else _keys_of_the_sdk()
+        options = {
+            "AWS_ENDPOINT_URL": storage.endpoint,
+            "AWS_REGION": self.filesystem.region,
+            "AWS_ACCESS_KEY_ID": access,
+            "AWS_SECRET_ACCESS_KEY": secret,
+            "AWS_SESSION_TOKEN": token,
+            "AWS_SKIP_SIGNATURE": None if access else "true",
+            "AWS_ALLOW_HTTP": str((storage.endpoint or "").startswith("http://")).lower(),
+            "max_retries": "3",  # The default goes on for minutes when S3 is away.
+        }
+        return {name: value for name, value in options.items() if value}
+
+    @property
+    def _uri(self) -> str:
+        return self._stand_in.path() if self._stand_in else self.location.text
+
+    def _commit_times(self) -> dict[int, int]:
+        try:
+            return damage.check_log(self.location, self.location.text, self.storage)
+        except OSError as error:
+            raise damage.unreachable(self.location.text, error) from error
+
+    def _load(self, number: int, is_latest: bool) -> Version:
+        try:
+            version = log_reader.call(log_reader.load, self._uri, number, self.options)
+        except LogError as error:
+            if error.is_unsupported:
+                raise self.needs_spark() from None
+            self._check_checkpoints()
+            # The commits that lead up to an earlier version may have expired.
+            raise (
+                self.unusable(error) if is_latest else damage.no_version(self.location, number)
+            ) from None
+        if any(paths.names_a_file(paths.respell(name)) for name in version.sizes):
+            raise self.needs_spark()  # A shallow clone's files lie elsewhere.
+        return version
 
     def _check_checkpoints(self) -> None:
         """Name a checkpoint that cannot be read, which deltalake's own error does not."""
-        for entry in sorted(self.entries(), key=lambda entry: entry.path, reverse=True):
+        entries = self.filesystem.get_file_info(fs.FileSelector(f"{self.root}/_delta_log"))
+        for entry in sorted(entries, key=lambda entry: entry.path, reverse=True):
             if entry.extension == "parquet":
                 try:
                     with self.filesystem.open_input_file(entry.path) as file:
@@ -143,3 +171,23 @@ class DeltaLog:
                     self.check_reachable(error)
                     name = f"_delta_log/{entry.base_name}"
                     raise damage.damaged(self.location, name, is_missing=False) from error
+
+    def _check_not_forked(self) -> None:
+        if log_reader.is_forked():
+            raise CbirError(
+                f"A fork of a process that has opened an index can search, but cannot do this with "
+                f"{self.location}: start the process by the method spawn."
+            )
+
+
+def _keys_of_the_sdk() -> tuple[str | None, ...]:
+    """Return the keys of the AWS SDK's own chain, such as a profile's, renewed if they expire."""
+    credentials = _credentials()
+    return tuple(credentials.get_frozen_credentials())[:3] if credentials else (None,) * 3
+
+
+@cache
+def _credentials() -> Any:
+    import boto3
+
+    return boto3.Session().get_credentials()

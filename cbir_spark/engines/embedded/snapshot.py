@@ -5,8 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -15,12 +14,9 @@ import pyarrow.dataset as ds
 
 from cbir_spark.engines.embedded import sql
 from cbir_spark.engines.embedded.delta_log import DeltaLog
+from cbir_spark.engines.embedded.log_reader import Version
 from cbir_spark.engines.snapshot import Detail, Only, Scope, Snapshot
-from cbir_spark.files import paths
 from cbir_spark.table import damage, migrations, schema
-
-if TYPE_CHECKING:
-    from deltalake import DeltaTable
 
 _READ_ERRORS = (OSError, ValueError)
 # Each page has a checksum. Unchecked, a spoilt number would pass.
@@ -34,29 +30,20 @@ _SCOPES = {
 }
 
 
-def file_sizes(table: "DeltaTable") -> dict[str, int]:
-    """Return the bytes of each of a version's files, by its name."""
-    added = table.get_add_actions()
-    names, sizes = (added.column(name).to_pylist() for name in ("path", "size_bytes"))
-    return dict(sorted(zip(map(unquote, names), sizes, strict=True)))
-
-
-def detail_of(table: "DeltaTable", folder: str) -> Detail:
-    sizes = file_sizes(table)
-    return Detail(table.metadata().configuration, len(sizes), sum(sizes.values()), folder)
+def detail_of(version: Version, folder: str) -> Detail:
+    return Detail(version.properties, len(version.sizes), sum(version.sizes.values()), folder)
 
 
 class ArrowSnapshot(Snapshot):
     def __init__(self, log: DeltaLog, version: int | None) -> None:
-        if (table := log.open(version)) is None:
+        if (found := log.open(version)) is None:
             raise damage.absent(log.location, log.storage)
-        self._log, self.delta, self.sizes = log, table, file_sizes(table)
-        if any(paths.names_a_file(paths.respell(name)) for name in self.sizes):
-            raise log.needs_spark()  # A shallow clone's files lie elsewhere.
-        super().__init__(log.location, table.version(), detail_of(table, log.location.text))
-        log.check_plain(table)
-        # With our own types, where Delta's differ in no more than the name of a list's items.
-        ours, stored = schema.whole(), pa.schema(table.schema().to_arrow())
+        super().__init__(log.location, found.number, detail_of(found, log.location.text))
+        if not found.is_plain_to_read:
+            raise log.needs_spark()
+        self._log, self._table_id, self.sizes = log, found.table_id, found.sizes
+        # It takes our own types, from which Delta's differ only in the name of a list's items.
+        ours, stored = schema.whole(), found.schema
         self.stored_schema = pa.schema(
             ours.field(field.name) if field.name in ours.names else field for field in stored
         )
@@ -116,8 +103,10 @@ class ArrowSnapshot(Snapshot):
         if self.location.is_local:
             return super().is_latest()
         latest = self._log.open()
-        identities = {(one.metadata().id, one.version()) for one in (self.delta, latest) if one}
-        return latest is not None and len(identities) == 1
+        return latest is not None and (latest.table_id, latest.number) == (
+            self._table_id,
+            self.version,
+        )
 
     def _plan(
         self, columns: Sequence[str], only: Only | None, scope: Scope

@@ -31,18 +31,7 @@ class ArrowTable(Table):
         return None if table is None else detail_of(table, self.location.text)
 
     def history(self, limit: int) -> list[Commit]:
-        if (table := self._log.open()) is None:
-            raise self.absent()
-        with self._log.translating_errors():
-            facts = list(table.history(limit))
-            times = {entry.base_name: entry.mtime_ns // 10**6 for entry in self._log.entries()}
-        commits, time = [], 0
-        for info in reversed(facts):
-            # Spark dates a commit by its file, and never before the commit that it follows.
-            written = times.get(f"{info['version']:020}.json", 0)
-            time = info.get("inCommitTimestamp") or max(written, time + 1)
-            commits.append(Commit.of(info, time))
-        return commits[::-1]
+        return self._log.history(limit)
 
     def snapshot(self, version: int | None = None) -> ArrowSnapshot:
         return ArrowSnapshot(self._log, version)
@@ -56,19 +45,30 @@ class ArrowTable(Table):
         return [path for some in chosen for path in some.to_pylist()]
 
     def frame(self) -> Frame | None:
-        if (table := self._log.open()) is None:
-            return None
         from deltalake.exceptions import DeltaProtocolError
 
+        if (latest := self._log.open()) is None:
+            return None
         folder = fs.SubTreeFileSystem(self._log.root, self._log.filesystem)
         try:
-            return _ArrowFrame(table.to_pyarrow_dataset(filesystem=folder))
+            rows = self._log.table(latest.number).to_pyarrow_dataset(filesystem=folder)
         except DeltaProtocolError as error:
             raise self._log.needs_spark() from error
+        return _ArrowFrame(rows, self._log)
+
+    def check_takes_results(self, overwrite: bool) -> None:
+        super().check_takes_results(overwrite)
+        self._log.check_writable()
 
     def _save(self, rows: pa.Table, overwrite: bool) -> None:
         from deltalake import Schema, write_deltalake
 
+        # Delta stores an instant in UTC, and no time zone.
+        in_utc = pa.timestamp("us", "UTC")
+        fields = (
+            one.with_type(in_utc) if getattr(one.type, "tz", None) else one for one in rows.schema
+        )
+        rows = rows.cast(pa.schema(fields))
         for field in rows.schema:
             try:
                 Schema.from_arrow(pa.schema([field]))
@@ -89,16 +89,15 @@ class ArrowTable(Table):
     def _writer(self, run: str) -> Iterator[Writer]:
         from cbir_spark.engines.embedded.writer import ArrowWriter
 
-        if table := self._log.open():
-            self._log.check_plain(table, to_write=True)
+        self._log.check_writable()
         writer = ArrowWriter(self._log, run)
         yield writer
         writer.checkpoint()
 
 
 class _ArrowFrame(Frame):
-    def __init__(self, rows: ds.Dataset) -> None:
-        self._rows, self.columns = rows, rows.schema.names
+    def __init__(self, rows: ds.Dataset, log: DeltaLog) -> None:
+        self._rows, self.columns, self._log = rows, rows.schema.names, log
 
     def rows(self, positions: Sequence[int], limit: int | None = None) -> list[tuple[Any, ...]]:
         batches = self._batches([self.columns[position] for position in positions])
@@ -117,4 +116,7 @@ class _ArrowFrame(Frame):
     def _batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
         # As expressions, because a name with a dot would be taken for a nested column.
         columns = {name: ds.field(name) for name in names}
-        yield from self._rows.to_batches(columns=columns, batch_readahead=1, fragment_readahead=1)
+        try:
+            yield from self._rows.to_batches(columns, batch_readahead=1, fragment_readahead=1)
+        except (OSError, pa.ArrowInvalid) as error:
+            raise self._log.unusable(error) from error

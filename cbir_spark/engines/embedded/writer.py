@@ -49,7 +49,7 @@ class ArrowWriter(Writer):
             )
 
     def set_properties(self, properties: Properties) -> None:
-        alter = self._latest().delta.alter
+        alter = self._log.table(self._latest().version).alter
         self._commit(
             lambda: alter.set_table_properties(
                 dict(properties), raise_if_not_exists=False, post_commithook_properties=_NO_HOOKS
@@ -60,9 +60,8 @@ class ArrowWriter(Writer):
         latest = self._latest()
         if added := [field for field in schema if field.name not in latest.stored_schema.names]:
             fields = Schema.from_arrow(pa.schema(added)).fields
-            self._commit(
-                lambda: latest.delta.alter.add_columns(fields, post_commithook_properties=_NO_HOOKS)
-            )
+            alter = self._log.table(latest.version).alter
+            self._commit(lambda: alter.add_columns(fields, post_commithook_properties=_NO_HOOKS))
 
     def insert(self, rows: Pending, paths: pd.Index) -> None:
         latest, counts = self._latest(), Counter[str]()
@@ -123,18 +122,17 @@ class ArrowWriter(Writer):
 
     def vacuum(self) -> None:
         latest = self._latest()
+        table = self._log.table(latest.version)
         hours = int(retention_hours(latest.detail.properties))
         with self._log.translating_errors():
             # `full` also finds the files that a killed run never committed.
-            expired = latest.delta.vacuum(
-                hours, dry_run=True, enforce_retention_duration=False, full=True
-            )
+            expired = table.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)
             self.check_lease()
             for name in filter(damage.DATA_FILE.fullmatch, expired):
                 self._log.filesystem.delete_file(f"{self._log.root}/{name}")
                 if self._log.location.is_local:  # There Spark keeps a checksum beside each file.
                     data_files.discard(self._log, [f".{name}.crc"])
-            latest.delta.cleanup_metadata()
+            table.cleanup_metadata()
 
     def checkpoint(self) -> None:
         """Record the latest version, which also shows if its commit is ever lost."""
@@ -142,7 +140,9 @@ class ArrowWriter(Writer):
             self._commits, latest = 0, self._latest()
             self.check_lease()
             with self._log.translating_errors():
-                latest.delta.create_checkpoint()
+                if self._log.location.is_local:  # Spark's checksum of the pointer would be stale.
+                    data_files.discard(self._log, ["_delta_log/._last_checkpoint.crc"])
+                self._log.table(latest.version).create_checkpoint()
 
     def _latest(self) -> ArrowSnapshot:
         return ArrowSnapshot(self._log, None)
@@ -165,8 +165,7 @@ class ArrowWriter(Writer):
                 self._swap(latest, added, replaced, counts, metadata)
                 return
             except IndexBusyError:
-                (last,) = self._latest().delta.history(1)
-                if not tries_left or history.Commit.of(last, 0).operation != history.OPTIMIZE:
+                if not tries_left or self._log.history(1)[0].operation != history.OPTIMIZE:
                     raise
 
     def _swap(
@@ -186,11 +185,12 @@ class ArrowWriter(Writer):
         metrics |= {history.FILES_ADDED: len(added), history.FILES_REMOVED: len(removed)}
         facts: dict[str, Any] = {"operationMetrics": {k: str(v) for k, v in metrics.items()}}
         facts |= {"userMetadata": metadata} if metadata else {}
+        table = self._log.table(latest.version)  # So it sees what has been committed since.
         self._commit(
-            lambda: latest.delta.create_write_transaction(
+            lambda: table.create_write_transaction(
                 [*added, *removed],
                 "append",
-                latest.delta.schema(),
+                table.schema(),
                 commit_properties=CommitProperties(custom_metadata=facts),
                 post_commithook_properties=_NO_HOOKS,
             )
