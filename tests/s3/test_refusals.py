@@ -93,6 +93,7 @@ def test_the_documented_policy_is_enough_and_a_profile_is_read(s3, tmp_path, mon
         "GET": "GetObject",
         "HEAD": "GetObject",
         "PUT": "PutObject",
+        "POST": "PutObject",  # It starts and ends a multipart upload.
         "DELETE": "DeleteObject",
     }
 
