@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from cbir_spark.arrays import Floats
+from cbir_spark.copies.verification.refinement import inside
+from cbir_spark.imaging.borders import WHOLE
 
 _NOTICEABLE = 0.04  # A smaller share of area or change of size is within the alignment's error.
 MARKED_FROM = 0.005  # Other edits stay below this. So may a caption over a busy area.
 _RETONED_FROM = 0.12  # The log of the contrasts' ratio. Blur and resizing stay below this.
+_AREA_CELLS = 50  # Of the grid on which a shared area is measured, a side.
 _PACKED = struct.Struct("12d6?")
-_WHOLE = (0, 0, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Shape:
 
     @property
     def has_border(self) -> bool:
-        return self.content_box != _WHOLE
+        return self.content_box != WHOLE
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Shape":
@@ -130,11 +132,9 @@ class CopyMatch:
         first, second = self.shapes
         window = self.windows[1]
         if window is None:
-            window = replace(second, content_box=_WHOLE).from_content
-        y, x = (np.mgrid[:50, :50].reshape(2, -1) + 0.5) / 50 - 0.5
+            window = replace(second, content_box=WHOLE).from_content
         to_window = np.linalg.solve(window, self.alignment @ first.from_content)
-        points = to_window[:2] @ np.stack([x, y, np.ones_like(x)])
-        return float((abs(points) < 0.5).all(axis=0).mean())
+        return float(inside(to_window, _AREA_CELLS).mean())
 
     @property
     def is_partial(self) -> bool:
@@ -173,11 +173,22 @@ class CopyMatch:
     def retoned(self) -> bool:
         return bool(abs(np.log(self.contrast)) > _RETONED_FROM)
 
-    @property
+    @cached_property
     def is_whole(self) -> bool:
         """Whether each shows all of the other and no more, however turned or scaled."""
         both = self, self.reversed()
         return abs(self.tilt) < 1 and not any(one.is_partial or one.bordered for one in both)
+
+    @property
+    def frame_to_frame(self) -> Floats | None:
+        """The alignment that lays two whole frames exactly on each other, if this one is near it.
+
+        Thumbnails align only to within several of a large file's pixels.
+        """
+        start, end = (np.diag([shape.width, shape.height, 1]) for shape in self.shapes)
+        exact = np.linalg.solve(end, self.alignment @ start).round()
+        is_near = self.is_whole and np.linalg.det(exact) != 0
+        return np.asarray(end @ exact @ np.linalg.inv(start)) if is_near else None
 
     def resizing(self) -> list[str]:
         scale = float(np.sqrt(abs(np.linalg.det(self.alignment))))
@@ -212,5 +223,5 @@ class CopyMatch:
 
 
 def identical() -> CopyMatch:
-    shape = Shape(1, 1, (0, 0, 1, 1))
+    shape = Shape(1, 1, WHOLE)
     return CopyMatch(1.0, np.eye(3), (shape, shape), same_bytes=True)

@@ -10,7 +10,6 @@ from collections.abc import Callable
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from cbir_spark.arrays import Floats
 
@@ -21,34 +20,37 @@ _KNOTS = np.linspace(0, 255, 17, dtype=np.float32)  # Of the piecewise linear to
 # (level, knot): how much each knot raises each level.
 _HATS = np.maximum(_KNOTS[1] - abs(np.arange(256, dtype=np.float32)[:, None] - _KNOTS), 0)
 _BLURS = (0.5, 1, 2, 4)  # Pixels. The filter is a sum of these Gaussians and a 3 by 3 box.
-_SAMPLES = 4000  # Pixels that are fitted, which is over a hundred for each parameter.
-_ROUNDS = 4  # Of reweighting. The fit hardly moves after them.
-_OUTLIER = 4  # Times the median squared error, at which a place has a quarter of the weight.
+_SAMPLES = 2000  # Pixels that are fitted, which is eighty for each parameter.
+_ROUNDS, _ROUNDS_WITH_SAVING = 4, 2  # The fit hardly moves after them.
+_OUTLIER = 4  # Times the median squared error, at which a pixel has a quarter of the weight.
 _RIDGE = 1.0  # It leaves the curve alone at tones that the picture lacks.
 
 
 class EditFit:
-    """The edit from `source` to `target`, which ignores places where only one has a mark."""
+    """The edit from `source` to `target`, which ignores places where only one has a mark.
+
+    It is fitted on a sample of the pixels in `area`. Its parameters are (channel, term), where the
+    terms are the knots of the tone curve, the three channels, and the filters.
+    """
 
     def __init__(self, source: Floats, target: Floats, area: Area = EVERYWHERE) -> None:
-        """Only the `area` is fitted."""
-        self._shape, self._target = source.shape, _channels(target)
-        self._source = _channels(source)
-        planes = self._source.reshape(3, *source.shape[:2])
-        # (channel, term, pixel): the terms that an edit adds in proportion.
-        terms = np.empty((3, len(_BLURS) + 3, *source.shape[:2]), np.float32)
-        for channel, plane in enumerate(planes):
-            blurred = [cv2.GaussianBlur(plane, (0, 0), blur) for blur in _BLURS]
-            layers = *blurred, cv2.blur(plane, (3, 3)), planes[channel - 1], planes[channel - 2]
-            for layer, term in zip(layers, terms[channel], strict=True):
-                np.subtract(layer, plane, out=term)
-        self._linear = terms.reshape(3, terms.shape[1], -1)
-        self._levels = self._source.astype(np.uint8)
+        self._planes = np.array(cv2.split(source), np.float32)
+        self._levels = self._planes.astype(np.uint8)
+        # (channel, filter, row, column)
+        self._filtered = np.empty((3, len(_BLURS) + 1, *source.shape[:2]), np.float32)
+        for plane, (*blurred, boxed) in zip(self._planes, self._filtered, strict=True):
+            cv2.blur(plane, (3, 3), boxed)
+            for blur, layer in zip(_BLURS, blurred, strict=True):
+                cv2.GaussianBlur(plane, (int(6 * blur) | 1,) * 2, blur, layer)
+
         # An odd step visits every place in a JPEG block.
         places = np.arange(source[..., 0].size).reshape(source.shape[:2])[area].ravel()
         self._sample = places[:: len(places) // _SAMPLES | 1]
-        curve = _HATS[self._sampled(self._levels)].transpose(0, 2, 1)
-        self._design = np.concatenate([curve, self._sampled(self._linear)], axis=1)
+        self._source, self._target = self._sampled_pixels(source), self._sampled_pixels(target)
+        own = self._source[:, None]
+        curve = _HATS[self._source.astype(np.uint8)].transpose(0, 2, 1)
+        filtered = _flat(self._filtered).take(self._sample, axis=-1)
+        self._design = np.concatenate([curve, self._source - own, filtered - own], axis=1)
 
     def edited(self, save: Callable[[Floats], Floats] | None = None) -> Floats:
         """Return the source after the edit.
@@ -56,48 +58,39 @@ class EditFit:
         Compression smooths the target, and a plain fit takes that for part of the edit. With
         `save`, further rounds fit the edited source as it is after saving.
         """
-        edited = self._source
+        parameters = np.zeros(self._design.shape[:2], np.float32)
         for _ in range(_ROUNDS):
-            edited = self._improved(edited, edited)
+            parameters += self._step(parameters, None)
         if save:
-            for _ in range(_ROUNDS):
-                edited = self._improved(edited, _channels(save(self._picture(edited))))
-        return self._picture(edited)
+            for _ in range(_ROUNDS_WITH_SAVING):
+                saved = self._sampled_pixels(save(self._applied(parameters)))
+                parameters += self._step(parameters, saved)
+        return self._applied(parameters)
 
-    def _improved(self, edited: Floats, outcome: Floats) -> Floats:
-        """Take one Gauss-Newton step, which brings `outcome` nearer to the target."""
-        misfit = self._target - edited.clip(0, 255)
-        squares = np.einsum("cp,cp->p", misfit, misfit).reshape(self._shape[:2])
-        error = self._sampled(cv2.blur(squares, (5, 5)).ravel())
+    def _step(self, parameters: Floats, saved: Floats | None) -> Floats:
+        """Return a Gauss-Newton step that brings the edited or the `saved` sample to the target."""
+        edited = self._source + (parameters[:, None] @ self._design)[:, 0]
+        clipped = edited.clip(0, 255)
+        error = np.square(self._target - clipped).sum(axis=0)
         weights = (1 + error / (_OUTLIER * np.median(error) + 1)) ** -2
         # A value that is clipped does not follow a small change of the edit.
-        is_free = abs(self._sampled(edited) - 127.5) <= 127.5
-        weighted = self._design * (weights * is_free)[:, None]
+        weighted = self._design * (weights * (edited == clipped))[:, None]
         normal = weighted @ self._design.transpose(0, 2, 1) + _RIDGE * np.eye(weighted.shape[1])
-        residual = self._sampled(self._target) - self._sampled(outcome).clip(0, 255)
-        step = np.linalg.solve(normal, weighted @ residual[..., None]).astype(np.float32)[..., 0]
-        improved = edited.copy()
-        for channel, (knots, factors) in enumerate(
-            zip(*np.hsplit(step, [len(_KNOTS)]), strict=True)
-        ):
-            improved[channel] += cv2.LUT(self._levels[channel], _HATS @ knots).ravel()
-            improved[channel] += factors @ self._linear[channel]
-        return improved
+        residual = self._target - (clipped if saved is None else saved)
+        return np.asarray(np.linalg.solve(normal, weighted @ residual[..., None])[..., 0])
 
-    def _sampled(self, values: np.ndarray) -> np.ndarray:
-        return values.take(self._sample, axis=-1)
+    def _applied(self, parameters: Floats) -> Floats:
+        knots, mix, filters = np.hsplit(parameters, [len(_KNOTS), len(_KNOTS) + len(parameters)])
+        mix = mix + np.diag(1 - mix.sum(axis=1) - filters.sum(axis=1))
+        edited = mix @ _flat(self._planes) + (filters[:, None] @ _flat(self._filtered))[:, 0]
+        curves = map(cv2.LUT, self._levels, knots @ _HATS.T)
+        planes = map(np.add, edited.reshape(self._planes.shape), curves)
+        return np.asarray(cv2.merge([plane.clip(0, 255, plane) for plane in planes]))
 
-    def _picture(self, channels: Floats) -> Floats:
-        return np.asarray(cv2.merge(list(channels.clip(0, 255).reshape(3, *self._shape[:2]))))
-
-
-def colours(image: Image.Image) -> Floats:
-    """Return the picture as this module takes it. Transparent parts lie over grey."""
-    if image.mode == "RGBA":
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "grey"), image)
-    return np.asarray(image.convert("RGB"), np.float32)
+    def _sampled_pixels(self, picture: Floats) -> Floats:
+        """Return the sample as (channel, pixel)."""
+        return np.ascontiguousarray(picture[np.divmod(self._sample, picture.shape[1])].T)
 
 
-def _channels(picture: Floats) -> Floats:
-    """Return (channel, pixel), in which the steps run twice as fast."""
-    return np.ascontiguousarray(picture.reshape(-1, 3).T, np.float32)
+def _flat(planes: Floats) -> Floats:
+    return planes.reshape(*planes.shape[:-2], -1)

@@ -24,9 +24,23 @@ def planes(image: Image.Image, with_alpha: bool) -> Floats:
 
 
 def luma(image: Image.Image) -> Floats:
-    if image.mode == "RGBA":  # Over grey, on which both white and black shapes show.
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "grey"), image)
-    return np.asarray(image.convert("L"), np.float32)
+    return np.asarray(_opaque(image).convert("L"), np.float32)
+
+
+def colours(image: Image.Image) -> Floats:
+    """Return the picture as (row, column, RGB)."""
+    return np.asarray(image if image.mode == "RGB" else _opaque(image).convert("RGB"), np.float32)
+
+
+def luma_of_colours(values: Floats) -> Floats:
+    return np.asarray(values @ _YCBCR[LUMA])
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    """Lay the picture over grey, on which both white and black shapes show."""
+    if image.mode != "RGBA":
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "grey"), image)
 
 
 def cell_means(values: Floats, cell: int = CELL) -> Floats:

@@ -13,8 +13,10 @@ from cbir_spark.copies.proof.edit_fit import EVERYWHERE, Area, EditFit
 
 FLOOR = 2.0  # Levels by which flat areas differ after an ordinary save.
 _BLUR = 1.0  # Pixels. It averages out noise, and leaves the strokes of small letters.
+_KERNEL = 7, 7
 _SLIP = 0.3  # Of the detail: what an alignment that is out by part of a pixel leaves.
 _TIMES_USUAL = 3  # Of the pair's own median misfit.
+_STRIDE = 3  # Pixels between those that the median is taken of.
 _ONE_SIDED = 2  # Times the other picture's figure. Two different captions come out about equal.
 
 
@@ -23,24 +25,41 @@ class Difference:
 
     def __init__(self, first: Floats, second: Floats, content: Area = EVERYWHERE) -> None:
         self.first, self.second, self.content = first, second, content
-        self.edited = EditFit(first, second, content).edited()  # The first, made like the second.
-        self.change = second - self.edited
+        self._shared_detail = np.minimum(detail(first), detail(second))
+
+    @cached_property
+    def edited(self) -> Floats:
+        """The first picture, made like the second."""
+        return EditFit(self.first, self.second, self.content).edited()
+
+    @cached_property
+    def change(self) -> Floats:
+        return self.second - self.edited
+
+    @cached_property
+    def unedited(self) -> Flags:
+        """Where the two differ as they are, which takes no fit to find."""
+        return np.asarray(magnitude(blurred(self.second - self.first)) > self._allowance)
+
+    @cached_property
+    def forward(self) -> Flags:
+        """Where the second differs from the edited first."""
+        return self._stands_out(self.change)
 
     @cached_property
     def unexplained(self) -> Flags:
         """Where the two differ in both directions. Blur and clipping are explained in one."""
-        shared = np.minimum(detail(self.first), detail(self.second))
+        undone = EditFit(self.second, self.first, self.content).edited()
+        return self.forward & self._stands_out(self.first - undone)
 
-        def stands_out(change: Floats) -> Flags:
-            misfit = magnitude(blurred(change))
-            usual = np.median((misfit / (shared + FLOOR))[self.content]) * (shared + FLOOR)
-            return np.asarray(misfit > FLOOR + _SLIP * shared + _TIMES_USUAL * usual)
+    @property
+    def _allowance(self) -> Floats:
+        return FLOOR + _SLIP * self._shared_detail
 
-        differs = stands_out(self.change)
-        if differs.any():
-            undone = EditFit(self.second, self.first, self.content).edited()
-            differs &= stands_out(self.first - undone)
-        return differs
+    def _stands_out(self, change: Floats) -> Flags:
+        misfit, scale = magnitude(blurred(change)), self._shared_detail + FLOOR
+        usual = np.median((misfit / scale)[self.content][::_STRIDE, ::_STRIDE])
+        return np.asarray(misfit > self._allowance + _TIMES_USUAL * usual * scale)
 
     def outlined_in(self, overlay: Flags) -> int:
         """Return 1 if the overlay is the second picture's, -1 if the first's, and 0 in doubt.
@@ -72,12 +91,12 @@ def clearly_greater(one: float, other: float) -> int:
 
 
 def blurred(values: Floats) -> Floats:
-    return np.asarray(cv2.GaussianBlur(values, (0, 0), _BLUR))
+    return np.asarray(cv2.GaussianBlur(values, _KERNEL, _BLUR))
 
 
 def magnitude(change: Floats) -> Floats:
     """Return the root mean square over the channels."""
-    return np.asarray(np.sqrt(np.square(change) @ np.full(3, 1 / 3, np.float32)))
+    return np.asarray(np.sqrt(cv2.transform(np.square(change), np.full((1, 3), 1 / 3))))
 
 
 def detail(picture: Floats) -> Floats:

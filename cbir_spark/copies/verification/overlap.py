@@ -1,9 +1,5 @@
-"""The part that two files both show, at a size at which a thin watermark is still visible.
+"""The part that two files both show, at a size at which a thin watermark is still visible."""
 
-Coordinates run from a picture's corner, so the first pixel's centre is at (0.5, 0.5).
-"""
-
-from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
@@ -13,14 +9,17 @@ from PIL import Image
 
 from cbir_spark.arrays import Floats
 from cbir_spark.copies.copy_match import CopyMatch
-from cbir_spark.copies.proof.edit_fit import Area, colours
+from cbir_spark.copies.proof.edit_fit import Area
+from cbir_spark.copies.proof.planes import colours
+from cbir_spark.copies.verification.warping import refined, shift, warped
 from cbir_spark.imaging.decode import turned
 from cbir_spark.imaging.image_file import ImageFile, turned_size
 
 _SIDE = 384  # Pixels at most: three times as fine as a thumbnail.
 _SMALLEST = 24  # Pixels a side. Less leaves too few to fit an edit to.
 _RIM = 2  # Pixels that resampling mixes with whatever lies beyond a picture.
-_ECC_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 1e-4)
+_ECC_STEPS = 8
+_ALIGNED_FROM = 0.5  # The mean likeness. A slip of half a pixel leaves less.
 _CORNERS = np.array([[-0.5, 0.5, 0.5, -0.5], [-0.5, -0.5, 0.5, 0.5], [1, 1, 1, 1]])
 
 
@@ -43,7 +42,7 @@ class Overlap:
         right = columns.stop + _RIM * (columns.stop == width)
         bottom = rows.stop + _RIM * (rows.stop == height)
         size = np.diag([right - left, bottom - top, 1])
-        return np.asarray(self.to_files[1] @ _shift(left, top) @ size @ _shift(0.5, 0.5))
+        return np.asarray(self.to_files[1] @ shift(left, top) @ size @ shift(0.5, 0.5))
 
 
 def overlap(match: CopyMatch, first: ImageFile, second: ImageFile) -> Overlap | None:
@@ -68,17 +67,16 @@ def _on_first(match: CopyMatch, first: ImageFile, second: ImageFile) -> Overlap 
     inner = content(one, (to_first, match.alignment @ to_first))
     if min(one[inner].shape[:2]) < _SMALLEST:
         return None
-    warps = [warp, _refined(one[inner], other, warp @ _corner(inner)) @ inv(_corner(inner))]
-    if match.is_whole:  # Most such pairs have the very same frame.
-        turn = np.rint(solve(_frame(other), warp @ _frame(one)))
-        warps.append(_frame(other) @ turn @ inv(_frame(one)))
-    warp = max(warps, key=lambda warp: likeness(one, _warped(other, warp, one)).mean())
+    exact = match.frame_to_frame
+    guesses = [warp] if exact is None else [solve(to_second, exact @ to_first), warp]
+    warp = _best_warp(one, other, inner, guesses)
     shared = _common([_frame(one), solve(warp, _frame(other))])
-    one, warp = one[shared], warp @ _corner(shared)
-    to_files = to_first @ _corner(shared), to_second @ warp
+    laid = warped(other, warp, one, cv2.INTER_CUBIC)[shared].clip(0, 255)
+    one = np.ascontiguousarray(one[shared])
+    to_files = to_first @ _corner(shared), to_second @ warp @ _corner(shared)
     if min(one[inner := content(one, to_files)].shape[:2]) < _SMALLEST:
         return None
-    return Overlap((one, _warped(other, warp, one)), to_files, inner)
+    return Overlap((one, laid), to_files, inner)
 
 
 def _reduced(file: ImageFile, scales: Floats) -> tuple[Floats, Floats]:
@@ -90,27 +88,27 @@ def _reduced(file: ImageFile, scales: Floats) -> tuple[Floats, Floats]:
     return colours(turned(small, file.upright)), back
 
 
-def _refined(template: Floats, picture: Floats, warp: Floats) -> Floats:
-    """Thumbnails align two files to a pixel or so, which would leave every edge unexplained."""
-    greys = [cv2.cvtColor(values, cv2.COLOR_RGB2GRAY) for values in (template, picture)]
-    start = _between_centres(warp)[:2].astype(np.float32)
-    with suppress(cv2.error):  # It raises if it does not converge.
-        _, found = cv2.findTransformECC(greys[0], greys[1], start, cv2.MOTION_AFFINE, _ECC_STOP)
-        warp = _shift(0.5, 0.5) @ np.vstack([found, (0, 0, 1)]) @ _shift(-0.5, -0.5)
-    return warp
+def _best_warp(one: Floats, other: Floats, inner: Area, guesses: list[Floats]) -> Floats:
+    """Return the first guess if it fits well, and else the best after refining the last."""
+    own, green = _detail_signs(one[..., 1]), np.ascontiguousarray(other[..., 1])
 
+    def fit(warp: Floats) -> float:
+        return float(np.mean(own * _detail_signs(warped(green, warp, one, cv2.INTER_CUBIC))))
 
-def _warped(picture: Floats, warp: Floats, like: Floats) -> Floats:
-    matrix, size = _between_centres(warp)[:2], like.shape[1::-1]
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    warped = cv2.warpAffine(picture, matrix, size, None, flags, cv2.BORDER_REPLICATE)
-    return np.asarray(warped).clip(0, 255)
+    if (first_fit := fit(guesses[0])) >= _ALIGNED_FROM:
+        return guesses[0]
+    improved = refined(one[inner], other, guesses[-1] @ _corner(inner), _ECC_STEPS)
+    warps = [*guesses, improved @ inv(_corner(inner))]
+    return warps[int(np.argmax([first_fit, *map(fit, warps[1:])]))]
 
 
 def likeness(one: Floats, other: Floats) -> Floats:
     """Return 1 where the finest detail has the same sign and -1 where not. No tone sways that."""
-    signs = (np.sign(cv2.Laplacian(picture[..., 1], cv2.CV_32F)) for picture in (one, other))
-    return np.asarray(np.multiply(*signs))
+    return np.asarray(_detail_signs(one[..., 1]) * _detail_signs(other[..., 1]))
+
+
+def _detail_signs(plane: Floats) -> Floats:
+    return np.asarray(np.sign(cv2.Laplacian(plane, cv2.CV_32F)))
 
 
 def _common(rectangles: list[Floats]) -> Area:
@@ -122,17 +120,8 @@ def _common(rectangles: list[Floats]) -> Area:
 
 
 def _frame(picture: Floats) -> Floats:
-    return np.diag([picture.shape[1], picture.shape[0], 1]) @ _shift(0.5, 0.5)
+    return np.diag([picture.shape[1], picture.shape[0], 1]) @ shift(0.5, 0.5)
 
 
 def _corner(area: Area) -> Floats:
-    return _shift(area[1].start, area[0].start)
-
-
-def _between_centres(warp: Floats) -> Floats:
-    """OpenCV puts the first pixel's centre at (0, 0)."""
-    return _shift(-0.5, -0.5) @ warp @ _shift(0.5, 0.5)
-
-
-def _shift(x: float, y: float) -> Floats:
-    return np.array([[1.0, 0, x], [0, 1, y], [0, 0, 1]])
+    return shift(area[1].start, area[0].start)

@@ -37,6 +37,9 @@ def settle(match: CopyMatch, first: ImageFile, second: ImageFile, order: Order) 
     if both is None:
         return match
     difference = Difference(*both.pictures, both.content)
+    # Each takes a fit more than the one before, and most edits end at the first or the second.
+    if not (_is_an_overlay(difference.unedited) and _is_an_overlay(difference.forward)):
+        return replace(match, marks=(False, False))
     if surround := find_surround(difference, match.is_whole):
         if surround.is_seconds:
             match = _set_in(match, both, surround.inside)
@@ -57,9 +60,7 @@ def _set_in(match: CopyMatch, both: Overlap, inside: Area) -> CopyMatch:
 
 def _owner_of_mark(difference: Difference, order: Order) -> int:
     """Return 1 if only the second picture is marked, -1 if only the first is, and else 0."""
-    # Filters err along the rim and in single specks, and a stroke is wider than those.
-    inner = difference.unexplained[SEAM:-SEAM, SEAM:-SEAM].astype(np.uint8)
-    if not inner.size or cv2.morphologyEx(inner, cv2.MORPH_OPEN, _SPECK).mean() < _SMALLEST_MARK:
+    if not (_is_an_overlay(difference.forward) and _is_an_overlay(difference.unexplained)):
         return 0
     if not (mark := _strokes(difference)).any():
         return 0
@@ -67,6 +68,14 @@ def _owner_of_mark(difference: Difference, order: Order) -> int:
     # A blurred face, or white ink on snow, leaves detail in only the original. Ink misleads the
     # weaker signs of which file came first, so they count only where there is none.
     return 0 if owner and order(_is_one_ink(difference)) == -owner else owner
+
+
+def _is_an_overlay(differs: Flags) -> bool:
+    """Filters err along the rim and in single specks, and a stroke is wider than those."""
+    inner = differs[SEAM:-SEAM, SEAM:-SEAM].astype(np.uint8)
+    if not inner.size:
+        return False
+    return bool(cv2.morphologyEx(inner, cv2.MORPH_OPEN, _SPECK).mean() >= _SMALLEST_MARK)
 
 
 def _strokes(difference: Difference) -> Flags:

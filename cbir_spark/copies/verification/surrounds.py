@@ -26,6 +26,9 @@ class Surround(NamedTuple):
 
 def find_surround(difference: Difference, is_whole: bool) -> Surround | None:
     """`is_whole` says that the frames of the two pictures coincide."""
+    differs = difference.forward
+    if max(differs.mean(axis=axis).max() for axis in (0, 1)) < _HIDDEN:
+        return None
     first, second = detail(difference.edited), detail(difference.second)
     # A blurred pad has much the same colours as the photo, so unlike detail counts too.
     unlike = detail(difference.change) / (first + second + FLOOR / 2)
