@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 from cbir_spark.copies.comparison import Comparison, Opener, compare
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.pages.ink_layout import may_be_a_page
-from cbir_spark.copies.pages.reading import Reading, read
-from cbir_spark.copies.pages.registration import Registered, register
+from cbir_spark.copies.pages.reading import Reading, is_plainly_overwritten, read
+from cbir_spark.copies.pages.registration import COARSE, realigned, register
 from cbir_spark.copies.pages.writing import Writing
 from cbir_spark.copies.proof.relation import Relation
 from cbir_spark.errors import BadImageError, Rejection, UnreadableError
@@ -34,17 +34,23 @@ def proofread(compared: Comparison, first: Opener, second: Opener) -> Reading | 
     """Return None unless both are pages, and the proof has not found them the same already."""
     if compared.proof.relation in (Relation.IDENTICAL, Relation.RESAVED):
         return None
-    registered = _registered(compared.match, first, second)
-    return registered and read(registered)
+    if (pages := _pages(first, second)) is None:
+        return None
+    return read(register(*pages, realigned(*pages, compared.match)))
 
 
 @one_thread()
 def confirm_rescan(rough: CopyMatch, first: Opener, second: Opener) -> CopyMatch | None:
     """Return the match, aligned at full size, if the files are pages that say the same."""
-    registered = _registered(rough, first, second)
-    if registered is None or (reading := read(registered)) is None or reading.differs:
+    if (pages := _pages(first, second)) is None:
         return None
-    return replace(rough, alignment=registered.alignment, is_proofread=True)
+    match = realigned(*pages, rough)
+    # Most candidates differ in whole words, which a quarter of the pixels show.
+    if is_plainly_overwritten(register(*pages, match, COARSE)):
+        return None
+    if (reading := read(register(*pages, match))) is None or reading.differs:
+        return None
+    return replace(match, is_proofread=True)
 
 
 def confirm(
@@ -62,7 +68,7 @@ def confirm(
     return _TWO_PAGES if reading and reading.differs else compared
 
 
-def _registered(match: CopyMatch, first: Opener, second: Opener) -> Registered | None:
+def _pages(first: Opener, second: Opener) -> tuple[Writing, Writing] | None:
     if (one := writing_of(first)) and (other := writing_of(second)):
-        return register(one, other, match) if one.is_inverted == other.is_inverted else None
+        return (one, other) if one.is_inverted == other.is_inverted else None
     return None

@@ -23,8 +23,8 @@ _FLAT_SLOPE = 0.2
 _QUANTILES, _TIMES, _LIMITS, _LEAST_TOLERANCE = (0.9, 0.99), (1.5, 2), (0.6, 0.3), 0.06
 _LACKING = 0.4  # Of a stroke's ink. An opaque stamp lightens the strokes under it by less.
 _LOPSIDED = 0.1  # So much of one page's extra ink may show as the other's, as beside a stamp.
-# Extra ink, as shares of a square as high as a glyph. Both are multiplied by the tolerance.
-_PART_OF_A_STROKE, _WORD = 0.03, 1
+# Extra ink, as shares of a square as high as a glyph. All are multiplied by the tolerance.
+_PART_OF_A_STROKE, _STROKES, _WORD = 0.03, 0.09, 1
 _WORD_LENGTH, _CELLS_IN_A_GLYPH = 4, 3
 _PRIOR = 0.001  # The weight of a usual stroke, which decides where two pages share none.
 _PLACES_CHECKED = 12
@@ -47,18 +47,30 @@ class Reading:
 
 def read(pages: Registered) -> Reading | None:
     """Return None unless much of one page's ink is writing that can be compared."""
+    if (sides := _sides(pages)) is None:
+        return None
+    return Reading(_is_overwritten(*sides), (sides[0].adds(), sides[1].adds()))
+
+
+def is_plainly_overwritten(pages: Registered) -> bool:
+    """Say whether two pages differ by so much that a coarse registration can be trusted."""
+    sides = _sides(pages)
+    return sides is not None and _is_overwritten(*sides, _STROKES)
+
+
+def _sides(pages: Registered) -> "tuple[_Side, _Side] | None":
     glyph, inks = pages.glyph, (pages.first, pages.second)
     written = [glyphs(ink, glyph, pages.margins) for ink in inks]
     shares = [
-        one.sum() / max((ink > INKED).sum(), 1) for one, ink in zip(written, inks, strict=True)
+        np.count_nonzero(one) / max(np.count_nonzero(ink > INKED), 1)
+        for one, ink in zip(written, inks, strict=True)
     ]
     if min(shares) == 0 or max(shares) < _LEGIBLE:
         return None
     one, other = (cv2.GaussianBlur(ink, (0, 0), _BLUR) for ink in inks)
     ours, theirs = _strengths(one, other, glyph)
     first = _Side(written[0], (one, other), (ours, theirs), glyph)
-    second = _Side(written[1], (other, one), (theirs, ours), glyph)
-    return Reading(_is_overwritten(first, second), (first.adds(), second.adds()))
+    return first, _Side(written[1], (other, one), (theirs, ours), glyph)
 
 
 def _strengths(one: Floats, other: Floats, glyph: float) -> list[Floats]:
@@ -125,9 +137,9 @@ class _Side:
         return min(_SLIPS, key=lambda slip: np.square(self._differences(some, slip)[0]).sum())
 
 
-def _is_overwritten(first: _Side, second: _Side) -> bool:
+def _is_overwritten(first: _Side, second: _Side, least: float = _PART_OF_A_STROKE) -> bool:
     """Each place that seems so is aligned again by itself, since a fold may have moved it."""
-    needed = _PART_OF_A_STROKE * max(first.tolerance, second.tolerance)
+    needed = least * max(first.tolerance, second.tolerance)
     both = _mutual(first.sums(first.extra(), 1), second.sums(second.extra(), 1))
     for _ in range(_PLACES_CHECKED):
         _, most, _, (x, y) = cv2.minMaxLoc(both)

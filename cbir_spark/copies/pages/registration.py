@@ -3,16 +3,19 @@
 Two scans differ by more than an affine map, since paper bends and feeds unevenly.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from cbir_spark.arrays import Flags, Floats, Integers
-from cbir_spark.copies.copy_match import CopyMatch, Shape
+from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.pages.writing import Writing
+from cbir_spark.copies.verification import warping
 
-_GLYPH = 14  # Pixels. Larger writing is shrunk to this height, which tells any two glyphs apart.
+# Pixels. Larger writing is shrunk to such a height, which tells any two glyphs apart, or words.
+FINE, COARSE = 14, 7
 _KEYPOINTS, _FEWEST_INLIERS = 500, 15
 _ALIGNED = 0.02  # A smaller misfit is left alone, since a stamp could only pull it out of true.
 _MARGIN = 7  # Pixels, both ways together.
@@ -28,28 +31,34 @@ class Registered(NamedTuple):
     second: Floats
     margins: Flags  # Where either page has ended, or has no plain ground.
     glyph: float  # Its height in these pixels.
-    alignment: Floats  # Affine, from the first file's pixels to the second's.
 
 
-def register(first: Writing, second: Writing, match: CopyMatch) -> Registered:
-    """`match` aligns them roughly. They are compared no finer than the coarser of them."""
-    start, end = map(_from_file, (first.ink, second.ink), match.shapes)
-    zoom = abs(np.linalg.det(end @ match.alignment @ np.linalg.inv(start))) ** 0.5
-    scale = min(1, zoom, _GLYPH / first.glyph)
+def realigned(first: Writing, second: Writing, rough: CopyMatch) -> CopyMatch:
+    """Return the match with the affine map that the keypoints of the two inks give."""
+    scale, zoom = _scales(first, second, rough, FINE)
+    one, other = _scaled(first, scale / 2), _scaled(second, scale / zoom / 2)
+    warp = warping.between(one, other, rough)
+    guide, laid = _guide(one), _guide(_warped(other, warp, one))
+    if _misfit(guide, laid) <= _ALIGNED:
+        return rough
+    start = warping.from_file(one, rough.shapes[0])
+    correction = np.linalg.inv(start) @ _correction(guide, laid) @ start
+    return replace(rough, alignment=rough.alignment @ correction)
+
+
+def register(first: Writing, second: Writing, match: CopyMatch, height: int = FINE) -> Registered:
+    """Lay the inks of a `realigned` match on each other, with glyphs no more than `height` high."""
+    scale, zoom = _scales(first, second, match, height)
     one, other = _scaled(first, scale), _scaled(second, scale / zoom)
-    start, end = map(_from_file, (one, other), match.shapes)
-    warp = end @ match.alignment @ np.linalg.inv(start)
-
-    guide = _guide(one)
-    laid = _guide(_warped(other, warp, one))
+    warp = warping.between(one, other, match)
+    guide, laid = (_guide(_halved(ink)) for ink in (one, _warped(other, warp, one)))
     flow = np.zeros((1, 1, 2), np.float32)
     if _misfit(guide, laid) > _ALIGNED:
-        warp = warp @ _correction(guide, laid)
-        flow = _flow(guide, _guide(_warped(other, warp, one)))
+        flow = _flow(guide, laid, _FLOW_CELL * height // COARSE)
     places = cv2.resize(flow, one.shape[::-1])
     places[..., 0] += np.arange(one.shape[1], dtype=np.float32)
     places[..., 1] += np.arange(one.shape[0], dtype=np.float32)[:, None]
-    places = cv2.transform(places, warp[:2])
+    places = cv2.transform(places, warping.between_centres(warp)[:2])
 
     glyph = first.glyph * len(one) / len(first.ink)
     ours, theirs = (
@@ -59,7 +68,16 @@ def register(first: Writing, second: Writing, match: CopyMatch) -> Registered:
     plain = ours & cv2.remap(theirs, places, np.empty(0), cv2.INTER_NEAREST)
     inner = cv2.erode(plain, np.ones((_MARGIN,) * 2, np.uint8), borderValue=0)
     other = cv2.remap(other, places, np.empty(0), cv2.INTER_CUBIC).clip(0)
-    return Registered(one, other, inner == 0, glyph, np.linalg.inv(end) @ warp @ start)
+    return Registered(one, other, inner == 0, glyph)
+
+
+def _scales(first: Writing, second: Writing, match: CopyMatch, height: int) -> tuple[float, float]:
+    """Return the scale at which to compare the first ink, and the second's size over its own.
+
+    Two pages are compared no finer than the coarser of them.
+    """
+    zoom = abs(np.linalg.det(warping.between(first.ink, second.ink, match))) ** 0.5
+    return min(1, zoom, height / first.glyph), zoom
 
 
 def _misfit(one: Integers, other: Integers) -> float:
@@ -76,48 +94,46 @@ def _scaled(writing: Writing, scale: float) -> Floats:
     return np.asarray(ink * np.float32(1 / writing.strength), np.float32)
 
 
-def _from_file(picture: Floats | Integers, shape: Shape) -> Floats:
-    """Map a file's pixels to OpenCV's coordinates, in which a pixel's centre is a whole number."""
-    across, down = picture.shape[1] / shape.width, picture.shape[0] / shape.height
-    return np.array([[across, 0, -0.5], [0, down, -0.5], [0, 0, 1]])
-
-
 def _warped(picture: Floats, warp: Floats, like: Floats) -> Floats:
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(cv2.warpAffine(picture, warp[:2], like.shape[::-1], flags=flags))
+    return np.asarray(warping.warped(picture, warp, like, border=cv2.BORDER_CONSTANT))
+
+
+def _halved(ink: Floats) -> Floats:
+    return np.asarray(cv2.resize(ink, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
 
 
 def _guide(ink: Floats) -> Integers:
-    """Return the ink in 8 bits and at half its size, which is enough to align by."""
-    half = cv2.resize(ink, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return np.asarray(cv2.convertScaleAbs(half, alpha=200))
+    """Return the ink in 8 bits, which is enough to align by."""
+    return np.asarray(cv2.convertScaleAbs(ink, alpha=200))
 
 
 def _correction(one: Integers, other: Integers) -> Floats:
-    """Find the affine map between two guides by keypoints, in full-size pixels."""
+    """Find the affine map between two guides by keypoints."""
+    from scipy.spatial.distance import cdist
+
     orb = cv2.ORB.create(_KEYPOINTS, nlevels=1, edgeThreshold=16)
     (ours, our_bits), (theirs, their_bits) = (orb.detectAndCompute(x, None) for x in (one, other))
     if min(len(ours), len(theirs)) < _FEWEST_INLIERS:
         return np.eye(3)
-    start, end = (2 * np.array([key.pt for key in keys]) + 0.5 for keys in (ours, theirs))
-    is_near = abs(start[:, None] - end).max(axis=2) < _REACH * 2 * max(one.shape)
+    start, end = (np.array([key.pt for key in keys]) for keys in (ours, theirs))
+    is_near = cdist(start, end, "chebyshev") < _REACH * max(one.shape)
     matches = cv2.BFMatcher(cv2.NORM_HAMMING).match(our_bits, their_bits, is_near.view(np.uint8))
     if len(matches) < _FEWEST_INLIERS:
         return np.eye(3)
     ends = np.transpose([(found.queryIdx, found.trainIdx) for found in matches])
-    affine, inliers = cv2.estimateAffine2D(start[ends[0]], end[ends[1]], ransacReprojThreshold=5)
-    return np.vstack([affine, (0, 0, 1)]) if inliers.sum() >= _FEWEST_INLIERS else np.eye(3)
+    affine, inliers = cv2.estimateAffine2D(start[ends[0]], end[ends[1]], ransacReprojThreshold=2.5)
+    return warping.between_corners(affine) if inliers.sum() >= _FEWEST_INLIERS else np.eye(3)
 
 
-def _flow(one: Integers, other: Integers) -> Floats:
+def _flow(one: Integers, other: Integers, patch: int) -> Floats:
     """Return the smooth rest of the motion, in full-size pixels, as shared ink shows it."""
     if min(one.shape) < 4 * _FLOW_CELL:
         return np.zeros((1, 1, 2), np.float32)
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     search.setFinestScale(0)
     search.setGradientDescentIterations(_FLOW_STEPS)
-    search.setPatchSize(2 * _FLOW_CELL)
-    search.setPatchStride(_FLOW_CELL)
+    search.setPatchSize(patch)
+    search.setPatchStride(patch // 2)
     # Starting from rest keeps it from slipping by a whole line of text.
     flow = search.calc(one, other, np.zeros((*one.shape, 2), np.float32))
     weight = cv2.multiply(one, other, dtype=cv2.CV_32F)

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from cbir_spark.arrays import Flags, Floats, Integers
-from cbir_spark.imaging.decode import View, decode
+from cbir_spark.imaging.decode import UPRIGHT, View, decode, orientation_of, turned
+from cbir_spark.imaging.formats import decoding, open_image
 from cbir_spark.imaging.image_file import ImageFile
 
 _LARGEST_SIDE = 2000  # Of a square with the same area. That is a sheet of A4 at 200 dpi.
@@ -30,8 +31,7 @@ class Writing:
     @classmethod
     def of(cls, file: ImageFile) -> "Writing | None":
         """Return None unless the writing is the picture's content."""
-        view = View(min(round(file.area**0.5), _LARGEST_SIDE), "L")
-        grey = np.asarray(decode(file.data, "", [view]).views[view])
+        grey = _grey(file)
         is_inverted = has_dark_ground(grey)
         grey = 255 - grey if is_inverted else grey
         square = np.ones((_THICKEST_STROKE,) * 2, np.uint8)
@@ -54,6 +54,23 @@ class Writing:
         return cls(
             ink, is_uneven, strength, max(float(np.median(heights)), _SMALLEST_GLYPH), is_inverted
         )
+
+
+def _grey(file: ImageFile) -> Integers:
+    """Return the upright picture in grey levels, shrunk if it is very large."""
+    side = min(file.area**0.5, _LARGEST_SIDE)
+    if not (file.is_jpeg and file.is_plain):
+        view = View(round(side), "L")
+        return np.asarray(decode(file.data, "", [view]).views[view])
+    # Most scans are JPEG, whose luma alone decodes in a third of the time.
+    with decoding():
+        image = open_image(file.data, "")
+        width, height = (max(round(length * side / file.area**0.5), 1) for length in image.size)
+        image.draft("L", (width, height))
+        grey = np.asarray(turned(image, UPRIGHT.get(orientation_of(image))))
+    scale = side / grey.size**0.5
+    size = [max(round(length * scale), 1) for length in grey.shape[::-1]]
+    return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA))
 
 
 def has_dark_ground(grey: Integers) -> bool:
