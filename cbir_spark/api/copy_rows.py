@@ -11,9 +11,9 @@ from cbir_spark.api import queries as query_kinds
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.arrays import Rows, take
 from cbir_spark.copies.comparison import Comparison
+from cbir_spark.copies.confirmation import confirm
 from cbir_spark.copies.copy_search import Copy, find_copies
 from cbir_spark.copies.inspection import Originals
-from cbir_spark.copies.pages.proofreading import confirm
 from cbir_spark.copies.pages.rescans import rough_copies
 from cbir_spark.copies.verification.thumbnails import Record
 from cbir_spark.engines.scan import Collection
@@ -34,7 +34,7 @@ def copy_rows(
 ) -> pd.DataFrame:
     """The confirmed copies, with the distance and p-value that every search gives."""
     copies = find_copies(targets, queries)
-    matched, known = len(copies), {copy[:2] for copy in copies}
+    known = {copy[:2] for copy in copies}
     copies += [one for one in rough_copies(targets, queries, view.progress) if one[:2] not in known]
     rows = pd.DataFrame([copy[:2] for copy in copies], columns=["query", "path"])
     rows = rows.astype({"query": "int64"})
@@ -46,8 +46,7 @@ def copy_rows(
     for query, positions in rows.groupby("query").groups.items():
         record = take(queries, query)
         outcomes = (
-            (position, _confirm(record, copies[position], position >= matched, originals))
-            for position in positions
+            (position, _confirm(record, copies[position], originals)) for position in positions
         )
         confirmed = (
             (position, _facts(one)) for position, one in outcomes if isinstance(one, Comparison)
@@ -57,14 +56,12 @@ def copy_rows(
     return rows.join(evidence, how="inner")
 
 
-def _confirm(
-    query: Record, copy: Copy, is_rough: bool, originals: Originals
-) -> Comparison | Rejection:
+def _confirm(query: Record, copy: Copy, originals: Originals) -> Comparison | Rejection | None:
     openers = (
         query_kinds.opener(query, originals),
         partial(originals.open, copy.path, copy.content_hash),
     )
-    return confirm(copy.match, is_rough, query["thumbnail"], *openers)
+    return confirm(copy.match, query["thumbnail"], *openers)
 
 
 def _scores(targets: Collection, scorer: Scorer, queries: Rows, pairs: pd.DataFrame) -> np.ndarray:

@@ -109,7 +109,9 @@ def confirmed_pairs(
             found = workers.map_pairs(pairs.matches, promising, meter)
     found = companion_checks.without_unrelated_masks(found, annotated)
     found = pairs.with_crowds(found, asked, hashes, targets, progress)
-    scans = rescans(asked, hashes, targets, pairs.settled(found), workers, progress)
+    files_first = files.sort_values("is_row", kind="stable")
+    paths = files_first.drop_duplicates("content_hash").set_index("content_hash")["path"]
+    scans = rescans(asked, hashes, targets, paths, pairs.settled(found), workers, progress)
     return (
         pd.concat([scans, found])
         .drop_duplicates(pairs.ENDS)

@@ -9,11 +9,12 @@ from cbir_spark.api import queries
 from cbir_spark.api.queries import Query
 from cbir_spark.arrays import Rows, count, take
 from cbir_spark.copies.comparison import Comparison
+from cbir_spark.copies.confirmation import confirm
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.inspection import Originals
 from cbir_spark.copies.pages import ink_layout
-from cbir_spark.copies.pages.proofreading import confirm, writing_of
-from cbir_spark.copies.unsettled import settle
+from cbir_spark.copies.pages.proofreading import writing_of
+from cbir_spark.copies.verification.rough_match import match_thumbnails
 from cbir_spark.copies.verification.thumbnails import Record, verify
 from cbir_spark.errors import CbirError
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
@@ -162,11 +163,11 @@ def explain(a: Query, b: Query) -> Explanation:
 
 def _outcome(first: Record, second: Record, originals: Originals) -> Comparison | str:
     openers = [queries.opener(record, originals) for record in (first, second)]
-    rejection = verify(first, second)
-    if isinstance(match := rejection or settle(first, second, *openers), CopyMatch):
-        return confirm(match, False, first["thumbnail"], *openers)
-    rough = ink_layout.align(first, second) if all(map(writing_of, openers)) else None
-    return confirm(rough, True, first["thumbnail"], *openers) if rough else str(rejection)
+    match = match_thumbnails(first, second) or (
+        ink_layout.align(first, second) if all(map(writing_of, openers)) else None
+    )
+    found = confirm(match, first["thumbnail"], *openers) if isinstance(match, CopyMatch) else None
+    return str(verify(first, second)) if found is None else found
 
 
 def explain_rows(first: Rows, second: Rows, scorer: Scorer, storage: Storage) -> Explanation:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from PIL import Image
 
 from cbir_spark.copies.copy_match import CopyMatch
-from cbir_spark.copies.proof import relation as proving
+from cbir_spark.copies.proof import relation
 from cbir_spark.copies.proof.relation import Proof, Relation
 from cbir_spark.copies.proof.sameness import Change
 from cbir_spark.copies.verification import insets, overlays
@@ -50,10 +50,6 @@ class Comparison:
         return ", ".join(edits + [proof.reason] * is_news + words)
 
 
-def compare(match: CopyMatch, first: Opener, second: Opener) -> Comparison:
-    return with_overlays(proved(match, first, second), first, second)
-
-
 def proved(match: CopyMatch, first: Opener, second: Opener) -> Comparison:
     """The files are opened only where they can add to what the thumbnails show."""
     if match.same_bytes:
@@ -61,7 +57,8 @@ def proved(match: CopyMatch, first: Opener, second: Opener) -> Comparison:
     if insets.may_be_inset(match):
         with suppress(UnreadableError):
             match = insets.settle(match, first(), second())
-    return Comparison(match, _proof(match, first, second))
+    proof = _proof(match, first, second)
+    return Comparison(replace(match, is_rough=False) if proof.is_same_picture else match, proof)
 
 
 def with_overlays(compared: Comparison, first: Opener, second: Opener) -> Comparison:
@@ -71,7 +68,7 @@ def with_overlays(compared: Comparison, first: Opener, second: Opener) -> Compar
     def order(firm: bool) -> int:
         return likely_order(Comparison(match, proof), first, second, firm=firm)
 
-    if proof.relation == Relation.EDITED:
+    if proof.relation == Relation.EDITED and not match.is_proofread:  # Reading finds the marks.
         with suppress(UnreadableError):
             match = overlays.settle(match, first(), second(), order)
     return Comparison(match, proof)
@@ -79,10 +76,10 @@ def with_overlays(compared: Comparison, first: Opener, second: Opener) -> Compar
 
 def _proof(match: CopyMatch, first: Opener, second: Opener) -> Proof:
     edited = Proof(Relation.EDITED, "other proportions")
-    if not proving.have_one_shape(*((shape.width, shape.height) for shape in match.shapes)):
+    if not relation.have_one_shape(*((shape.width, shape.height) for shape in match.shapes)):
         return edited
     try:
-        return proving.prove(first(), second())
+        return relation.prove(first(), second())
     except UnreadableError as error:
         return edited if match.edits("") else Proof(Relation.UNVERIFIED, str(error))
 
@@ -92,10 +89,10 @@ def likely_order(
 ) -> int:
     """1 if the files show that the first came first, -1 if the second, and else 0."""
     match, proof = comparison.match, comparison.proof
-    if proof.relation in (Relation.IDENTICAL, Relation.RESAVED) or not match.is_whole:
+    if proof.is_same_picture or not match.is_whole:
         return proof.order
     # A proof that failed took the pair for a plain save, so its order is only the last resort.
     with suppress(UnreadableError):
         turn = _TURNS[match.mirrored][match.turn]
-        return proving.likely_order(first(), second(), turn, firm) or proof.order
+        return relation.likely_order(first(), second(), turn, firm) or proof.order
     return proof.order

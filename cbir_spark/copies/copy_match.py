@@ -16,7 +16,7 @@ _NOTICEABLE = 0.04  # A smaller share of area or change of size is within the al
 MARKED_FROM = 0.005  # Other edits stay below this. So may a caption over a busy area.
 _RETONED_FROM = 0.12  # The log of the contrasts' ratio. Blur and resizing stay below this.
 _AREA_CELLS = 50  # Of the grid on which a shared area is measured, a side.
-_PACKED = struct.Struct("12d6?")
+_PACKED = struct.Struct("12d9?")
 
 
 @dataclass(frozen=True)
@@ -63,28 +63,35 @@ class CopyMatch:
     contrast: float = 1  # The second picture's over the first's.
     framed: tuple[bool, bool] = (False, False)  # Whether it sets the other in a surround.
     recoloured: bool = False
-    is_proofread: bool = False  # Whether two pages were found to say the same at full size.
+    is_rough: bool = False  # Whether the thumbnails only propose it, and the files must confirm it.
+    is_proofread: bool = False  # Whether reading two pages at full size has confirmed it.
     same_bytes: bool = False
-    # Only the files show the last two, so they are not packed.
+    # Only the files show the last two.
     marks: tuple[bool, bool] | None = None  # Whether it has a caption, a logo or a watermark.
     # Where it shows the other, if a surround takes the place of the rest. As Shape.from_content.
     windows: tuple[Floats | None, Floats | None] = (None, None)
 
     def packed(self) -> bytes:
-        """All but the shapes, in little enough room for a driver to hold millions."""
-        flags = *self.grey, *self.framed, self.recoloured, self.is_proofread
-        return _PACKED.pack(
-            self.correlation, self.added, self.contrast, *self.alignment.flat, *flags
-        )
+        """Return all but the shapes and windows, in so few bytes that a driver holds millions."""
+        numbers = self.correlation, self.added, self.contrast, *self.alignment.flat
+        pairs = *self.grey, *self.framed, *(self.marks or (False, False))
+        return _PACKED.pack(*numbers, *pairs, self.recoloured, self.is_proofread, self.is_rough)
 
     @classmethod
     def unpacked(cls, data: bytes, shapes: tuple[Shape, Shape]) -> "CopyMatch":
-        values = _PACKED.unpack(data)
-        (correlation, added, contrast), flags = values[:3], values[-6:]
-        alignment = np.reshape(values[3:-6], (3, 3))
-        return cls(
-            correlation, alignment, shapes, flags[:2], added, contrast, flags[2:4], *flags[4:]
+        correlation, added, contrast, *rest, recoloured, is_proofread, is_rough = _PACKED.unpack(
+            data
         )
+        grey, framed, marks = zip(rest[9::2], rest[10::2], strict=True)
+        match = cls(
+            correlation, np.reshape(rest[:9], (3, 3)), shapes, grey, added, contrast, framed
+        )
+        flags = {"recoloured": recoloured, "is_rough": is_rough, "is_proofread": is_proofread}
+        return replace(match, marks=marks if is_proofread else None, **flags)
+
+    @staticmethod
+    def is_packed_rough(data: bytes) -> bool:
+        return bool(_PACKED.unpack(data)[-1])
 
     def reversed(self) -> "CopyMatch":
         swapped = replace(

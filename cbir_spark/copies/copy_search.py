@@ -13,10 +13,10 @@ from cbir_spark.copies.candidates import signatures as candidates
 from cbir_spark.copies.candidates.coarse_correlation import Fit
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION
-from cbir_spark.copies.verification import thumbnails as verification
+from cbir_spark.copies.verification import rough_match
 from cbir_spark.engines.scan import FEW_QUERIES, Collection, Scan
 
-QUERY_COLUMNS = tuple(dict.fromkeys(candidates.COLUMNS + verification.COLUMNS))
+QUERY_COLUMNS = tuple(dict.fromkeys(candidates.COLUMNS + rough_match.COLUMNS))
 
 _BREADTH = 2  # Times the usual number of candidates: a search can afford more than a full sweep.
 _WIDENING = 8
@@ -31,7 +31,7 @@ class Copy(NamedTuple):
 
 
 def find_copies(collection: Collection, queries: Rows) -> list[Copy]:
-    """All of them: the search widens for as long as copies reach far down its lists."""
+    """Return every match, rough ones too. The search widens while copies reach far down a list."""
     queries = {name: queries[name] for name in QUERY_COLUMNS}
     everyone = np.arange(count(queries))
     copies: list[Copy] = []
@@ -82,7 +82,7 @@ def _shortlists(collection: Collection, queries: Rows, breadth: int) -> pd.DataF
 
 def _unfinished(listed: pd.DataFrame, copies: list[Copy]) -> np.ndarray:
     """The queries whose copies fill half of a list, or lie behind a crowd of something else."""
-    confirmed = {(copy.query, copy.content_hash) for copy in copies}
+    confirmed = {(copy.query, copy.content_hash) for copy in copies if not copy.match.is_rough}
     is_copy = [
         pair in confirmed for pair in zip(listed["query"], listed["content_hash"], strict=True)
     ]
@@ -137,7 +137,7 @@ class _VerificationScan(Scan):
     queries: Rows
     candidates: pd.DataFrame  # query and content_hash
 
-    columns = ("path", *verification.COLUMNS)
+    columns = ("path", *rough_match.COLUMNS)
 
     @property
     def is_brief(self) -> bool:
@@ -153,7 +153,9 @@ class _VerificationScan(Scan):
         for query, target, digest, *fit in pairs[
             ["query", "target", "content_hash", *Fit._fields]
         ].to_numpy():
-            match = verification.verify(take(self.queries, query), take(targets, target), Fit(*fit))
+            match = rough_match.match_thumbnails(
+                take(self.queries, query), take(targets, target), Fit(*fit)
+            )
             if isinstance(match, CopyMatch):
                 for path in targets["path"][rows_of[digest]]:
                     yield Copy(query, path, digest, match)

@@ -1,7 +1,7 @@
 """Pairs of copies as rows: content hashes `first` and `second`, the lower first, and a `match`.
 
-That is CopyMatch.packed, or None where the two were verified the other way round. It is
-UNSETTLED where only the files can tell.
+That is CopyMatch.packed, or None where the two were verified the other way round.
+A match may be rough, and then only the files can tell.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,16 +10,15 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Rows, count, take
-from cbir_spark.copies import copy_search, unsettled
+from cbir_spark.copies import copy_search
 from cbir_spark.copies.candidates.signatures import PAIRS_PER_IMAGE
 from cbir_spark.copies.copy_match import CopyMatch
-from cbir_spark.copies.verification import thumbnails as verification
+from cbir_spark.copies.verification import rough_match
 from cbir_spark.engines.scan import QUERIES_AT_ONCE, Collection
 from cbir_spark.progress import Progress, metered
 
 ENDS = ["first", "second"]
-COLUMNS = unsettled.COLUMNS  # What `matches` needs of each side.
-UNSETTLED = b""
+COLUMNS = rough_match.COLUMNS  # What `matches` needs of each side.
 
 
 def looked_up(
@@ -37,18 +36,15 @@ def looked_up(
 def matches(sides: Sequence[Rows]) -> list[bytes | None]:
     """For each pair of a row from the first side and one from the second. None for no copy."""
     first, second = sides
-    return [_match(take(first, row), take(second, row)) for row in range(count(first))]
-
-
-def _match(first: verification.Record, second: verification.Record) -> bytes | None:
-    if isinstance(found := verification.verify(first, second), CopyMatch):
-        return found.packed()
-    return UNSETTLED if unsettled.is_unsettled(first, second) else None
+    pairs = ((take(first, row), take(second, row)) for row in range(count(first)))
+    found = (rough_match.match_thumbnails(*pair) for pair in pairs)
+    return [match.packed() if isinstance(match, CopyMatch) else None for match in found]
 
 
 def settled(pairs: pd.DataFrame) -> pd.DataFrame:
     """Return the pairs that their thumbnails show to be copies."""
-    return pairs.iloc[[row for row, match in enumerate(pairs["match"]) if match != UNSETTLED]]
+    is_rough = [bool(match) and CopyMatch.is_packed_rough(match) for match in pairs["match"]]
+    return pairs.iloc[np.flatnonzero(np.logical_not(is_rough))]
 
 
 def with_crowds(
@@ -65,6 +61,7 @@ def with_crowds(
         (queries["content_hash"][copy.query], copy.content_hash)
         for queries in _in_batches(images, hubs)
         for copy in copy_search.find_copies(targets, queries)
+        if not copy.match.is_rough
     ]
     both = pd.concat([settled(pairs), in_order(found).assign(match=None), pairs])
     return both.drop_duplicates(ENDS).sort_values(ENDS, ignore_index=True)

@@ -3,21 +3,45 @@
 import pickle
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any, Protocol, Self, TypeVar
 
 import pandas as pd
 
 from cbir_spark.arrays import Rows, take
-from cbir_spark.copies import comparison, unsettled
+from cbir_spark.copies import comparison, confirmation
 from cbir_spark.copies.comparison import Comparison
 from cbir_spark.copies.copy_match import CopyMatch, Shape
 from cbir_spark.copies.inspection import Originals, State
 from cbir_spark.copies.pages.ink_layout import may_be_a_page
-from cbir_spark.copies.pages.proofreading import proofread, writing_of
+from cbir_spark.copies.pages.proofreading import Proofread, writing_of
 from cbir_spark.copies.pages.reading import Reading
-from cbir_spark.copies.verification.thumbnails import Record, verify
+from cbir_spark.copies.verification.rough_match import match_thumbnails
+from cbir_spark.copies.verification.thumbnails import Record
 from cbir_spark.errors import UnreadableError
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.imaging.image_file import ImageFile
+
+
+class _Reversible(Protocol):
+    def reversed(self) -> Self: ...
+
+
+_Finding = TypeVar("_Finding", bound=_Reversible)
+
+
+def _once_for_a_pair(
+    method: Callable[["Component", str, str], _Finding | None],
+) -> Callable[["Component", str, str], _Finding | None]:
+    """Cache a method that is called with the lower content hash first, and reverse it as needed."""
+
+    def cached(component: "Component", first: str, second: str) -> _Finding | None:
+        key = method.__name__, min(first, second), max(first, second)
+        if key not in component.findings:
+            component.findings[key] = method(component, *key[1:])
+        found: _Finding | None = component.findings[key]
+        return found if found is None or first < second else found.reversed()
+
+    return cached
 
 
 def with_partners(pictures: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
@@ -43,11 +67,8 @@ class Component:
         open_file: Callable[[str], ImageFile],
     ) -> None:
         self.records, self.pairs, self.open_file = records, pairs, open_file
-        self._matches: dict[tuple[str, str], CopyMatch | None] = {}
-        self._proofs: dict[tuple[str, str], Comparison] = {}
-        self._comparisons: dict[tuple[str, str], Comparison] = {}
+        self.findings: dict[tuple[str, str, str], Any] = {}  # By method and pair.
         self._pages: dict[str, bool] = {}
-        self._readings: dict[tuple[str, str], Reading | None] = {}
 
     @classmethod
     def of(cls, pictures: Rows, storage: Storage) -> "Component":
@@ -71,39 +92,43 @@ class Component:
     def area(self, digest: str) -> int:
         return Shape.of(self.records[digest]).area
 
+    @_once_for_a_pair
     def match(self, first: str, second: str) -> CopyMatch | None:
-        """Return None unless one is a copy of the other. The thumbnails mostly settle that."""
-        pair = min(first, second), max(first, second)
-        if pair not in self._matches:
-            one, other = (self.records[digest] for digest in pair)
-            packed, shapes = self.pairs.get(pair), (Shape.of(one), Shape.of(other))
-            found = CopyMatch.unpacked(packed, shapes) if packed else verify(one, other)
-            self._matches[pair] = (
-                found
-                if isinstance(found, CopyMatch)
-                else unsettled.settle(one, other, *self._openers(*pair))
-            )
-        match = self._matches[pair]
-        return match if match is None or first < second else match.reversed()
+        """Return what the thumbnails show, which may be a rough match."""
+        one, other = self.records[first], self.records[second]
+        if packed := self.pairs.get((first, second)):
+            return CopyMatch.unpacked(packed, (Shape.of(one), Shape.of(other)))
+        found = match_thumbnails(one, other)
+        return found if isinstance(found, CopyMatch) else None
 
+    @_once_for_a_pair
     def proved(self, first: str, second: str) -> Comparison | None:
         """Compare two files only as far as the proof does."""
-        pair = min(first, second), max(first, second)
-        if (match := self.match(*pair)) is None:
-            return None
-        if pair not in self._proofs:
-            self._proofs[pair] = comparison.proved(match, *self._openers(*pair))
-        return self._proofs[pair] if first < second else self._proofs[pair].reversed()
+        match = self.match(first, second)
+        return comparison.proved(match, *self._openers(first, second)) if match else None
 
+    @_once_for_a_pair
+    def settled(self, first: str, second: str) -> Proofread | None:
+        """Compare two files as far as it takes to say whether they are copies."""
+        proved, openers = self.proved(first, second), self._openers(first, second)
+        are_pages = partial(self.are_pages, first, second)
+        return confirmation.settled(proved, are_pages, *openers) if proved else None
+
+    @_once_for_a_pair
     def compare(self, first: str, second: str) -> Comparison | None:
-        pair = min(first, second), max(first, second)
-        if (proved := self.proved(*pair)) is None:
+        """Compare two files in full, which describes an edit."""
+        if (proved := self.proved(first, second)) is None:
             return None
-        if pair not in self._comparisons:
-            self._comparisons[pair] = comparison.with_overlays(proved, *self._openers(*pair))
-        return self._comparisons[pair] if first < second else self._comparisons[pair].reversed()
+        if proved.match.is_rough:
+            if not ((settled := self.settled(first, second)) and settled.is_copy):
+                return None
+            proved = Comparison(settled.match, proved.proof)
+        return comparison.with_overlays(proved, *self._openers(first, second))
 
-    def is_page(self, digest: str) -> bool:
+    def are_pages(self, *digests: str) -> bool:
+        return all(map(self._is_page, digests))
+
+    def _is_page(self, digest: str) -> bool:
         """Say whether a picture's content is its writing."""
         if digest not in self._pages:
             is_plain = may_be_a_page(self.records[digest]["thumbnail"])
@@ -112,17 +137,17 @@ class Component:
 
     def reading(self, first: str, second: str) -> Reading | None:
         """Compare two pages' writing. None stands for other pictures, and for a proved copy."""
-        pair = min(first, second), max(first, second)
-        if pair not in self._readings:
-            compared = self.proved(*pair) if all(map(self.is_page, pair)) else None
-            self._readings[pair] = proofread(compared, *self._openers(*pair)) if compared else None
-        reading = self._readings[pair]
-        return reading if reading is None or first < second else reading.reversed()
+        settled = self.settled(first, second) if self.are_pages(first, second) else None
+        return settled.reading if settled else None
 
     def is_copy(self, first: str, second: str) -> bool:
-        """Say whether the thumbnails match, and no writing tells the two apart."""
-        reading = self.reading(first, second)
-        return bool(self.match(first, second)) and not (reading and reading.differs)
+        """Say whether two pictures match, and their files uphold that."""
+        if (match := self.match(first, second)) is None:
+            return False
+        if not (match.is_rough or self.are_pages(first, second)):
+            return True
+        settled = self.settled(first, second)
+        return settled is not None and settled.is_copy
 
     def likely_order(self, first: str, second: str) -> int:
         compared = self.compare(first, second)

@@ -30,7 +30,7 @@ def confirmed_links(
     links: dict[str, set[str]] = defaultdict(set)
     doubted: dict[str, set[str]] = defaultdict(set)
     for first, second in pairs:
-        some = doubted if component.is_page(first) and component.is_page(second) else links
+        some = doubted if component.are_pages(first, second) else links
         some[first].add(second)
         some[second].add(first)
     for first, second in _without_templates(
@@ -81,9 +81,9 @@ def _proofread(
             if not patience or alike.connected(page, other) or not component.match(page, other):
                 continue
             reading = component.reading(page, other)
-            if component.is_copy(page, other):
+            if is_copy := component.is_copy(page, other):
                 yield page, other
-            if reading and (reading.differs or any(reading.adds)):
+            if not is_copy or (reading and any(reading.adds)):
                 patience -= 1
             else:
                 alike.merge(page, other)

@@ -6,6 +6,9 @@ Thumbnails cannot tell the members of a crowd apart, so this goes by the files t
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -21,21 +24,21 @@ from cbir_spark.imaging.image_file import ImageFile
 _NEIGHBOURS = 3  # Each file is tried against so many, which keeps a crowd's cost linear.
 _SIDE = 256  # Pixels. That is fine enough to tell the digits on a page apart.
 _SKETCH_LENGTH = 1024  # Samples, which take 4 KB for each file.
+_HELD = 256  # Pictures, in at most 64 MB, by which the samples of all are chosen.
+
+
+class _Sketch(NamedTuple):
+    samples: Floats
+    encoding: str
 
 
 class Neighbours:
     def __init__(self, component: Component) -> None:
-        self._is_small = len(component.records) <= _NEIGHBOURS + 1
-        self._sketches: dict[str, Floats] = {}
-        self._encodings: dict[str, str] = {}
-        if not self._is_small:
-            varied = _most_varied(component)
-            for digest, file, samples in _opened(component):
-                self._sketches[digest], self._encodings[digest] = samples[varied], _encoding(file)
+        self._component = component
 
     def of(self, queries: list[str], targets: list[str]) -> dict[str, list[str]]:
         """A picture that is among the targets is its own neighbour."""
-        if self._is_small:
+        if len(self._component.records) <= _NEIGHBOURS + 1 or not queries:
             return dict.fromkeys(queries, targets)
         queries, targets = (
             [digest for digest in some if digest in self._sketches] for some in (queries, targets)
@@ -44,19 +47,33 @@ class Neighbours:
         # Files that were saved alike share their noise, so they crowd out their own originals.
         batches = defaultdict(list)
         for digest in queries:
-            batches[self._encodings[digest]].append(digest)
+            batches[self._sketches[digest].encoding].append(digest)
         for encoding, batch in batches.items():
             if len(batch) > _NEIGHBOURS:
-                others = [digest for digest in targets if self._encodings[digest] != encoding]
+                others = [
+                    digest for digest in targets if self._sketches[digest].encoding != encoding
+                ]
                 for digest, nearest in self._nearest(batch, others, _NEIGHBOURS).items():
                     found[digest] = nearest + found[digest][:2]
         return found
+
+    @cached_property
+    def _sketches(self) -> dict[str, _Sketch]:
+        """The sketch of each picture that can be read."""
+        opened = _opened(self._component)
+        first = list(islice(opened, _HELD))
+        varied = _most_varied([small for _, _, small in first])
+        return {
+            digest: _Sketch(_samples(small)[varied], encoding)
+            for digest, encoding, small in chain(first, opened)
+        }
 
     def _nearest(self, queries: list[str], targets: list[str], wanted: int) -> dict[str, list[str]]:
         if not (queries and targets):
             return {digest: [] for digest in queries}
         asked, offered = (
-            np.array([self._sketches[digest] for digest in some]) for some in (queries, targets)
+            np.array([self._sketches[digest].samples for digest in some])
+            for some in (queries, targets)
         )
         centre = offered.mean(axis=0)  # Keeps float32 accurate in small differences.
         _, found, _ = candidates.nearest(asked - centre, offered - centre, wanted)
@@ -70,25 +87,28 @@ def _encoding(file: ImageFile) -> str:
     return f"{file.format} {file.size} {hash(repr(getattr(file.header, 'quantization', None)))}"
 
 
-def _opened(component: Component) -> Iterator[tuple[str, ImageFile, Floats]]:
-    """Yield each picture that can be read, with its file and its planes at one size, flattened."""
+def _opened(component: Component) -> Iterator[tuple[str, str, Image.Image]]:
+    """Yield each picture that can be read, with its encoding and its pixels at one size."""
     for digest in sorted(component.records):
         with suppress(UnreadableError, BadImageError):
             file = component.open_file(digest)
             # A box filter would alias, and differently for each size of one picture.
             small = file.srgb_pixels.resize((_SIDE, _SIDE), Image.Resampling.LANCZOS, None, 3)
-            yield digest, file, planes(turned(small, file.upright), with_alpha=True).ravel()
+            yield digest, _encoding(file), turned(small, file.upright)
 
 
-def _most_varied(component: Component) -> Integers:
-    """Return the samples with the greatest variance across the component.
+def _samples(small: Image.Image) -> Floats:
+    return planes(small, with_alpha=True).ravel()
+
+
+def _most_varied(pictures: list[Image.Image]) -> Integers:
+    """Return the samples with the greatest variance across the pictures.
 
     The rest is what a crowd shares. It holds only the noise of saving, which would drown a digit.
     """
-    pictures, (total, squares) = 0, np.zeros((2, 4 * _SIDE**2))
-    for _, _, samples in _opened(component):
-        pictures += 1
+    total, squares = np.zeros((2, 4 * _SIDE**2))
+    for samples in map(_samples, pictures):
         total += samples
         squares += np.square(samples, dtype=np.float64)
-    scatter = squares - np.square(total) / max(pictures, 1)
+    scatter = squares - np.square(total) / max(len(pictures), 1)
     return np.argpartition(scatter, -_SKETCH_LENGTH)[-_SKETCH_LENGTH:]

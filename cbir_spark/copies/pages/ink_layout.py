@@ -20,10 +20,7 @@ _BLOCK = 13  # Pixels. No line of writing is so thick.
 # With its writing taken out, a page is level over most of its area, as one photo in four is.
 _LEVEL_STEP, _LEVEL_SHARE = 2, 0.55
 _PAPER = 0.47  # The luminance of the dimmest.
-_DARK, _DARK_SHARE = (
-    0.7,
-    0.05,
-)  # Of the paper's level, and of the area that may be so dark.
+_DARK, _DARK_SHARE = 0.7, 0.05  # Of the paper's level, and of the area that may be so dark.
 _GRAIN = 0.15  # Of a usual stroke.
 _POSITIONS = (np.arange(SIDE) + 0.5) / SIDE - 0.5
 _TAPER = ((0.5 - abs(_POSITIONS)) / 0.06).clip(0, 1).astype(np.float32)
@@ -40,7 +37,10 @@ _LEAST_CORRELATION = 0.35  # Two scans of dense print may fit as badly as this.
 
 def may_be_a_page(stored_thumbnail: bytes) -> bool:
     """Say whether a picture is plain enough, apart from thin marks, for its file to be asked."""
-    grey = np.asarray(thumbnail.load(stored_thumbnail, "L"))
+    return _is_plain(np.asarray(thumbnail.load(stored_thumbnail, "L")))
+
+
+def _is_plain(grey: Integers) -> bool:
     ground = _ground(255 - grey if has_dark_ground(grey) else grey)
     steps = cv2.morphologyEx(ground, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     return bool((steps <= _LEVEL_STEP).mean() >= _LEVEL_SHARE)
@@ -61,6 +61,8 @@ class InkLayout:
     def of(cls, record: Record) -> "InkLayout | None":
         """Return None unless the picture is thin dark marks on light paper."""
         grey = np.asarray(thumbnail.load(record["thumbnail"], "L"))
+        if not _is_plain(grey):
+            return None
         ground = _ground(grey).astype(np.float32)
         paper = float(np.median(ground))
         # What is dark and reaches the frame is the scanner's bed.
@@ -72,7 +74,7 @@ class InkLayout:
             return None
         usual = (ink**3).sum() / (ink**2).sum()
         ink = 100 * (ink / usual - _GRAIN).clip(0, 1) * _WINDOW
-        return cls(ink, Shape.of(record)) if may_be_a_page(record["thumbnail"]) else None
+        return cls(ink, Shape.of(record))
 
     @cached_property
     def frame(self) -> Floats:
@@ -132,7 +134,9 @@ def aligned(one: InkLayout | None, other: InkLayout | None) -> tuple[float, Copy
             return None
     views = refinement.own_view(one.ink, SIDE), refinement.aligned_view(other.ink, alignment, SIDE)
     in_pixels = other.shape.from_content @ alignment @ np.linalg.inv(one.shape.from_content)
-    return _conflict(*views), CopyMatch(correlation, in_pixels, (one.shape, other.shape))
+    return _conflict(*views), CopyMatch(
+        correlation, in_pixels, (one.shape, other.shape), is_rough=True
+    )
 
 
 def _conflict(one: Floats, other: Floats) -> float:

@@ -62,7 +62,7 @@ def _sides(pages: Registered) -> "tuple[_Side, _Side] | None":
     glyph, inks = pages.glyph, (pages.first, pages.second)
     written = [glyphs(ink, glyph, pages.margins) for ink in inks]
     shares = [
-        np.count_nonzero(one) / max(np.count_nonzero(ink > INKED), 1)
+        np.count_nonzero(one) / max(int(np.count_nonzero(ink > INKED)), 1)
         for one, ink in zip(written, inks, strict=True)
     ]
     if min(shares) == 0 or max(shares) < _LEGIBLE:

@@ -14,7 +14,7 @@ from cbir_spark.copies.copy_search import Copy
 from cbir_spark.copies.inspection import Originals
 from cbir_spark.copies.pages import ink_layout, rescan_candidates
 from cbir_spark.copies.pages.ink_layout import InkLayout
-from cbir_spark.copies.pages.proofreading import confirm_rescan
+from cbir_spark.copies.pages.proofreading import proofread
 from cbir_spark.copies.pages.rescan_candidates import Pages
 from cbir_spark.copies.pairs import ENDS, in_order
 from cbir_spark.copies.verification.thumbnails import Record, verify
@@ -39,11 +39,15 @@ def rescans(
     asked: Collection,
     hashes: list[str],
     targets: Collection,
+    paths: pd.Series,
     known: pd.DataFrame,
     workers: Workers,
     progress: Progress,
 ) -> pd.DataFrame:
-    """Return the confirmed pairs of one of `hashes` and a target, but for the `known` pairs."""
+    """Return the confirmed pairs of one of `hashes` and a target, but for the `known` pairs.
+
+    `paths` names a file for each content hash.
+    """
     papers = rescan_candidates.papers(asked)
     wanted = papers[papers.index.isin(hashes)]
     pages = Pages.among(asked, wanted.index, progress)
@@ -54,14 +58,17 @@ def rescans(
         others = Pages.among(targets, near, progress)
     pairs = in_order(set(pages.pairs_with(others)))
     pairs = pairs[~pd.MultiIndex.from_frame(pairs).isin(pd.MultiIndex.from_frame(known[ENDS]))]
+    pairs = pairs[pairs.isin(set(paths.index)).all(axis=1)]
     if pairs.empty:
         return pairs.assign(match=None)
     with metered(progress, "Aligned", len(pairs), "pairs of pages") as meter:
         pairs = workers.map_pairs(_aligned, pairs, meter)
 
     pairs = _likeliest(pairs)
-    files = _files([asked] if targets is asked else [asked, targets], pairs)
-    found = [(files[one], files[other], pickle.loads(fit)[1]) for one, other, fit in pairs.values]
+    found = [
+        (_File(paths[one], one), _File(paths[other], other), pickle.loads(fit)[1])
+        for one, other, fit in pairs.values
+    ]
     with metered(progress, "Proofread", len(found), "pairs of pages") as meter:
         matches = workers.map_files(_confirmed, found, meter)
     ends = ((one.content_hash, other.content_hash) for one, other, _ in found)
@@ -101,26 +108,19 @@ def _likeliest(pairs: pd.DataFrame) -> pd.DataFrame:
     return pairs.loc[sorted(chosen)]
 
 
-def _files(collections: list[Collection], pairs: pd.DataFrame) -> dict[str, _File]:
-    hashes = set(pairs[ENDS].to_numpy().ravel())
-    stored = (one.only("content_hash", hashes).rows(_File._fields) for one in collections if hashes)
-    files = (file for rows in stored for file in map(_File, rows["path"], rows["content_hash"]))
-    return {file.content_hash: file for file in files}
-
-
 def _confirmed(
     pairs: Sequence[tuple[_File, _File, CopyMatch]], storage: Storage
 ) -> list[bytes | None]:
     originals, found = Originals(storage), []
     for *files, rough in pairs:
         openers = (partial(originals.open, file.path, file.content_hash) for file in files)
-        match = confirm_rescan(rough, *openers)
-        found.append(match.packed() if match else None)
+        read = proofread(rough, *openers)
+        found.append(read.match.packed() if read.is_copy else None)
     return found
 
 
 def rough_copies(targets: Collection, queries: Rows, progress: Progress) -> Iterator[Copy]:
-    """Yield the targets that may be other scans of the queries, for `confirm_rescan`."""
+    """Yield the targets that may be other scans of the queries, as rough matches."""
     pages = Pages.of(queries)
     if not len(pages.hashes):
         return

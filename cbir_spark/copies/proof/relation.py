@@ -37,9 +37,12 @@ class Proof:
     extras: tuple[str, str] = ("", "")  # What each has, its picture aside, that the other lacks.
 
     @property
+    def is_same_picture(self) -> bool:
+        return self.relation in (Relation.IDENTICAL, Relation.RESAVED)
+
+    @property
     def first_replaces_second(self) -> bool:
-        same = self.relation in (Relation.IDENTICAL, Relation.RESAVED)
-        return same and self.order >= 0 and not self.extras[1]
+        return self.is_same_picture and self.order >= 0 and not self.extras[1]
 
     def reversed(self) -> "Proof":
         return replace(self, order=-self.order, extras=self.extras[::-1])

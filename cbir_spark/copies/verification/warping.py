@@ -36,7 +36,7 @@ def between_centres(warp: Floats) -> Floats:
 
 def between_corners(opencv_warp: Floats) -> Floats:
     """Return the warp that one of OpenCV's 2×3 matrices stands for."""
-    return shift(0.5, 0.5) @ np.vstack([opencv_warp, (0, 0, 1)]) @ shift(-0.5, -0.5)
+    return np.asarray(shift(0.5, 0.5) @ np.vstack([opencv_warp, (0, 0, 1)]) @ shift(-0.5, -0.5))
 
 
 def warped(
