@@ -87,10 +87,12 @@ def _misfit(one: Integers, other: Integers) -> float:
 
 
 def _scaled(writing: Writing, scale: float) -> Floats:
-    size = [max(round(side * scale), 2 * _FLOW_CELL) for side in writing.ink.shape[::-1]]
-    ink = (
-        writing.ink if scale > 0.9 else cv2.resize(writing.ink, size, interpolation=cv2.INTER_AREA)
-    )
+    ink = writing.ink
+    size = [max(round(side * scale), 2 * _FLOW_CELL) for side in ink.shape[::-1]]
+    if scale <= 0.5 and min(size) > 2 * _FLOW_CELL:  # Exact halving is several times as fast.
+        ink = _halved(ink)
+    if scale <= 0.9:
+        ink = cv2.resize(ink, size, interpolation=cv2.INTER_AREA)
     return np.asarray(ink * np.float32(1 / writing.strength), np.float32)
 
 
@@ -98,7 +100,7 @@ def _warped(picture: Floats, warp: Floats, like: Floats) -> Floats:
     return np.asarray(warping.warped(picture, warp, like, border=cv2.BORDER_CONSTANT))
 
 
-def _halved(ink: Floats) -> Floats:
+def _halved(ink: np.ndarray) -> np.ndarray:
     return np.asarray(cv2.resize(ink, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
 
 

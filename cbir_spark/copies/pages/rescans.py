@@ -24,8 +24,8 @@ from cbir_spark.files.filesystems import Storage
 from cbir_spark.imaging.filters import one_thread
 from cbir_spark.progress import Progress, metered
 
-# The pairs with the least conflict are read. Beyond those each page has its best one, if that is
-# within a conflict that nine in ten rescans stay under, and half of a template's pages exceed.
+# Each page's best pair is read, if that is within a conflict that nine in ten rescans stay under,
+# and half of a template's pages exceed. The next best pairs make up a least number of readings.
 _READINGS, _MOST_CONFLICT = 100, 24
 _UNMOVED = 0.002  # Of a picture's side.
 
@@ -104,8 +104,9 @@ def _likeliest(pairs: pd.DataFrame) -> pd.DataFrame:
     conflicts = pd.Series([pickle.loads(fit)[0] for fit in pairs["match"]], dtype=float)
     conflicts = conflicts.sort_values(kind="stable")
     ends = pairs.loc[conflicts.index[conflicts <= _MOST_CONFLICT], ENDS].stack()
-    chosen = {*ends.drop_duplicates().index.get_level_values(0), *conflicts.index[:_READINGS]}
-    return pairs.loc[sorted(chosen)]
+    best = set(ends.drop_duplicates().index.get_level_values(0))
+    rest = [row for row in conflicts.index if row not in best]
+    return pairs.loc[sorted([*best, *rest[: max(_READINGS - len(best), 0)]])]
 
 
 def _confirmed(

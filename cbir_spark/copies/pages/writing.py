@@ -70,7 +70,7 @@ def _grey(file: ImageFile) -> Integers:
         grey = np.asarray(turned(image, UPRIGHT.get(orientation_of(image))))
     scale = side / grey.size**0.5
     size = [max(round(length * scale), 1) for length in grey.shape[::-1]]
-    return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA))
+    return np.asarray(cv2.resize(grey, size))  # By less than half, which needs no averaging.
 
 
 def has_dark_ground(grey: Integers) -> bool:
