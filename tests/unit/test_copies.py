@@ -5,12 +5,13 @@ from itertools import combinations
 import numpy as np
 import pictures
 import pytest
+from cbir_spark.copies.nearest_neighbours import nearest
 from pictures import PHOTOS, encoded, photo, window
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 from cbir_spark import explain
 from cbir_spark.arrays import take
-from cbir_spark.copies.candidates import signatures as candidates
+from cbir_spark.copies.candidates import inverted_file, signatures
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.verification import refinement
 from cbir_spark.copies.verification.thumbnails import verify
@@ -183,18 +184,34 @@ def test_a_shortlist_reaches_past_a_crowd():
         "order": np.arange(105)[::-1],
         "crowd": np.r_[[7] * 100, :5],
     }
-    assert candidates.shortlist(found, 3)["distance"].tolist() == [0, 1, 2, 99, 100, 101]
+    assert signatures.shortlist(found, 3)["distance"].tolist() == [0, 1, 2, 99, 100, 101]
 
 
 @pytest.mark.parametrize("count", [1, 5, 33, 9000])
 def test_nearest_agrees_with_sorting_all_distances(count):
     rng = np.random.default_rng(count)
     queries, targets = rng.random((140, 12), np.float32), rng.random((count, 12), np.float32)
-    _, found, _ = candidates.nearest(queries, targets, 7)
+    _, found, _ = nearest(queries, targets, 7)
     assert np.array_equal(
         found.reshape(140, -1),
         np.square(queries[:, None] - targets).sum(axis=2).argsort(axis=1)[:, :7],
     )
+
+
+def test_an_inverted_file_finds_near_copies_in_a_fraction_of_the_comparisons(monkeypatch):
+    rng, compared = np.random.default_rng(0), []
+    targets = rng.standard_normal((8000, 24), np.float32)
+    queries = targets + 0.2 * rng.standard_normal(targets.shape, np.float32)
+
+    def counted(asked, offered, wanted):
+        compared.append(len(asked) * len(offered))
+        return nearest(asked, offered, wanted)
+
+    monkeypatch.setattr(inverted_file, "POINTS_IN_A_CLUSTER", 80)
+    monkeypatch.setattr(inverted_file, "nearest", counted)
+    query, target, _ = inverted_file.approximately_nearest(queries, targets, 1)
+    assert np.sum(query == target) >= 0.99 * len(queries)
+    assert sum(compared) < len(queries) * len(targets) / 5
 
 
 @pytest.mark.parametrize("cells", range(24, 73, 6))

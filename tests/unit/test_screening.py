@@ -8,8 +8,7 @@ from tables import rows_of, write_index
 
 from cbir_spark import Searcher
 from cbir_spark.arrays import count, take
-from cbir_spark.copies.candidates import cells
-from cbir_spark.copies.candidates import signatures as candidates
+from cbir_spark.copies.candidates import cells, signatures
 from cbir_spark.engines import pool
 from cbir_spark.table import schema
 
@@ -33,7 +32,7 @@ def test_ten_times_the_images_take_under_twenty_times_the_comparisons(rows, monk
     comparisons = []
     for size in (2500, 25_000):
         collection = Variations(rows, size)
-        described = candidates.signatures(collection.rows) | {"sketch": np.zeros(size)}
+        described = signatures.signatures(collection.rows) | {"sketch": np.zeros(size)}
         blocks = list(
             cells.Cells.of(collection, size).blocks(described | {"order": np.arange(size)})
         )

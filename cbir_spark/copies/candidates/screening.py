@@ -11,14 +11,14 @@ import pandas as pd
 
 from cbir_spark.arrays import Rows, concatenate, count, take
 from cbir_spark.copies import pairs
-from cbir_spark.copies.candidates import coarse_correlation
-from cbir_spark.copies.candidates import signatures as candidates
+from cbir_spark.copies.candidates import coarse_correlation, signatures
+from cbir_spark.copies.candidates.nearest_neighbours import nearest
 from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION
 
-COLUMNS = (*candidates.COLUMNS, "thumbnail", "little_content")
+COLUMNS = (*signatures.COLUMNS, "thumbnail", "little_content")
 
 _PROMISING = {"query": "int64", "content_hash": "int64", "crowd": "int64", "score": "float32"}
-_CROWDED_FROM = min(candidates.CANDIDATES.values())  # Partners, which fill the shorter list.
+_CROWDED_FROM = min(signatures.CANDIDATES.values())  # Partners, which fill the shorter list.
 
 
 class Block(NamedTuple):
@@ -38,7 +38,7 @@ class Block(NamedTuple):
 def described(stored: Rows) -> Rows:
     """All that screening needs of the images' COLUMNS."""
     stored = take(stored, ~stored["little_content"])
-    rows, side = candidates.signatures(stored), coarse_correlation.SKETCH_SIDE
+    rows, side = signatures.signatures(stored), coarse_correlation.SKETCH_SIDE
     del rows["content_hash"]
     sketches = np.array(list(map(coarse_correlation.sketch, stored["thumbnail"])), np.uint8)
     spectra = rows["spectrum"].astype(np.float16)  # They go to every block within reach.
@@ -50,8 +50,8 @@ def screen(block: Block) -> pd.DataFrame:
     _, name, own, targets = block
     if not count(own):
         return _none()
-    wanted = {name: candidates.CANDIDATES[name] + 1}  # One is itself.
-    found = candidates.propose(own, [targets], wanted, ["spectrum"])[name]
+    wanted = {name: signatures.CANDIDATES[name] + 1}  # One is itself.
+    found = signatures.propose(own, [targets], wanted, ["spectrum"])[name]
     found = take(found, own["order"][found["query"]] != found["order"])
     edges = np.searchsorted(found["query"], np.arange(1, count(own)))
     spectra = np.split(found["spectrum"].astype(np.float32), edges)
@@ -62,7 +62,7 @@ def screen(block: Block) -> pd.DataFrame:
     columns = own["order"][found["query"]], found["order"], found["crowd"], np.concatenate(scores)
     scored = pd.DataFrame(dict(zip(_PROMISING, columns, strict=True))).astype(_PROMISING)
     promising = scored[scored["score"] >= MIN_COARSE_CORRELATION]
-    return candidates.strongest(pd.concat([_nearest_in_crowds(block, promising), promising]))
+    return signatures.strongest(pd.concat([_nearest_in_crowds(block, promising), promising]))
 
 
 def _nearest_in_crowds(block: Block, promising: pd.DataFrame) -> pd.DataFrame:
@@ -77,7 +77,7 @@ def _nearest_in_crowds(block: Block, promising: pd.DataFrame) -> pd.DataFrame:
     order = block.own["order"][is_crowded]
     sketches = block.own["sketch"][is_crowded].reshape(len(order), -1).astype(np.float32)
     sketches -= sketches.mean(axis=0).round()  # Small whole numbers keep float32 exact.
-    query, target, _ = candidates.nearest(sketches, sketches, 2)  # One is itself.
+    query, target, _ = nearest(sketches, sketches, 2)  # One is itself.
     crowd_of = dict(zip(block.targets["order"], block.targets["crowd"], strict=True))
     columns = order[query], order[target], [crowd_of[one] for one in order[target]], np.inf
     found = pd.DataFrame(dict(zip(_PROMISING, columns, strict=True))).astype(_PROMISING)
@@ -86,8 +86,8 @@ def _nearest_in_crowds(block: Block, promising: pd.DataFrame) -> pd.DataFrame:
 
 def joined(screened: Sequence[pd.DataFrame], hashes: Sequence[str]) -> pd.DataFrame:
     """The pairs of all blocks, by the collection's content hashes."""
-    strongest = candidates.strongest(pd.concat([_none(), *screened]))
-    named = dict(zip(candidates.order_of(hashes).tolist(), hashes, strict=True))
+    strongest = signatures.strongest(pd.concat([_none(), *screened]))
+    named = dict(zip(signatures.order_of(hashes).tolist(), hashes, strict=True))
     ends = strongest[["query", "content_hash"]].to_numpy().tolist()
     return pairs.in_order((named[one], named[other]) for one, other in ends)
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cbir_spark.arrays import Flags, Floats, Integers, Rows, concatenate, gather, ranks, take
 from cbir_spark.copies.candidates.coarse_correlation import spectrum
+from cbir_spark.copies.candidates.nearest_neighbours import nearest
 from cbir_spark.features.channels import CHANNEL
 from cbir_spark.features.region_statistics import PACKING
 from cbir_spark.features.segmentation import WHOLE
@@ -22,7 +23,6 @@ _TEXTURE = {"spots": 1.0, "coherence": 1.2, "uprightness": 0.8, "contrast": 0.15
 _CROWD_FREQUENCIES = 5  # A side, for 25 bits: few enough that near-copies agree in all.
 _CROWD_ZERO = 0.02  # Bars and panels have coefficients of zero, whose signs are noise.
 _TARGETS_AT_ONCE = 100_000  # `nearest` has a cost per call and query, so give it this many.
-_BLOCK, _QUERIES = 4096, 128  # Per matrix product, whose result should stay in the cache.
 
 
 def signatures(rows: Rows) -> Rows:
@@ -116,40 +116,3 @@ def _without_orientation(coefficients: Floats) -> Floats:
     one, other = unsigned[:, rows, columns], unsigned[:, columns, rows]
     diagonal = np.diagonal(unsigned, axis1=1, axis2=2)[:, 1:]
     return np.hstack([np.maximum(one, other), np.minimum(one, other), diagonal])
-
-
-def nearest(queries: Floats, targets: Floats, wanted: int) -> tuple[Integers, Integers, Floats]:
-    """Each query's `wanted` nearest targets, as pairs: query, target and squared distance."""
-    # With these extra columns one product gives the squared distance, less the query's length.
-    left = np.hstack([-2 * queries, np.ones((len(queries), 1), np.float32)])
-    right = np.hstack([targets, np.square(targets).sum(axis=1, keepdims=True)])
-    found = []
-    for first in range(0, len(left), _QUERIES):
-        query, target = _nearest_of_few(left[first : first + _QUERIES], right, wanted)
-        # Taken again pair by pair, because a product's rounding depends on its block's shape.
-        distance = np.square(queries[first + query] - targets[target]).sum(axis=1)
-        found.append((first + query, target, distance))
-    query, target, distance = (np.concatenate(part) for part in zip(*found, strict=True))
-    order = np.lexsort((distance, query))
-    kept = order[ranks(query[order]) < wanted]
-    return query[kept], target[kept], distance[kept]
-
-
-def _nearest_of_few(left: Floats, right: Floats, wanted: int) -> tuple[Integers, Integers]:
-    """A few more than the nearest. Keeps the minimum of each run of targets, then reopens some."""
-    run = 32
-    minima = np.full((len(left), -(-len(right) // run)), np.inf, np.float32)
-    for start in range(0, len(right), _BLOCK):
-        scores = right[start : start + _BLOCK] @ left.T
-        if len(scores) % run:
-            scores = np.pad(scores, ((0, -len(scores) % run), (0, 0)), constant_values=np.inf)
-        block = scores.reshape(-1, run, len(left)).min(axis=1)
-        minima[:, start // run : start // run + len(block)] = block.T
-    reopened = min(wanted + 2, minima.shape[1])
-    runs = np.argpartition(minima, reopened - 1, axis=1)[:, :reopened]
-    targets = (runs[..., None] * run + np.arange(run)).reshape(len(left), -1)
-    scores = (right[targets.clip(max=len(right) - 1)] @ left[..., None])[..., 0]
-    scores[targets >= len(right)] = np.inf
-    kept = min(wanted + 2, len(right))
-    best = np.take_along_axis(targets, np.argpartition(scores, kept - 1, axis=1)[:, :kept], axis=1)
-    return np.repeat(np.arange(len(left)), kept), best.ravel()

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from cbir_spark.arrays import Floats, Integers
-from cbir_spark.copies.candidates import signatures as candidates
+from cbir_spark.copies.candidates.nearest_neighbours import nearest
 from cbir_spark.copies.groups.component import Component
 from cbir_spark.copies.proof.planes import planes
 from cbir_spark.errors import BadImageError, UnreadableError
@@ -53,8 +53,8 @@ class Neighbours:
                 others = [
                     digest for digest in targets if self._sketches[digest].encoding != encoding
                 ]
-                for digest, nearest in self._nearest(batch, others, _NEIGHBOURS).items():
-                    found[digest] = nearest + found[digest][:2]
+                for digest, closest in self._nearest(batch, others, _NEIGHBOURS).items():
+                    found[digest] = closest + found[digest][:2]
         return found
 
     @cached_property
@@ -76,7 +76,7 @@ class Neighbours:
             for some in (queries, targets)
         )
         centre = offered.mean(axis=0)  # Keeps float32 accurate in small differences.
-        _, found, _ = candidates.nearest(asked - centre, offered - centre, wanted)
+        _, found, _ = nearest(asked - centre, offered - centre, wanted)
         return {
             query: [targets[position] for position in positions]
             for query, positions in zip(queries, found.reshape(len(queries), -1), strict=True)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Floats, Rows, count, take
-from cbir_spark.copies.candidates import signatures as candidates
+from cbir_spark.copies.candidates.inverted_file import approximately_nearest
+from cbir_spark.copies.candidates.nearest_neighbours import nearest
 from cbir_spark.copies.pages import ink_layout
 from cbir_spark.copies.pages.ink_layout import InkLayout
 from cbir_spark.engines.scan import Collection, Scan
@@ -46,7 +47,7 @@ class Pages(NamedTuple):
             return []
         turns, length = targets.signatures.shape[1:]
         offered = targets.signatures.reshape(-1, length)
-        own, found, distance = candidates.nearest(self.signatures[:, 0], offered, _NEAREST + 1)
+        own, found, distance = approximately_nearest(self.signatures[:, 0], offered, _NEAREST + 1)
         ends = self.hashes[own], targets.hashes[found // turns]
         is_near = (distance <= _FURTHEST) | (len(distance) <= _FEW_PAIRS)
         is_wanted = is_near & (ends[0] != ends[1])
@@ -65,7 +66,7 @@ def around(layouts: Floats, targets: pd.Series) -> list[str]:
         return targets.index.tolist()
     both = (some.reshape(len(some), -1) for some in (layouts, np.array(targets.tolist())))
     asked, offered = (some - some.mean(axis=1, keepdims=True) for some in both)
-    return list(targets.index[np.unique(candidates.nearest(asked, offered, _TARGETS)[1])])
+    return list(targets.index[np.unique(nearest(asked, offered, _TARGETS)[1])])
 
 
 class _PaperScan(Scan):
