@@ -11,29 +11,27 @@ NEARLY_EXACT = 0.04  # So near to a fit of the two frames, that fit is tried fir
 MIN_OVERLAP = 0.85  # Of the inner picture. Pictures that only share a part are not copies.
 
 GREY_BELOW = 1.5  # Mean chroma, in 8-bit levels.
-PAPER = 195  # The mean grey level from which a colourless picture may be a page.
-DRAWN_FROM = 0.2  # Flatness. Objects photographed on a plain background stay below it.
+# The flatness that both must have for the strict limits. Photos of objects on a plain background
+# stay below it.
+FLAT_FROM = 0.2
 
 
-class Thresholds(NamedTuple):
-    """For the edges of one kind of picture."""
+class Limits(NamedTuple):
+    """What the edges of two aligned thumbnails must meet."""
 
-    name: str
     cells: int  # The fineness of the comparison.
-    correlation: float  # The least allowed, of edges across and of edges down.
     conflict: float  # The most allowed: share of the detailed patches that show different things.
     overlay: float  # The most allowed: share of all patches where only one picture has detail.
-    each_direction: bool = False  # Whether a patch must agree in edges across and down separately.
+    each_direction: bool  # Whether a patch must agree in edges across and down separately.
 
 
-# A photo carries so much evidence that a caption or a logo can be forgiven.
-PHOTO = Thresholds("photo", cells=66, correlation=0.9, conflict=0.025, overlay=0.22)
-# Pages, screenshots and drawings share their frame with many others: the small parts decide.
-DRAWING = PHOTO._replace(
-    name="drawing", cells=72, conflict=0.008, overlay=0.006, each_direction=True
-)
-# The words on a page are faint in a thumbnail, so even a true copy agrees less.
-PAGE = Thresholds("page", cells=48, correlation=0.8, conflict=0.06, overlay=0.02)
+MIN_EDGE_CORRELATION = 0.9  # Of edges across, and of edges down.
+# Texture that two pictures share is so much evidence that a caption or a logo can be forgiven.
+LENIENT = Limits(cells=66, conflict=0.025, overlay=0.22, each_direction=False)
+# The same layout is further evidence, which spares fine print the aliasing of a fine grid.
+LENIENT_IF_SAME_LAYOUT = LENIENT._replace(cells=48)
+# Flat areas are no evidence, since many pictures share them. Then the small parts decide.
+STRICT = Limits(cells=72, conflict=0.008, overlay=0.006, each_direction=True)
 
 # A tiny copy cannot be asked for detail that it has no pixels to hold. Cells come in whole patches.
 CELLS_PER_PIXEL, CELL_STEP, FEWEST_CELLS = 0.7, 6, 24
@@ -43,6 +41,6 @@ DIFFERS_BELOW, UNLIKE_BELOW = 0.75, 0.93
 CONFLICT_PER_OVERLAY, MAX_CONFLICT_BY_OVERLAY = 2, 0.05
 
 MAX_STRETCH, MAX_SHEAR = 1.9, 0.08  # Enough to fit a photo to a square. No editor shears.
-MIN_CHROMA_COSINE = 0.9  # Of a drawing's colours.
-# The log of the contrasts' ratio. A drawing that has only lost its colour keeps its luminance.
+MIN_CHROMA_COSINE = 0.9  # Of the colours, under the strict limits.
+# The log of the contrasts' ratio. A picture that has only lost its colour keeps its luminance.
 MAX_CONTRAST_CHANGE, MAX_CONTRAST_CHANGE_IF_GREYED = 0.4, 0.06

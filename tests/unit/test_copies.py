@@ -5,13 +5,13 @@ from itertools import combinations
 import numpy as np
 import pictures
 import pytest
-from cbir_spark.copies.nearest_neighbours import nearest
 from pictures import PHOTOS, encoded, photo, window
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 from cbir_spark import explain
 from cbir_spark.arrays import take
 from cbir_spark.copies.candidates import inverted_file, signatures
+from cbir_spark.copies.candidates.nearest_neighbours import nearest
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.verification import refinement
 from cbir_spark.copies.verification.thumbnails import verify

@@ -92,7 +92,7 @@ def scans(tmp_path_factory):
 
 def test_scans_of_one_paper_are_a_group_and_none_can_go(scans):
     assert groups(scans) == [["a1", "a2", "a3"], ["c1", "c2"]]
-    assert all(row.keep for row in scans.duplicates())
+    assert all(row.keep and "marked" not in row.differences for row in scans.duplicates())
     assert "closeUps" in scans.duplicates().to_html()
 
 
@@ -105,6 +105,13 @@ def test_a_new_scan_is_found_in_another_index(scans, tmp_path):
 def test_a_search_for_copies_finds_the_same_paper_alone(scans, total, expected):
     query = encoded(scanned(receipt(total), 21))
     assert stems(row.path for row in scans.search(query, copies=True)) == expected
+
+
+@pytest.mark.parametrize("edit", [ImageOps.mirror, lambda page: ImageOps.scale(page, 0.25)])
+def test_a_search_finds_a_copy_of_print_that_is_too_fine_for_thumbnails(tmp_path, edit):
+    index = indexed(tmp_path, {seed: pictures.page(seed, (1275, 1650), 16) for seed in (1, 2)})
+    query = encoded(edit(decoded((tmp_path / "set" / "1.jpg").read_bytes())), quality=80)
+    assert stems(row.path for row in index.search(query, copies=True)) == ["1"]
 
 
 def test_only_scans_of_one_paper_can_conflict_in_their_labels(scans):

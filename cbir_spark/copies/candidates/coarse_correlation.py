@@ -73,11 +73,27 @@ def _views(outer_sketch: Integers) -> Floats:
 
 def best_fits(outer_sketch: Integers, inner_spectra: Floats) -> tuple[Floats, Integers]:
     """For each inner picture, the best correlation with a window, and that fit's number."""
-    turned = np.stack([inner_spectra, inner_spectra.swapaxes(1, 2)], axis=1)[:, :, None] * _MIRRORS
-    correlations = turned.reshape(-1, _FREQUENCIES**2) @ _views(outer_sketch)
+    correlations = _in_each_orientation(inner_spectra) @ _views(outer_sketch)
     correlations = correlations.reshape(len(inner_spectra), -1)
     fits = correlations.argmax(axis=1)
     return correlations[np.arange(len(fits)), fits], fits
+
+
+def best_orientation(spectra: Floats) -> tuple[float, Floats]:
+    """Return the best correlation of two whole pictures, and the turn or mirror that gives it."""
+    correlations = _in_each_orientation(spectra[:1]) @ spectra[1].ravel()
+    return float(correlations.max()), _turn(int(correlations.argmax()))
+
+
+def _in_each_orientation(spectra: Floats) -> Floats:
+    """Return (image × orientation, coefficient)."""
+    turned = np.stack([spectra, spectra.swapaxes(1, 2)], axis=1)[:, :, None] * _MIRRORS
+    return np.asarray(turned.reshape(-1, _FREQUENCIES**2))
+
+
+def _turn(orientation: int) -> Floats:
+    transposed, x_sign, y_sign = _ORIENTATIONS[orientation]
+    return np.diag([x_sign, y_sign, 1.0])[:, [1, 0, 2] if transposed else [0, 1, 2]]
 
 
 def best_fit(spectra: Floats, first: bytes, second: bytes) -> Fit:
@@ -93,8 +109,7 @@ def best_fit(spectra: Floats, first: bytes, second: bytes) -> Fit:
 
 def alignment(fit: int) -> Floats:
     orientation, window = divmod(fit, len(_SPANS) ** 2 + len(_tilt_alignments()))
-    transposed, x_sign, y_sign = _ORIENTATIONS[orientation]
-    turn = np.diag([x_sign, y_sign, 1.0])[:, [1, 0, 2] if transposed else [0, 1, 2]]
+    turn = _turn(orientation)
     if window >= len(_SPANS) ** 2:
         return np.asarray(_tilt_alignments()[window - len(_SPANS) ** 2] @ turn)
     (top, height), (left, width) = (_SPANS[part] for part in divmod(window, len(_SPANS)))

@@ -29,7 +29,7 @@ def nearest(queries: Floats, targets: Floats, wanted: int) -> tuple[Integers, In
 
 
 def _nearest_of_few(left: Floats, right: Floats, wanted: int) -> tuple[Integers, Integers]:
-    """Return a few more than the nearest, by reopening the runs of targets with the least minima."""
+    """Return a few more than the nearest, by reopening the runs of targets that came nearest."""
     run = 32
     minima = np.full((len(left), -(-len(right) // run)), np.inf, np.float32)
     for start in range(0, len(right), _BLOCK):

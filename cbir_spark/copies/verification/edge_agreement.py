@@ -24,34 +24,30 @@ class Agreement:
     added: float  # Extra edge energy in the outer picture, as a share of what both have.
     gain: float  # The outer picture's contrast over the inner one's.
 
-    def failed_check(self, kind: thresholds.Thresholds) -> str | None:
+    def failed_check(self, limits: thresholds.Limits) -> str | None:
         """The check that fails, with its figures."""
-        if self.correlation < kind.correlation:
-            return (
-                f"edge correlation: {self.correlation:.2f}, where a {kind.name} needs "
-                f"{kind.correlation}"
-            )
+        if self.correlation < (needed := thresholds.MIN_EDGE_CORRELATION):
+            return f"edge correlation: {self.correlation:.2f}, where a copy needs {needed}"
         # Detail that each has and the other lacks is no mark: something has moved.
         lesser, greater = sorted((self.inner_overlay, self.outer_overlay))
         covered = thresholds.CONFLICT_PER_OVERLAY * (greater - lesser)
-        allowed = kind.conflict + min(covered, thresholds.MAX_CONFLICT_BY_OVERLAY)
+        allowed = limits.conflict + min(covered, thresholds.MAX_CONFLICT_BY_OVERLAY)
         if self.conflict + lesser > allowed:
             return (
                 f"conflict: {self.conflict + lesser:.1%} of the detail shows something else, where "
-                f"a {kind.name} may have {allowed:.1%}"
+                f"this pair may have {allowed:.1%}"
             )
-        if greater > kind.overlay:
+        if greater > limits.overlay:
             return (
-                f"overlay: a mark covers {greater:.1%} of one picture, where a {kind.name} may "
-                f"have {kind.overlay:.1%}"
+                f"overlay: a mark covers {greater:.1%} of one picture, where this pair may "
+                f"have {limits.overlay:.1%}"
             )
         return None
 
 
 def agreement(
-    inner: Floats, outer: Floats, alignment: Floats, kind: thresholds.Thresholds
+    inner: Floats, outer: Floats, alignment: Floats, cells: int, each_direction: bool
 ) -> Agreement:
-    cells = kind.cells
     views = refinement.own_view(inner, cells), refinement.aligned_view(outer, alignment, cells)
     one, other = (np.stack(slopes(view)) for view in views)
     overlap = refinement.inside(alignment, cells)
@@ -71,7 +67,7 @@ def agreement(
     in_inner, in_outer = own.sum(axis=0), seen.sum(axis=0)
     detailed = np.maximum(in_inner, in_outer) > 2 * noise
     likeness = 2 * (shared.sum(axis=0) + noise) / (in_inner + in_outer + 2 * noise)
-    if kind.each_direction:
+    if each_direction:
         likeness = (2 * (shared + 2 * noise) / (own + seen + 4 * noise)).min(axis=0)
     differs = detailed & (likeness < thresholds.DIFFERS_BELOW)
     inner_only = differs & (in_inner > _ONE_SIDED * in_outer)

@@ -1,8 +1,10 @@
 """Pairs that their thumbnails can neither confirm nor rule out, and that the files must settle.
 
-Fine print aliases in a thumbnail, and differently for each size and format of the file. So a
-re-save of a page or a screenshot can differ from it there by as much as another page does.
+Fine print aliases in a thumbnail, and differently for each size, format and orientation of the
+file. So a copy of a page or a screenshot can differ from it there as much as another page does.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from cbir_spark.copies.proof.relation import have_one_shape
 from cbir_spark.copies.verification import thumbnails
 from cbir_spark.copies.verification.thumbnails import Record
 from cbir_spark.errors import Rejection
+from cbir_spark.imaging.borders import WHOLE
 
 COLUMNS = ("format", *thumbnails.COLUMNS)
 
@@ -28,14 +31,16 @@ def match_thumbnails(
 
 def _frame_to_frame(first: Record, second: Record) -> CopyMatch | None:
     """Return a rough match if the two have one shape and layout, and were reduced differently."""
+    if first["little_content"] or second["little_content"]:
+        return None
+    spectra = coarse_correlation.spectrum(np.stack([first["layout"], second["layout"]]))
+    correlation, turn = coarse_correlation.best_orientation(spectra)
     one, other = Shape.of(first), Shape.of(second)
-    sizes = [(shape.width, shape.height) for shape in (one, other)]
-    is_reduced_alike = sizes[0] == sizes[1] and first["format"] == second["format"]
-    is_blank = first["little_content"] or second["little_content"]
-    if is_reduced_alike or is_blank or not have_one_shape(*sizes):
+    size, other_size = (one.width, one.height), (other.width, other.height)
+    is_upright = np.array_equal(turn, np.eye(3))
+    is_reduced_alike = is_upright and size == other_size and first["format"] == second["format"]
+    is_same_shape = have_one_shape(size if turn[0, 0] else size[::-1], other_size)
+    if correlation < thresholds.SAME_LAYOUT or is_reduced_alike or not is_same_shape:
         return None
-    ours, theirs = coarse_correlation.spectrum(np.stack([first["layout"], second["layout"]]))
-    if (correlation := float((ours * theirs).sum())) < thresholds.SAME_LAYOUT:
-        return None
-    scaling = np.diag([other.width / one.width, other.height / one.height, 1])
-    return CopyMatch(correlation, scaling, (one, other), is_rough=True)
+    start, end = (replace(shape, content_box=WHOLE).from_content for shape in (one, other))
+    return CopyMatch(correlation, end @ turn @ np.linalg.inv(start), (one, other), is_rough=True)

@@ -10,6 +10,7 @@ from cbir_spark.copies import thresholds
 from cbir_spark.copies.candidates import coarse_correlation
 from cbir_spark.copies.candidates.coarse_correlation import Fit
 from cbir_spark.copies.copy_match import MARKED_FROM, CopyMatch, Shape, identical
+from cbir_spark.copies.thresholds import Limits
 from cbir_spark.copies.verification import appearance, edge_agreement, refinement
 from cbir_spark.errors import Rejection
 from cbir_spark.imaging import thumbnail
@@ -41,8 +42,9 @@ def verify(first: Record, second: Record, fit: Fit | None = None) -> CopyMatch |
         return Rejection("content: a blank picture is a copy only of an identical file")
     spectra = coarse_correlation.spectrum(np.stack([first["layout"], second["layout"]]))
     if (spectra[0] * spectra[1]).sum() >= thresholds.SAME_LAYOUT:
-        as_they_lie = _verify_alignment(_Thumbnail.of(first), _Thumbnail.of(second), np.eye(3))
-        if as_they_lie:
+        one, other = map(_Thumbnail.of, (first, second))
+        limits = thresholds.LENIENT_IF_SAME_LAYOUT
+        if as_they_lie := _verify_alignment(one, other, np.eye(3), limits):
             return as_they_lie
     score, window, first_inside = fit or coarse_correlation.best_fit(
         spectra, first["thumbnail"], second["thumbnail"]
@@ -85,7 +87,10 @@ class _Thumbnail:
         planes = np.asarray(thumbnail.load(record["thumbnail"], "YCbCr")).transpose(2, 0, 1)
         values = np.ascontiguousarray(planes, np.float32)
         values[1:] -= 128
-        return cls(values, Shape.of(record), record["flatness"])
+        shape = Shape.of(record)
+        # A plain border is flat too, and around a small object it is nearly all that a pair shares.
+        is_small = np.prod(shape.content_size) < SMALL_OBJECT * shape.area
+        return cls(values, shape, 1 if is_small else record["flatness"])
 
     @property
     def luminance(self) -> Floats:
@@ -96,29 +101,28 @@ class _Thumbnail:
         return self.planes[1:]
 
     @property
-    def is_small_object(self) -> bool:
-        width, height = self.shape.content_size
-        return width * height < SMALL_OBJECT * self.shape.area
-
-    @property
     def grey(self) -> bool:
         return bool(np.abs(self.chroma).mean() < thresholds.GREY_BELOW)
 
 
 def _verify_alignment(
-    inner: _Thumbnail, outer: _Thumbnail, alignment: Floats
+    inner: _Thumbnail, outer: _Thumbnail, alignment: Floats, limits: Limits = thresholds.LENIENT
 ) -> CopyMatch | Rejection:
+    """Compare two aligned thumbnails, by `limits` unless the two are flat."""
     overlap, needed = refinement.inside(alignment, _OVERLAP_CELLS).mean(), thresholds.MIN_OVERLAP
     if overlap < needed:
         return Rejection(
             f"overlap: {overlap:.0%} of one lies in the other, where a copy needs {needed:.0%}"
         )
-    kind = _kind(inner, outer)
+    is_flat = min(inner.flatness, outer.flatness) >= thresholds.FLAT_FROM
+    limits = thresholds.STRICT if is_flat else limits
     pixels = min(*inner.shape.content_size, *outer.shape.content_size, SIDE)
     cells = int(pixels * thresholds.CELLS_PER_PIXEL // thresholds.CELL_STEP * thresholds.CELL_STEP)
-    coarsened = kind._replace(cells=min(max(cells, thresholds.FEWEST_CELLS), kind.cells))
-    agreement = edge_agreement.agreement(inner.luminance, outer.luminance, alignment, coarsened)
-    if failed_check := agreement.failed_check(kind):
+    cells = min(max(cells, thresholds.FEWEST_CELLS), limits.cells)
+    agreement = edge_agreement.agreement(
+        inner.luminance, outer.luminance, alignment, cells, limits.each_direction
+    )
+    if failed_check := agreement.failed_check(limits):
         return Rejection(failed_check)
 
     match = CopyMatch(
@@ -137,21 +141,13 @@ def _verify_alignment(
         return Rejection(
             f"geometry: a stretch of {match.stretch:.2f} and a shear of {match.shear:.2f}"
         )
-    if kind is thresholds.DRAWING and not _colours_agree(inner, outer, alignment, agreement.gain):
-        return Rejection("colour: a drawing in other colours is another drawing")
+    if is_flat and not _colours_agree(inner, outer, alignment, agreement.gain):
+        return Rejection("colour: a flat picture in other colours is another picture")
     return match
 
 
-def _kind(*sides: _Thumbnail) -> thresholds.Thresholds:
-    if all(side.flatness >= thresholds.DRAWN_FROM or side.is_small_object for side in sides):
-        return thresholds.DRAWING
-    if all(side.grey and side.luminance.mean() > thresholds.PAPER for side in sides):
-        return thresholds.PAGE
-    return thresholds.PHOTO
-
-
 def _colours_agree(inner: _Thumbnail, outer: _Thumbnail, alignment: Floats, gain: float) -> bool:
-    """A photo's structure is proof enough, whatever its colours. A red disc is not a blue one."""
+    """Say whether two flat pictures have like colours. A red disc is not a blue one."""
     change = abs(np.log(gain))
     if inner.grey != outer.grey:
         return bool(change < thresholds.MAX_CONTRAST_CHANGE_IF_GREYED)
