@@ -9,7 +9,7 @@ from cbir_spark.copies.comparison import Opener
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.pages.reading import Reading, is_plainly_overwritten, read
 from cbir_spark.copies.pages.registration import COARSE, realigned, register
-from cbir_spark.copies.pages.writing import Writing
+from cbir_spark.copies.pages.writing import SMALLEST_GLYPH, Writing
 from cbir_spark.errors import BadImageError, UnreadableError
 from cbir_spark.imaging.filters import one_thread
 
@@ -54,7 +54,9 @@ def proofread(match: CopyMatch, first: Opener, second: Opener) -> Proofread:
     # Most rough matches differ in whole words, which a quarter of the pixels show.
     if match.is_rough and is_plainly_overwritten(register(one, other, aligned, COARSE)):
         return Proofread(match, Reading(True, (False, False)))
-    reading = read(register(one, other, aligned))
+    pages = register(one, other, aligned)
+    # Print that is too small to read differs everywhere, which would pass for a rough scan's noise.
+    reading = None if match.is_rough and pages.glyph <= SMALLEST_GLYPH else read(pages)
     if match.is_rough and reading and not reading.differs:
         match = replace(aligned, is_rough=False, is_proofread=True, marks=reading.adds)
     return Proofread(match, reading)

@@ -13,7 +13,7 @@ from cbir_spark.imaging.image_file import ImageFile
 _LARGEST_SIDE = 2000  # Of a square with the same area. That is a sheet of A4 at 200 dpi.
 _THICKEST_STROKE = 15  # Pixels.
 _SAMPLE_STEP = 5
-_FEWEST_GLYPHS, _SMALLEST_GLYPH = 8, 5  # The second is in pixels.
+_FEWEST_GLYPHS, SMALLEST_GLYPH = 8, 5  # The second is in pixels.
 # These are shares of a usual stroke's strength. On a page the usual pixel is bare, and the ground
 # around the usual stroke varies by 0.02. In a photo it varies by 0.4.
 _PLAIN, INKED, _EDGE = 0.15, 0.3, 0.6
@@ -39,7 +39,7 @@ class Writing:
         ink = cv2.subtract(ground, grey)
         is_stroke = cv2.threshold(ink, 0, 1, cv2.THRESH_OTSU)[1]
         _, _, width, height, area = cv2.connectedComponentsWithStats(is_stroke)[2][1:].T
-        is_glyph = np.maximum(width, height) >= _SMALLEST_GLYPH
+        is_glyph = np.maximum(width, height) >= SMALLEST_GLYPH
         if is_glyph.sum() < _FEWEST_GLYPHS:
             return None
         strokes = np.flatnonzero(is_stroke.view(bool))[::_SAMPLE_STEP]
@@ -52,7 +52,7 @@ class Writing:
         # Each counts by its size, so that dust and dotted lines do not outvote the letters.
         heights = np.repeat(height[is_glyph], np.sqrt(area[is_glyph]).astype(int))
         return cls(
-            ink, is_uneven, strength, max(float(np.median(heights)), _SMALLEST_GLYPH), is_inverted
+            ink, is_uneven, strength, max(float(np.median(heights)), SMALLEST_GLYPH), is_inverted
         )
 
 
