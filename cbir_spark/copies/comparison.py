@@ -46,8 +46,11 @@ class Comparison:
         if proof.relation == Relation.UNVERIFIED:
             return ", ".join([*words, f"looks the same, but {proof.reason}"])
         edits = match.edits(first_name)
-        is_news = not edits or (edits == ["other tone"] and proof.reason == Change.COLOUR.value)
-        return ", ".join(edits + [proof.reason] * is_news + words)
+        # A change of tone alone does not account for other colours.
+        shown = replace(match, contrast=1) if proof.change == Change.COLOUR else match
+        if proof.change and not shown.is_edited:
+            edits.append(proof.change.value)
+        return ", ".join(edits + words)
 
 
 def proved(match: CopyMatch, first: Opener, second: Opener) -> Comparison:
@@ -75,13 +78,13 @@ def with_overlays(compared: Comparison, first: Opener, second: Opener) -> Compar
 
 
 def _proof(match: CopyMatch, first: Opener, second: Opener) -> Proof:
-    edited = Proof(Relation.EDITED, "other proportions")
+    edited = Proof(Relation.EDITED, change=Change.PROPORTIONS)
     if not relation.have_one_shape(*((shape.width, shape.height) for shape in match.shapes)):
         return edited
     try:
         return relation.prove(first(), second())
     except UnreadableError as error:
-        return edited if match.edits("") else Proof(Relation.UNVERIFIED, str(error))
+        return edited if match.is_edited else Proof(Relation.UNVERIFIED, str(error))
 
 
 def likely_order(

@@ -217,6 +217,11 @@ class CopyMatch:
         words = [word for word, applies in changes.items() if applies] + self._losses()
         return words + [f"{first_name} is {word}" for word in self.reversed()._losses()]
 
+    @property
+    def is_edited(self) -> bool:
+        """Whether it shows any edit, a change of size aside."""
+        return bool(self.edits(""))
+
     def _losses(self) -> list[str]:
         """What sets the second picture back against the first."""
         losses = {

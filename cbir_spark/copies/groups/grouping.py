@@ -49,19 +49,26 @@ def form_groups(component: Component) -> Iterator[Member]:
     spares = defaultdict(list)
     for spare, keeper in sorted(keepers.items()):
         spares[keeper].append(spare)
-        yield _member(component, spare, best_of[keeper], keeper, True)
+        best_of[spare] = best_of[keeper]
+        yield _member(component, spare, best_of[spare], keeper, True)
 
     for best, copies in groups.items():
         yield from (_member(component, copy, best, best, False) for copy in copies)
+        is_alone = not (copies or spares[best])
         # Only one step is taken beyond a best's own copies, so that no chain forms.
-        settled = [one for one in sorted(links[best]) if groups[best_of[one]] or spares[one]]
-        tried = (
-            [] if copies or spares[best] else [*settled, *chain(*map(spares.__getitem__, settled))]
-        )
-        if partner := next((one for one in tried if component.is_copy(one, best)), None):
-            yield _member(component, best, best_of[keepers.get(partner, partner)], partner, False)
-        else:
-            yield Member(best, best, best, False, "", "", 1.0)
+        grouped = [one for one in sorted(links[best]) if groups[best_of[one]] or spares[one]]
+        tried = [*grouped, *chain(*map(spares.__getitem__, grouped))] if is_alone else []
+        yield _joined_or_best(component, best, tried, best_of)
+
+
+def _joined_or_best(
+    component: Component, digest: str, partners: list[str], best_of: dict[str, str]
+) -> Member:
+    """Put a picture in the group of the first partner that it is a copy of, or else its own."""
+    for partner in partners:
+        if component.is_copy(partner, digest):
+            return _member(component, digest, best_of[partner], partner, False)
+    return Member(digest, digest, digest, False, "", "", 1.0)
 
 
 def _member(component: Component, digest: str, best: str, copy_of: str, redundant: bool) -> Member:

@@ -5,7 +5,6 @@ from collections import Counter
 from cbir_spark.copies.groups.component import Component
 from cbir_spark.copies.groups.keepers import replaces
 from cbir_spark.copies.groups.neighbours import Neighbours
-from cbir_spark.copies.proof.relation import Relation
 
 
 def find_redundant(component: Component, neighbours: Neighbours) -> dict[str, str]:
@@ -60,11 +59,15 @@ def _chain(picture: str, replaced_by: dict[str, str]) -> list[str]:
 
 
 def _also_fits(component: Component, spare: str, keeper: str, rival: str) -> bool:
-    """Whether a shrunken file could as well have come from a different picture."""
+    """Say whether a shrunken file could as well have come from a different picture.
+
+    Only a proof counts. Among near-duplicates some rival nearly always looks the same without one,
+    and if the file did come from that rival, its original stays too.
+    """
 
     def are_one_picture(one: str, other: str) -> bool:
         compared = component.proved(one, other)
-        return compared is not None and compared.proof.relation == Relation.RESAVED
+        return compared is not None and compared.proof.is_same_picture
 
     larger = rival != keeper and component.area(rival) > component.area(spare)
     return larger and are_one_picture(rival, spare) and not are_one_picture(rival, keeper)

@@ -10,6 +10,7 @@ from PIL import Image
 
 from cbir_spark.copies.proof import lineage, sameness
 from cbir_spark.copies.proof.remaking import Remake, inverse
+from cbir_spark.copies.proof.sameness import Change
 from cbir_spark.errors import BadImageError
 from cbir_spark.imaging import metadata
 from cbir_spark.imaging.filters import one_thread
@@ -31,10 +32,11 @@ class Proof:
     """Each pair holds the first file's value, then the second's."""
 
     relation: Relation
-    reason: str = ""  # If edited, what differs. If unverified, what stood in the way.
+    reason: str = ""  # If unverified, what stood in the way.
     order: int = 0  # 1 if the first came first, -1 if the second did, 0 if nothing shows it.
     equally_good: bool = False
     extras: tuple[str, str] = ("", "")  # What each has, its picture aside, that the other lacks.
+    change: Change | None = None  # If edited.
 
     @property
     def is_same_picture(self) -> bool:
@@ -85,7 +87,7 @@ def _prove(forward: Remake, backward: Remake) -> Proof:
     order = lineage.exact_order(forward, backward)
     if order is None:
         if change := sameness.visible_change(backward if smaller_first else forward):
-            return Proof(Relation.EDITED, change.value)
+            return Proof(Relation.EDITED, change=change)
         order = lineage.approximate_order(forward, backward)
         if not order:
             return Proof(Relation.UNVERIFIED, "neither can be remade from the other")
@@ -99,7 +101,7 @@ def _prove(forward: Remake, backward: Remake) -> Proof:
         one == other
         for one, other in zip(first.frame_digests(), second.frame_digests(), strict=False)
     ):
-        return Proof(Relation.EDITED, "later frames differ", order)
+        return Proof(Relation.EDITED, order=order, change=Change.FRAMES)
     if not (first.is_plain or second.is_plain):
         return Proof(Relation.UNVERIFIED, "only 8-bit grey and RGB are compared in full", order)
     return Proof(

@@ -19,9 +19,13 @@ from cbir_spark.copies.proof.small_marks import has_small_mark
 
 
 class Change(Enum):
+    """What differs between two files. Each value says it in words."""
+
     COLOUR = "recoloured"
     CONTENT = "differs in detail"
     ALPHA = "other transparency"
+    FRAMES = "later frames differ"
+    PROPORTIONS = "other proportions"
 
 
 # A place's score is its blurred difference over what saving and resizing can do there. Ordinary
