@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Rows, count, ranks, take
-from cbir_spark.copies.candidates import coarse_correlation
-from cbir_spark.copies.candidates import signatures as candidates
+from cbir_spark.copies.candidates import coarse_correlation, signatures
 from cbir_spark.copies.candidates.coarse_correlation import Fit
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION
 from cbir_spark.copies.verification import rough_match
 from cbir_spark.engines.scan import FEW_QUERIES, Collection, Scan
 
-QUERY_COLUMNS = tuple(dict.fromkeys(candidates.COLUMNS + rough_match.COLUMNS))
+QUERY_COLUMNS = tuple(dict.fromkeys(signatures.COLUMNS + rough_match.COLUMNS))
 
 _BREADTH = 2  # Times the usual number of candidates: a search can afford more than a full sweep.
 _WIDENING = 8
@@ -61,20 +60,20 @@ def find_pairs(collection: Collection, queries: Rows) -> pd.DataFrame:
         scores = collection.only("content_hash", pairs["content_hash"]).scan(
             _CoarseScan(queries, pairs)
         )
-        pairs = candidates.strongest(scores.astype({"query": int, "score": float}))
+        pairs = signatures.strongest(scores.astype({"query": int, "score": float}))
     asked = queries["content_hash"][pairs["query"].to_numpy(int)]
     return pd.DataFrame({"query": asked, "content_hash": pairs["content_hash"].to_numpy()})
 
 
 def _shortlists(collection: Collection, queries: Rows, breadth: int) -> pd.DataFrame:
     """Rows of query, signature, content_hash and crowd, and whether it is `far` down its list."""
-    wanted = {name: length * breadth for name, length in candidates.CANDIDATES.items()}
-    parts = collection.scan(_CandidateScan(candidates.signatures(queries), wanted))
+    wanted = {name: length * breadth for name, length in signatures.CANDIDATES.items()}
+    parts = collection.scan(_CandidateScan(signatures.signatures(queries), wanted))
     lists = []
     for name, length in wanted.items():
         some = parts[parts["signature"] == name].drop_duplicates(["query", "content_hash"])
         found = {column: some[column].to_numpy(kind) for column, kind in _LISTED.items()}
-        found = candidates.shortlist(found, length)
+        found = signatures.shortlist(found, length)
         far = ranks(found["query"]) >= length // 2
         lists.append(pd.DataFrame(found).assign(signature=name, far=far, length=length))
     return pd.concat(lists, ignore_index=True)
@@ -94,24 +93,24 @@ def _unfinished(listed: pd.DataFrame, copies: list[Copy]) -> np.ndarray:
 
 @dataclass
 class _CandidateScan(Scan):
-    signatures: Rows
+    queries: Rows  # Their signatures.
     wanted: dict[str, int]
 
-    columns = candidates.COLUMNS
+    columns = signatures.COLUMNS
 
     @property
     def is_brief(self) -> bool:
-        return count(self.signatures) <= FEW_QUERIES
+        return count(self.queries) <= FEW_QUERIES
 
     @property
     def preparation(self) -> object:
         return _CandidateScan
 
     def prepare(self, rows: Rows) -> Rows:
-        return candidates.signatures(take(rows, ~pd.Index(rows["content_hash"]).duplicated()))
+        return signatures.signatures(take(rows, ~pd.Index(rows["content_hash"]).duplicated()))
 
     def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
-        lists = candidates.propose(self.signatures, batches, self.wanted, ["content_hash"])
+        lists = signatures.propose(self.queries, batches, self.wanted, ["content_hash"])
         parts = [
             pd.DataFrame(found)[list(_LISTED)].astype(_LISTED).assign(signature=name)
             for name, found in lists.items()

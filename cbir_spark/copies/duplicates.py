@@ -7,8 +7,7 @@ import pandas as pd
 from cbir_spark.advice import command
 from cbir_spark.arrays import Rows
 from cbir_spark.copies import inspection
-from cbir_spark.copies.groups import companion_checks, verdicts
-from cbir_spark.copies.groups import grouping as groups
+from cbir_spark.copies.groups import companion_checks, grouping, verdicts
 from cbir_spark.copies.groups.component import Component, with_partners
 from cbir_spark.copies.inspection import FileCheck, IndexedFile, State
 from cbir_spark.copies.pairs import components
@@ -42,7 +41,7 @@ def report(
     progress(f"Reading the {len(files):,} files that have copies")
     files = _inspected(files, workers, progress)
 
-    members = pd.DataFrame(columns=list(groups.Member._fields))
+    members = pd.DataFrame(columns=list(grouping.Member._fields))
     compared: pd.DataFrame | None = None
     while True:
         pictures = verdicts.pictures(files[files["paired"] & files["is_chosen"]])
@@ -85,7 +84,7 @@ def _with_changed_files(pictures: pd.DataFrame, before: pd.DataFrame | None) -> 
 
 def _divided(
     pictures: pd.DataFrame, pairs: pd.DataFrame, workers: Workers, progress: Progress
-) -> list[groups.Member]:
+) -> list[grouping.Member]:
     if pictures.empty:
         return []
     progress(f"Comparing {len(pictures):,} pictures at full size")
@@ -94,9 +93,9 @@ def _divided(
 
 
 @one_thread()
-def _divide(pictures: Rows, storage: Storage) -> list[groups.Member]:
+def _divide(pictures: Rows, storage: Storage) -> list[grouping.Member]:
     """Split one connected component into duplicate groups."""
-    return list(groups.form_groups(Component.of(pictures, storage)))
+    return list(grouping.form_groups(Component.of(pictures, storage)))
 
 
 def _is_reported(files: pd.DataFrame, sets: pd.Series) -> pd.Series:

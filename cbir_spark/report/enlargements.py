@@ -11,7 +11,7 @@ from cbir_spark.arrays import Integers
 from cbir_spark.copies import inspection
 from cbir_spark.copies.copy_match import CopyMatch, Shape
 from cbir_spark.copies.pages import ink_layout
-from cbir_spark.copies.verification import thumbnails as verification
+from cbir_spark.copies.verification import thumbnails
 from cbir_spark.copies.verification.worst_place import Overlay
 from cbir_spark.errors import BadImageError, UnreadableError
 from cbir_spark.files.filesystems import Storage
@@ -20,7 +20,7 @@ from cbir_spark.imaging.decode import SIDE, View, decode
 from cbir_spark.imaging.filters import one_thread
 from cbir_spark.report import pages
 
-COLUMNS = ("border_colour", *verification.COLUMNS)
+COLUMNS = ("border_colour", *thumbnails.COLUMNS)
 Record = Mapping[str, Any]  # The path and the COLUMNS.
 
 # Sides are those of a square with the same area.
@@ -85,8 +85,8 @@ def _compared(
     original: Record, image: Record, first: Integers | None, second: Integers | None
 ) -> dict[str, Any] | None:
     one, other = dict(original), dict(image)
-    if not isinstance(match := verification.verify(one, other), CopyMatch):
-        back = verification.verify(other, one) or ink_layout.align(other, one)
+    if not isinstance(match := thumbnails.verify(one, other), CopyMatch):
+        back = thumbnails.verify(other, one) or ink_layout.align(other, one)
         if not isinstance(back, CopyMatch):
             return None
         match = back.reversed()

@@ -17,7 +17,7 @@ from tables import rows_of
 
 from cbir_spark.arrays import take
 from cbir_spark.copies import comparison, duplicates
-from cbir_spark.copies.verification import thumbnails as verification
+from cbir_spark.copies.verification import thumbnails
 from cbir_spark.copies.workers import COMPONENT_COLUMNS
 from cbir_spark.features.registry import layouts
 from cbir_spark.files.filesystems import Storage
@@ -49,14 +49,14 @@ class Index:
     def report(self, preferred=(), pairs=None, meanwhile=None):
         """By file name. `preferred` are names too. `meanwhile` is called with each message."""
         rows = schema.from_pandas(
-            self.stored.drop_duplicates("content_hash")[list(verification.COLUMNS)], layouts()
+            self.stored.drop_duplicates("content_hash")[list(thumbnails.COLUMNS)], layouts()
         )
         records = [take(rows, row) for row in range(len(rows["content_hash"]))]
         tried = (pairs or (lambda some: combinations(some, 2)))(records)
         ends = [
             (one["content_hash"], other["content_hash"], match.packed())
             for one, other in (sorted(pair, key=itemgetter("content_hash")) for pair in tried)
-            if (match := verification.verify(one, other))
+            if (match := thumbnails.verify(one, other))
         ]
         files = self.stored[["path", "content_hash", "size"]].assign(
             second=self.stored["modified"],

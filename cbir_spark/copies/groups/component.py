@@ -55,7 +55,7 @@ def with_partners(pictures: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
 class Component:
     """Pictures go by their content hashes. `open_file` raises UnreadableError.
 
-    Besides verification.COLUMNS, a record holds path, size, format, frames, is_lost and
+    Besides rough_match.COLUMNS, a record holds path, size, format, frames, is_lost and
     preference, of which the lower wins a tie. `pairs` are those known to be copies, each with its
     packed match if that is known too.
     """
