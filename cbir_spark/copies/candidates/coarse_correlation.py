@@ -114,7 +114,7 @@ def alignment(fit: int) -> Floats:
         return np.asarray(_tilt_alignments()[window - len(_SPANS) ** 2] @ turn)
     (top, height), (left, width) = (_SPANS[part] for part in divmod(window, len(_SPANS)))
     place = [[width, 0, left + width / 2 - 0.5], [0, height, top + height / 2 - 0.5], [0, 0, 1]]
-    return np.asarray(place @ turn)
+    return np.asarray(np.array(place) @ turn)
 
 
 @cache
