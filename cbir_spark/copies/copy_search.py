@@ -19,7 +19,13 @@ QUERY_COLUMNS = tuple(dict.fromkeys(signatures.COLUMNS + rough_match.COLUMNS))
 
 _BREADTH = 2  # Times the usual number of candidates: a search can afford more than a full sweep.
 _WIDENING = 8
-_LISTED = {"query": int, "content_hash": object, "order": int, "crowd": int, "distance": float}
+_LISTED = {
+    "query": int,
+    "content_hash": object,
+    "order": int,
+    "perceptual_hash": int,
+    "distance": float,
+}
 
 
 class Copy(NamedTuple):
@@ -55,7 +61,7 @@ def find_pairs(collection: Collection, queries: Rows) -> pd.DataFrame:
     """For each `query`, as a content hash, the few of `content_hash` most worth confirming."""
     listed = _shortlists(collection, queries, _BREADTH)
     listed = listed[queries["content_hash"][listed["query"]] != listed["content_hash"]]
-    pairs = listed[["query", "content_hash", "crowd"]].drop_duplicates()
+    pairs = listed[["query", "content_hash", "perceptual_hash"]].drop_duplicates()
     if len(pairs):
         scores = collection.only("content_hash", pairs["content_hash"]).scan(
             _CoarseScan(queries, pairs)
@@ -66,7 +72,7 @@ def find_pairs(collection: Collection, queries: Rows) -> pd.DataFrame:
 
 
 def _shortlists(collection: Collection, queries: Rows, breadth: int) -> pd.DataFrame:
-    """Rows of query, signature, content_hash and crowd, and whether it is `far` down its list."""
+    """Rows of query, signature, content_hash and perceptual_hash, and whether it is `far` down its list."""
     wanted = {name: length * breadth for name, length in signatures.CANDIDATES.items()}
     parts = collection.scan(_CandidateScan(signatures.signatures(queries), wanted))
     lists = []
@@ -80,15 +86,15 @@ def _shortlists(collection: Collection, queries: Rows, breadth: int) -> pd.DataF
 
 
 def _unfinished(listed: pd.DataFrame, copies: list[Copy]) -> np.ndarray:
-    """The queries whose copies fill half of a list, or lie behind a crowd of something else."""
+    """The queries whose copies fill half of a list, or lie behind near-duplicates of something else."""
     confirmed = {(copy.query, copy.content_hash) for copy in copies if not copy.match.is_rough}
     is_copy = [
         pair in confirmed for pair in zip(listed["query"], listed["content_hash"], strict=True)
     ]
     hits = listed[np.array(is_copy, bool)]
-    crowded = 2 * hits.groupby(["query", "signature"])["far"].transform("size") >= hits["length"]
+    fills_half = 2 * hits.groupby(["query", "signature"])["far"].transform("size") >= hits["length"]
     hidden = hits.groupby(["query", "content_hash"])["far"].transform("all")
-    return np.unique(hits["query"][crowded | hidden].to_numpy(int))
+    return np.unique(hits["query"][fills_half | hidden].to_numpy(int))
 
 
 @dataclass
@@ -121,12 +127,12 @@ class _CandidateScan(Scan):
 @dataclass
 class _CoarseScan(Scan):
     queries: Rows
-    candidates: pd.DataFrame  # query, content_hash and crowd
+    candidates: pd.DataFrame  # query, content_hash and perceptual_hash
 
     columns = ("content_hash", "thumbnail", "layout")
 
     def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
-        columns = ["query", "content_hash", "crowd", "score"]
+        columns = ["query", "content_hash", "perceptual_hash", "score"]
         parts = [_promising(self.queries, targets, self.candidates)[columns] for targets in batches]
         return pd.concat(parts) if parts else pd.DataFrame(columns=columns)
 

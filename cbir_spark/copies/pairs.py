@@ -56,7 +56,7 @@ def with_crowds(
 ) -> pd.DataFrame:
     """Screening gives each image only a few pairs. One full search for a crowd finds the rest."""
     if hubs := _hubs(settled(pairs), hashes):
-        progress(f"Searching around {len(hubs):,} crowds of copies")
+        progress(f"Searching around {len(hubs):,} clusters of near-duplicates")
     found = [
         (queries["content_hash"][copy.query], copy.content_hash)
         for queries in _in_batches(images, hubs)
@@ -81,11 +81,11 @@ def components(pairs: pd.DataFrame) -> pd.Series:
 def _hubs(pairs: pd.DataFrame, among: list[str]) -> list[str]:
     """The best connected picture of each component that may have had more pairs than were tried."""
     component = components(pairs)
-    crowded = component[component.map(component.value_counts()) > PAIRS_PER_IMAGE]
+    large = component[component.map(component.value_counts()) > PAIRS_PER_IMAGE]
     degree = pd.concat([pairs["first"], pairs["second"]]).value_counts().sort_index()
-    eligible = degree[degree.index.isin(crowded.index.intersection(among))]
+    eligible = degree[degree.index.isin(large.index.intersection(among))]
     by_degree = eligible.sort_values(ascending=False, kind="stable")
-    return sorted(crowded[by_degree.index].drop_duplicates().index)
+    return sorted(large[by_degree.index].drop_duplicates().index)
 
 
 def _in_batches(images: Collection, hashes: list[str]) -> Iterator[Rows]:

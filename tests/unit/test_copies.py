@@ -182,7 +182,7 @@ def test_a_shortlist_reaches_past_a_crowd():
         "query": np.zeros(105, int),
         "distance": np.arange(105.0),
         "order": np.arange(105)[::-1],
-        "crowd": np.r_[[7] * 100, :5],
+        "perceptual_hash": np.r_[[7] * 100, :5],
     }
     assert signatures.shortlist(found, 3)["distance"].tolist() == [0, 1, 2, 99, 100, 101]
 

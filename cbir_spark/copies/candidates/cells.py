@@ -39,7 +39,9 @@ class Cells:
         """Yield what these rows, from `screening.described`, add to the block of each cluster."""
         numbers = count_from()
         for name, centroids in self.centroids.items():
-            targets = {column: rows[column] for column in (name, "order", "crowd", "spectrum")}
+            targets = {
+                column: rows[column] for column in (name, "order", "perceptual_hash", "spectrum")
+            }
             own = {column: rows[column] for column in (name, "order", "sketch")}
             members = InvertedFile(centroids).members(rows[name])
             for (at_home, nearby), number in zip(members, numbers, strict=False):

@@ -17,12 +17,17 @@ from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION
 
 COLUMNS = (*signatures.COLUMNS, "thumbnail", "little_content")
 
-_PROMISING = {"query": "int64", "content_hash": "int64", "crowd": "int64", "score": "float32"}
-_CROWDED_FROM = min(signatures.CANDIDATES.values())  # Partners, which fill the shorter list.
+_PROMISING = {
+    "query": "int64",
+    "content_hash": "int64",
+    "perceptual_hash": "int64",
+    "score": "float32",
+}
+_MANY_PARTNERS = min(signatures.CANDIDATES.values())  # Partners, which fill the shorter list.
 
 
 class Block(NamedTuple):
-    """The images of one cell, and those near enough to be their copies, by one signature."""
+    """The images of one cluster, and those near enough to be their copies, by one signature."""
 
     number: int
     signature: str
@@ -59,27 +64,32 @@ def screen(block: Block) -> pd.DataFrame:
         coarse_correlation.best_fits(sketch, some)[0] if len(some) else np.empty(0)
         for sketch, some in zip(own["sketch"], spectra, strict=True)
     ]
-    columns = own["order"][found["query"]], found["order"], found["crowd"], np.concatenate(scores)
+    columns = (
+        own["order"][found["query"]],
+        found["order"],
+        found["perceptual_hash"],
+        np.concatenate(scores),
+    )
     scored = pd.DataFrame(dict(zip(_PROMISING, columns, strict=True))).astype(_PROMISING)
     promising = scored[scored["score"] >= MIN_COARSE_CORRELATION]
-    return signatures.strongest(pd.concat([_nearest_in_crowds(block, promising), promising]))
+    return signatures.strongest(pd.concat([_nearest_of_many(block, promising), promising]))
 
 
-def _nearest_in_crowds(block: Block, promising: pd.DataFrame) -> pd.DataFrame:
+def _nearest_of_many(block: Block, promising: pd.DataFrame) -> pd.DataFrame:
     """Pair each picture that has too many promising partners with the nearest by its sketch.
 
-    The coarse correlation is alike for all of a crowd, so it cannot say which is the original.
+    The coarse correlation is alike for all near-duplicates, so it cannot single out an original.
     """
     partners = promising["query"].value_counts()
-    is_crowded = np.isin(block.own["order"], partners.index[partners >= _CROWDED_FROM])
-    if is_crowded.sum() < 2:
+    has_many = np.isin(block.own["order"], partners.index[partners >= _MANY_PARTNERS])
+    if has_many.sum() < 2:
         return _none()
-    order = block.own["order"][is_crowded]
-    sketches = block.own["sketch"][is_crowded].reshape(len(order), -1).astype(np.float32)
+    order = block.own["order"][has_many]
+    sketches = block.own["sketch"][has_many].reshape(len(order), -1).astype(np.float32)
     sketches -= sketches.mean(axis=0).round()  # Small whole numbers keep float32 exact.
     query, target, _ = nearest(sketches, sketches, 2)  # One is itself.
-    crowd_of = dict(zip(block.targets["order"], block.targets["crowd"], strict=True))
-    columns = order[query], order[target], [crowd_of[one] for one in order[target]], np.inf
+    hash_of = dict(zip(block.targets["order"], block.targets["perceptual_hash"], strict=True))
+    columns = order[query], order[target], [hash_of[one] for one in order[target]], np.inf
     found = pd.DataFrame(dict(zip(_PROMISING, columns, strict=True))).astype(_PROMISING)
     return found.iloc[np.flatnonzero(query != target)]
 

@@ -15,13 +15,13 @@ from cbir_spark.features.segmentation import WHOLE
 COLUMNS = ("content_hash", "packed")
 # How many candidates each signature proposes. Among 250,000 images, four times as many add 0.5%.
 CANDIDATES = {"by_colour": 16, "by_layout": 4}
-PAIRS_PER_IMAGE = 5  # When all images are looked up. More would make a crowd's cost quadratic.
+PAIRS_PER_IMAGE = 5  # When all images are looked up. More would make near-duplicates cost n².
 
 # Whole-image means that survive crops and blur, each weighed by about 0.25 ÷ its usual deviation
 # within an image. They tell apart pictures of like colour, grey ones above all.
 _TEXTURE = {"spots": 1.0, "coherence": 1.2, "uprightness": 0.8, "contrast": 0.15, "grain": 0.4}
-_CROWD_FREQUENCIES = 5  # A side, for 25 bits: few enough that near-copies agree in all.
-_CROWD_ZERO = 0.02  # Bars and panels have coefficients of zero, whose signs are noise.
+_HASH_FREQUENCIES = 5  # A side, for 25 bits: few enough that near-copies agree in all.
+_HASH_ZERO = 0.02  # Bars and panels have coefficients of zero, whose signs are noise.
 _TARGETS_AT_ONCE = 100_000  # `nearest` has a cost per call and query, so give it this many.
 
 
@@ -41,7 +41,7 @@ def signatures(rows: Rows) -> Rows:
         "by_colour": colour,
         "by_layout": _without_orientation(spectra),
         "spectrum": spectra,
-        "crowd": _crowd_keys(spectra, palette),
+        "perceptual_hash": _perceptual_hashes(spectra, palette),
     }
 
 
@@ -50,10 +50,10 @@ def order_of(hashes: Iterable[str]) -> Integers:
     return np.array([int(digest[:15], 16) for digest in hashes], np.int64)
 
 
-def _crowd_keys(spectra: Floats, palettes: Floats) -> Integers:
+def _perceptual_hashes(spectra: Floats, palettes: Floats) -> Integers:
     """A perceptual hash and the main colour. Most of a crowd of near-copies share one key."""
-    signs = spectra[:, :_CROWD_FREQUENCIES, :_CROWD_FREQUENCIES] > _CROWD_ZERO
-    bits = signs.reshape(-1, _CROWD_FREQUENCIES**2) @ (1 << np.arange(_CROWD_FREQUENCIES**2))
+    signs = spectra[:, :_HASH_FREQUENCIES, :_HASH_FREQUENCIES] > _HASH_ZERO
+    bits = signs.reshape(-1, _HASH_FREQUENCIES**2) @ (1 << np.arange(_HASH_FREQUENCIES**2))
     return np.asarray(bits * palettes.shape[1] + palettes.argmax(axis=1), np.int64)
 
 
@@ -63,12 +63,12 @@ def propose(
     """A `shortlist` for each signature. Candidates keep their `carried` columns too."""
     lists: dict[str, Rows] = {}
     for targets in gather(batches, _TARGETS_AT_ONCE):
-        leads = _leads(targets["order"], targets["crowd"])
+        leads = _leads(targets["order"], targets["perceptual_hash"])
         for name, length in wanted.items():
             parts = [lists[name]] if name in lists else []
             for some in filter(len, (np.flatnonzero(leads), np.flatnonzero(~leads))):
                 query, target, distance = nearest(queries[name], targets[name][some], length)
-                columns = ("order", "crowd", *carried)
+                columns = ("order", "perceptual_hash", *carried)
                 found = {column: targets[column][some[target]] for column in columns}
                 parts.append(found | {"query": query, "distance": distance})
             if parts:
@@ -77,12 +77,12 @@ def propose(
 
 
 def shortlist(found: Rows, wanted: int) -> Rows:
-    """Each query's `wanted` nearest, and the leaders of its `wanted` nearest crowds.
+    """Each query's `wanted` nearest, and the leaders of its `wanted` nearest perceptual hashes.
 
-    So however large a crowd is, the list reaches past it. Ordered by query, then by distance.
+    So the list reaches past any number of near-duplicates. It is ordered by query and distance.
     """
     found = take(found, np.lexsort((found["order"], found["distance"], found["query"])))
-    query, leads = found["query"], _leads(found["order"], found["crowd"], found["query"])
+    query, leads = found["query"], _leads(found["order"], found["perceptual_hash"], found["query"])
     kept = ranks(query) < wanted
     kept[leads] |= ranks(query[leads]) < wanted
     return take(found, kept)
@@ -95,13 +95,13 @@ def _leads(order: Integers, *keys: Integers) -> Flags:
 
 
 def strongest(promising: pd.DataFrame) -> pd.DataFrame:
-    """Of pairs of `query`, `content_hash`, `crowd` and `score`, those worth confirming.
+    """Of pairs of `query`, `content_hash`, `perceptual_hash` and `score`, those worth confirming.
 
-    A crowd stays connected through a few pairs each, and has only one of the second set's places.
+    Near-duplicates stay connected through a few pairs each, and share one place among the leaders.
     """
     by_score = promising.sort_values("score", ascending=False)
     pairs = by_score.drop_duplicates(["query", "content_hash"]).sort_values("content_hash")
-    leaders = pairs.drop_duplicates(["query", "crowd"])
+    leaders = pairs.drop_duplicates(["query", "perceptual_hash"])
     rounded = (some.assign(score=some["score"].round(4)) for some in (pairs, leaders))
     ranked = (some.sort_values("score", ascending=False, kind="stable") for some in rounded)
     best = (some.groupby("query").head(PAIRS_PER_IMAGE) for some in ranked)

@@ -1,6 +1,6 @@
 """Which files of a large set are worth proving against each other.
 
-Thumbnails cannot tell the members of a crowd apart, so this goes by the files themselves.
+Thumbnails cannot tell near-duplicates apart, so this goes by the files themselves.
 """
 
 from collections import defaultdict
@@ -21,7 +21,7 @@ from cbir_spark.errors import BadImageError, UnreadableError
 from cbir_spark.imaging.decode import turned
 from cbir_spark.imaging.image_file import ImageFile
 
-_NEIGHBOURS = 3  # Each file is tried against so many, which keeps a crowd's cost linear.
+_NEIGHBOURS = 3  # Each file is tried against so many, which keeps the cost linear.
 _SIDE = 256  # Pixels. That is fine enough to tell the digits on a page apart.
 _SKETCH_LENGTH = 1024  # Samples, which take 4 KB for each file.
 _HELD = 256  # Pictures, in at most 64 MB, by which the samples of all are chosen.
@@ -104,7 +104,7 @@ def _samples(small: Image.Image) -> Floats:
 def _most_varied(pictures: list[Image.Image]) -> Integers:
     """Return the samples with the greatest variance across the pictures.
 
-    The rest is what a crowd shares. It holds only the noise of saving, which would drown a digit.
+    The rest is what they all share. It holds only the noise of saving, which would drown a digit.
     """
     total, squares = np.zeros((2, 4 * _SIDE**2))
     for samples in map(_samples, pictures):

@@ -14,25 +14,25 @@ from PIL import Image
 
 from cbir_spark.arrays import Floats
 from cbir_spark.copies.proof.edit_fit import EditFit
-from cbir_spark.copies.proof.planes import CELL, cell_means, colours, luma_of_colours
+from cbir_spark.copies.proof.planes import PATCH, colours, luma_of_colours, patch_means
 from cbir_spark.copies.proof.remaking import OFF_GRID, Remake, exact_share, most_detailed
 from cbir_spark.imaging.resaving import resave
 
 _BLOCK = 8  # Pixels a side, as in JPEG.
-_SIDE = 16 * CELL  # Pixels of the square that is fitted, which holds a thousand blocks.
+_SIDE = 16 * PATCH  # Pixels of the square that is fitted, which holds a thousand blocks.
 _FLOOR = 0.02  # Half the variance that rounding RGB gives luma. It keeps flat blocks neutral.
 # An edit that the fit cannot express, such as a median filter, leaves a misfit but never a ghost.
 _GHOST_WEIGHT = 2
 _STANDARD_ERRORS = 2
-_UNTOUCHED_FROM = 0.5  # Of the detailed cells.
+_UNTOUCHED_FROM = 0.5  # Of the detailed patches.
 
 
 def edit_order(forward: Remake, backward: Remake) -> int:
     """Return 1 if the second file is an edit of the first, -1 for the reverse, and 0 in doubt."""
     # Between two sizes, the misfit of the resampling would drown what saving leaves.
-    if not forward.keeps_size or min(forward.actual.size) < CELL:
+    if not forward.keeps_size or min(forward.actual.size) < PATCH:
         return 0
-    # A global edit changes nearly every detailed cell, so the fits would only compare noise.
+    # A global edit changes nearly every detailed patch, so the fits would only compare noise.
     source, _, copy = forward.sample
     if exact_share(source, copy) > _UNTOUCHED_FROM:
         return 0
@@ -64,4 +64,4 @@ def _departures(remake: Remake) -> Floats:
 
 
 def _log_energy(difference: Floats) -> Floats:
-    return np.asarray(np.log(cell_means(np.square(luma_of_colours(difference)), _BLOCK) + _FLOOR))
+    return np.asarray(np.log(patch_means(np.square(luma_of_colours(difference)), _BLOCK) + _FLOOR))

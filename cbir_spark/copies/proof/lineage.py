@@ -11,7 +11,7 @@ from PIL import Image
 
 from cbir_spark.arrays import Floats
 from cbir_spark.copies.proof.derivation import edit_order
-from cbir_spark.copies.proof.planes import cell_detail
+from cbir_spark.copies.proof.planes import patch_detail
 from cbir_spark.copies.proof.remaking import ROUNDING_NOISE, Remake, is_more_exact
 
 # Limits on Remake.excess.
@@ -164,7 +164,7 @@ def _is_enlarged(remake: Remake, reverse: Remake) -> bool:
     if reverse.ghost < _GHOST_BELOW:
         return True
     if _is_band_limited(remake):  # As a soft photo is too, whose thumbnail may be sharpened.
-        shrunk, _, small = (cell_detail(values).mean() for values in reverse.lumas)
+        shrunk, _, small = (patch_detail(values).mean() for values in reverse.lumas)
         return bool(small < _SHARPENED_FROM * shrunk)
     if reverse.is_exact:
         return _undoes_enlarging(reverse, remake)

@@ -1,11 +1,11 @@
-"""Full-size pixels as planes of luma, chroma and alpha, and their means in cells."""
+"""Full-size pixels as planes of luma, chroma and alpha, and their means in patches."""
 
 import numpy as np
 from PIL import Image
 
 from cbir_spark.arrays import Floats
 
-CELL = 16  # Pixels a side: a whole number of JPEG's and WebP's blocks.
+PATCH = 16  # Pixels a side: a whole number of JPEG's and WebP's blocks.
 LUMA, CHROMA = 0, slice(1, 3)
 
 _YCBCR = np.array(
@@ -43,22 +43,22 @@ def _opaque(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, "grey"), image)
 
 
-def cell_means(values: Floats, cell: int = CELL) -> Floats:
-    """Over the last two axes. The cells along two edges may be smaller."""
+def patch_means(values: Floats, patch: int = PATCH) -> Floats:
+    """Over the last two axes. The patches along two edges may be smaller."""
     if values.ndim > 2:
-        return np.stack([cell_means(plane, cell) for plane in values])
-    return np.asarray(Image.fromarray(values.astype(np.float32, copy=False)).reduce(cell))
+        return np.stack([patch_means(plane, patch) for plane in values])
+    return np.asarray(Image.fromarray(values.astype(np.float32, copy=False)).reduce(patch))
 
 
-def cell_maxima(values: Floats) -> Floats:
+def patch_maxima(values: Floats) -> Floats:
     for axis in (-2, -1):
-        values = np.maximum.reduceat(values, np.arange(0, values.shape[axis], CELL), axis)
+        values = np.maximum.reduceat(values, np.arange(0, values.shape[axis], PATCH), axis)
     return values
 
 
-def cell_detail(values: Floats) -> Floats:
+def patch_detail(values: Floats) -> Floats:
     """The root mean square step between neighbouring pixels."""
     energy = np.zeros_like(values)
     energy[..., 1:] = np.square(np.diff(values, axis=-1))
     energy[..., 1:, :] += np.square(np.diff(values, axis=-2))
-    return np.sqrt(cell_means(energy))
+    return np.sqrt(patch_means(energy))

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from cbir_spark.arrays import Floats
-from cbir_spark.copies.proof.planes import CELL, cell_detail, cell_means, luma
+from cbir_spark.copies.proof.planes import PATCH, luma, patch_detail, patch_means
 from cbir_spark.imaging.decode import turned
 from cbir_spark.imaging.image_file import ImageFile, turned_size
 from cbir_spark.imaging.resaving import resave
@@ -15,11 +15,11 @@ from cbir_spark.imaging.resaving import resave
 Box = tuple[int, int, int, int]  # Left, top, right and bottom, in pixels.
 
 _FILTERS = tuple(Image.Resampling)
-WINDOW = 32 * CELL  # Pixels a side: enough cells to tell a direction by.
-_TILE = 64 * CELL
+WINDOW = 32 * PATCH  # Pixels a side: enough patches to tell a direction by.
+_TILE = 64 * PATCH
 OFF_GRID = 3  # Pixels: a shift that takes a picture off JPEG's grid of 8.
 ROUNDING_NOISE = 0.15  # The mean square by which two sound roundings to 8 bits differ.
-DETAILED_FROM = 2.0  # Grey levels between neighbours. Flatter cells come out alike however saved.
+DETAILED_FROM = 2.0  # Grey levels between neighbours. Flatter patches come out alike however saved.
 
 _T = Image.Transpose
 _INVERSE: dict[Image.Transpose | None, Image.Transpose] = {
@@ -82,7 +82,7 @@ class Remake:
         return pixels.resize(self.actual.size, nearest), nearest
 
     def remade(self, box: Box) -> Image.Image:
-        """Part of the fitted source after saving. The box starts on the grid of cells."""
+        """Part of the fitted source after saving. The box starts on the grid of patches."""
         if not self.copy.is_jpeg:
             return self._remade_whole.crop(box)
         wider, within = with_margin(box, self.actual.size)  # Chroma is smoothed across blocks.
@@ -141,7 +141,7 @@ class Remake:
         It is about 1, unless the source has been through such a save already.
         """
         part = self.sample[0]
-        if not self.copy.is_jpeg or min(part.size) < 2 * CELL:
+        if not self.copy.is_jpeg or min(part.size) < 2 * PATCH:
             return 1.0
         shifted = part.crop((OFF_GRID, OFF_GRID, *part.size))
         off_grid = _mean_square(luma(shifted), luma(resave(shifted, self.copy)))
@@ -168,38 +168,38 @@ class Remake:
 
 
 def exact_share(remade: Image.Image, actual: Image.Image) -> float:
-    """The share that remaking gives exactly, of the cells that have detail in either picture."""
+    """The share that remaking gives exactly, of the patches that have detail in either picture."""
     wrong = np.asarray(remade.convert("RGBA")) != np.asarray(actual.convert("RGBA"))
-    exact = cell_means(wrong.view(np.uint32)[..., 0].astype(np.float32)) == 0
-    detailed = np.maximum(cell_detail(luma(remade)), cell_detail(luma(actual))) >= DETAILED_FROM
+    exact = patch_means(wrong.view(np.uint32)[..., 0].astype(np.float32)) == 0
+    detailed = np.maximum(patch_detail(luma(remade)), patch_detail(luma(actual))) >= DETAILED_FROM
     return float(exact[detailed].mean() if detailed.any() else exact.all())
 
 
 def is_more_exact(share: float, reverse_share: float) -> bool:
-    """A save at a high quality can be undone in many cells, but is redone in all."""
+    """A save at a high quality can be undone in many patches, but is redone in all."""
     return 1 - share < (1 - reverse_share) / 2
 
 
 def with_margin(box: Box, size: tuple[int, int]) -> tuple[Box, Box]:
-    """The box with a cell more on each side that has room, and where it lies within that."""
+    """The box with a patch more on each side that has room, and where it lies within that."""
     left, top, right, bottom = box
-    x, y = max(left - CELL, 0), max(top - CELL, 0)
-    wider = x, y, min(right + CELL, size[0]), min(bottom + CELL, size[1])
+    x, y = max(left - PATCH, 0), max(top - PATCH, 0)
+    wider = x, y, min(right + PATCH, size[0]), min(bottom + PATCH, size[1])
     return wider, (left - x, top - y, right - x, bottom - y)
 
 
 def most_detailed(image: Image.Image, side: int) -> Box:
-    """A square on the grid of cells, or as much of one as the image has room for."""
+    """A square on the grid of patches, or as much of one as the image has room for."""
     left = top = 0
     if max(image.size) > side:
-        step = side // CELL  # The image is looked at with CELL pixels to a square's side.
+        step = side // PATCH  # The image is looked at with PATCH pixels to a square's side.
         small = image.resize(
             (max(image.width // step, 1), max(image.height // step, 1)), Image.Resampling.NEAREST
         )
-        detail = cell_detail(luma(small))
+        detail = patch_detail(luma(small))
         row, column = np.unravel_index(detail.argmax(), detail.shape)
         left, top = (
-            min(int(position) * side, max(length - side, 0) // CELL * CELL)
+            min(int(position) * side, max(length - side, 0) // PATCH * PATCH)
             for position, length in ((column, image.width), (row, image.height))
         )
     return left, top, min(left + side, image.width), min(top + side, image.height)

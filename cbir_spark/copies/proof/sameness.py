@@ -6,12 +6,12 @@ import numpy as np
 
 from cbir_spark.arrays import Floats
 from cbir_spark.copies.proof.planes import (
-    CELL,
     CHROMA,
     LUMA,
-    cell_detail,
-    cell_maxima,
-    cell_means,
+    PATCH,
+    patch_detail,
+    patch_maxima,
+    patch_means,
     planes,
 )
 from cbir_spark.copies.proof.remaking import DETAILED_FROM, Box, Remake, with_margin
@@ -33,9 +33,9 @@ class Change(Enum):
 _VISIBLE_FROM = 1.7
 _LUMA_BLUR, _LUMA_FLOOR, _SHARE_OF_DETAIL = 1.2, 4.0, 0.25  # Pixels, grey levels, a factor.
 _DETAIL_BLUR = 2.0  # Pixels.
-_CHROMA_CELL, _CHROMA_BLUR, _CHROMA_FLOOR = 4, 1.2, 8.0  # Together, a blur of 5 pixels.
+_CHROMA_PATCH, _CHROMA_BLUR, _CHROMA_FLOOR = 4, 1.2, 8.0  # Together, a blur of 5 pixels.
 
-# What a cell may differ by, beyond the noise that remaking gives it, in grey levels.
+# What a patch may differ by, beyond the noise that remaking gives it, in grey levels.
 _NOISE_FACTOR, _ROUNDING = 1.3, 0.9
 # Another program's filter or encoder errs in proportion to the detail. That proportion is taken
 # from the pair itself, so it is zero when most of the picture is remade exactly.
@@ -50,7 +50,7 @@ def visible_change(remake: Remake) -> Change | None:
         inside = slice(top, bottom), slice(left, right)
         if len(one) > 3 and _differs_somewhere(one[3], other[3], inside):
             return Change.ALPHA
-        coarse = _blur(cell_means(one - other, _CHROMA_CELL), _CHROMA_BLUR)
+        coarse = _blur(patch_means(one - other, _CHROMA_PATCH), _CHROMA_BLUR)
         colour = np.hypot(*coarse[CHROMA])
         if colour.max() >= _VISIBLE_FROM * _CHROMA_FLOOR or _differs_somewhere(
             one[LUMA], other[LUMA], inside
@@ -62,12 +62,12 @@ def visible_change(remake: Remake) -> Change | None:
 
 
 def explained_by_saving(remake: Remake) -> bool:
-    """Whether no cell of the copy lies further from the source than remaking would take it.
+    """Whether no patch of the copy lies further from the source than remaking would take it.
 
     This notices what is too faint to see in a moment, such as a watermark, a slight tint or a
     tiny digit.
     """
-    measured = [_cells(remake, box) for box in remake.tiles()]
+    measured = [_patches(remake, box) for box in remake.tiles()]
     misfit, noise, shift, noise_shift, peak, noise_peak, detail = np.concatenate(measured, axis=2)
     detailed = detail[LUMA] >= DETAILED_FROM
     scatter = np.sqrt(np.maximum(misfit**2 - shift**2, 0))  # No filter changes the tone.
@@ -84,14 +84,14 @@ def explained_by_saving(remake: Remake) -> bool:
     return is_near and not has_small_mark(remake)
 
 
-def _cells(remake: Remake, box: Box) -> Floats:
-    """(measure, plane, cell), in the order that `explained_by_saving` names the measures."""
+def _patches(remake: Remake, box: Box) -> Floats:
+    """(measure, plane, patch), in the order that `explained_by_saving` names the measures."""
     fitted, actual = _both(remake, box)
     both = np.stack([actual - fitted, planes(remake.remade(box), len(fitted) > 3) - fitted])
-    size = np.sqrt(cell_means(np.square(both)))
+    size = np.sqrt(patch_means(np.square(both)))
     peaks = np.zeros_like(size)  # Of luma alone: chroma is too coarse to have small marks.
-    peaks[:, LUMA] = cell_maxima(abs(_blur(both[:, LUMA], _LUMA_BLUR)))
-    measures = np.concatenate([size, abs(cell_means(both)), peaks, cell_detail(fitted)[None]])
+    peaks[:, LUMA] = patch_maxima(abs(_blur(both[:, LUMA], _LUMA_BLUR)))
+    measures = np.concatenate([size, abs(patch_means(both)), peaks, patch_detail(fitted)[None]])
     return measures.reshape(len(measures), len(fitted), -1)
 
 
@@ -107,7 +107,7 @@ def _differs_somewhere(one: Floats, other: Floats, inside: tuple[slice, slice]) 
         return False
     # The greatest difference usually settles it, for far less work.
     peak = np.unravel_index(difference.argmax(), difference.shape)
-    around = tuple(slice(max(int(centre) - CELL, 0), centre + CELL) for centre in peak)
+    around = tuple(slice(max(int(centre) - PATCH, 0), centre + PATCH) for centre in peak)
     return any(
         (difference[area] >= _VISIBLE_FROM * _allowance(one[area], other[area])).any()
         for area in (around, (slice(None), slice(None)))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from cbir_spark.arrays import Floats
-from cbir_spark.copies.proof.planes import CELL, cell_detail, cell_maxima, luma
+from cbir_spark.copies.proof.planes import PATCH, luma, patch_detail, patch_maxima
 from cbir_spark.copies.proof.remaking import DETAILED_FROM, Box, Remake, with_margin
 
 # Times the next worst place. About 19 in 20 plain copies from other programs stay below it.
@@ -26,16 +26,16 @@ def has_small_mark(remake: Remake) -> bool:
 
 
 def _starts_exactly(remake: Remake) -> bool:
-    """Return whether the first row of cells that has any detail is remade exactly.
+    """Return whether the first row of patches that has any detail is remade exactly.
 
     WebP predicts each block from those before it, so a mark changes the noise of all that follow
     and does not stand apart. Another encoder or filter would have erred from the start.
     """
     width, height = remake.actual.size
-    for top in range(0, height, CELL):
-        row = 0, top, width, min(top + CELL, height)
+    for top in range(0, height, PATCH):
+        row = 0, top, width, min(top + PATCH, height)
         copy = luma(remake.actual.crop(row))
-        if cell_detail(copy).max() >= DETAILED_FROM:
+        if patch_detail(copy).max() >= DETAILED_FROM:
             return np.array_equal(copy, luma(remake.remade(row)))
     return False
 
@@ -46,9 +46,9 @@ def _has_outlier(remake: Remake) -> bool:
     rows: dict[int, list[Floats]] = {}
     for box in remake.tiles():
         rows.setdefault(box[1], []).append(_worst_residuals(remake, box, kernel))
-    cells = np.block(list(rows.values()))
-    # A mark may lie across several cells, of which only the worst counts.
-    places = cells[cells == cv2.dilate(cells, np.ones((3, 3), np.uint8))]
+    patches = np.block(list(rows.values()))
+    # A mark may lie across several patches, of which only the worst counts.
+    places = patches[patches == cv2.dilate(patches, np.ones((3, 3), np.uint8))]
     worst = np.sort(places)[::-1][: _MOST_MARKS + 1].clip(_ROUNDING)
     return bool((worst[:-1] >= _APART_FROM * worst[1:]).any())
 
@@ -68,10 +68,10 @@ def _filter_difference(remake: Remake) -> Floats:
 
 
 def _worst_residuals(remake: Remake, box: Box, kernel: Floats) -> Floats:
-    """Return, for each cell of the box, the greatest local RMS of what remaking leaves over."""
+    """Return, for each patch of the box, the greatest local RMS of what remaking leaves over."""
     wider, (left, top, right, bottom) = with_margin(box, remake.actual.size)
     source, copy = luma(remake.fitted.crop(wider)), luma(remake.actual.crop(wider))
     correction = cv2.filter2D(source, -1, kernel, borderType=cv2.BORDER_REPLICATE)
     expected = (luma(remake.remade(wider)) + correction).clip(0, 255)
     energy = cv2.GaussianBlur(np.square(copy - expected), (0, 0), _MARK_BLUR)
-    return np.sqrt(cell_maxima(np.asarray(energy)[top:bottom, left:right]))
+    return np.sqrt(patch_maxima(np.asarray(energy)[top:bottom, left:right]))

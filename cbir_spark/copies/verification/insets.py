@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from cbir_spark.copies.copy_match import CopyMatch
-from cbir_spark.copies.proof.planes import CELL, luma
+from cbir_spark.copies.proof.planes import PATCH, luma
 from cbir_spark.copies.proof.remaking import WINDOW, exact_share, is_more_exact
 from cbir_spark.errors import BadImageError
 from cbir_spark.imaging.image_file import ImageFile
@@ -18,7 +18,7 @@ from cbir_spark.imaging.resaving import resave
 
 _UNSCALED = 0.015  # The alignment's error in scale.
 _SLIP = 0.004  # Its error in place, as a share of the picture.
-_PROBE = 4 * CELL  # Pixels a side by which the place is found.
+_PROBE = 4 * PATCH  # Pixels a side by which the place is found.
 
 
 def may_be_inset(match: CopyMatch) -> bool:
@@ -62,14 +62,14 @@ def _exact_share(source: ImageFile, copy: ImageFile, x: int, y: int) -> float:
     starts, ends = [], []
     for offset, own, other in zip((x, y), copy.size, source.size, strict=True):
         low, high = max(0, -offset), min(own, other - offset)
-        starts.append(-(-max(low, (low + high - WINDOW) // 2) // CELL) * CELL)
-        ends.append(min(high, starts[-1] + WINDOW) // CELL * CELL)
+        starts.append(-(-max(low, (low + high - WINDOW) // 2) // PATCH) * PATCH)
+        ends.append(min(high, starts[-1] + WINDOW) // PATCH * PATCH)
     (left, top), (right, bottom) = starts, ends
-    if copy.is_lossy_webp or min(right - left, bottom - top) < 3 * CELL:
+    if copy.is_lossy_webp or min(right - left, bottom - top) < 3 * PATCH:
         return 0
     remade = resave(source.pixels.crop((left + x, top + y, right + x, bottom + y)), copy)
-    # Without the outermost cells, whose chroma is smoothed with what lies beyond.
+    # Without the outermost patches, whose chroma is smoothed with what lies beyond.
     return exact_share(
-        remade.crop((CELL, CELL, remade.width - CELL, remade.height - CELL)),
-        copy.pixels.crop((left + CELL, top + CELL, right - CELL, bottom - CELL)),
+        remade.crop((PATCH, PATCH, remade.width - PATCH, remade.height - PATCH)),
+        copy.pixels.crop((left + PATCH, top + PATCH, right - PATCH, bottom - PATCH)),
     )
