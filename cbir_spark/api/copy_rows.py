@@ -32,7 +32,7 @@ _EVIDENCE: dict[str, Any] = {
 def copy_rows(
     view: IndexView, targets: Collection, scorer: Scorer, queries: Rows, top: int | None
 ) -> pd.DataFrame:
-    """The confirmed copies, with the distance and p-value that every search gives."""
+    """Return the confirmed copies, with the distance and p-value that every search gives."""
     copies = find_copies(targets, queries)
     known = {copy[:2] for copy in copies}
     copies += [one for one in rough_copies(targets, queries, view.progress) if one[:2] not in known]

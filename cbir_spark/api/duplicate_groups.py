@@ -32,7 +32,7 @@ def duplicate_groups(
     labels: pd.Series | None,
     method: Method,
 ) -> tuple[pd.DataFrame, int]:
-    """The rows, and the bytes that deleting those with `keep` false would free.
+    """Return the rows, and the bytes that deleting those with `keep` false would free.
 
     Of `own`, only the `chosen` images take part. `method` finds the voters on `labels`.
     """
@@ -90,7 +90,7 @@ def confirmed_pairs(
     against: IndexView | None = None,
     few_are_new: bool = False,
 ) -> pd.DataFrame:
-    """The copies of `hashes`, by their thumbnails: in `against`, or else among the `chosen`.
+    """Return the copies of `hashes`, by their thumbnails: in `against`, or else among the `chosen`.
 
     `files` are the `indexed_files` of both.
     """
@@ -126,7 +126,7 @@ def workers_for(own: IndexView, against: IndexView | None = None) -> Workers:
 def screened(
     distinct: Collection, hashes: list[str], workers: Workers, progress: Progress
 ) -> pd.DataFrame:
-    """The pairs worth verifying, among all of the images."""
+    """Return the pairs worth verifying, among all of the images."""
     with metered(progress, "Screened", len(hashes), "images") as meter:
         found = workers.screen(distinct, Cells.of(distinct, len(hashes)), meter) if hashes else []
     return screening.joined(found, hashes)
@@ -144,7 +144,7 @@ def indexed_files(snapshot: Snapshot) -> pd.DataFrame:
 
 
 def _each_once(files: pd.DataFrame) -> pd.DataFrame:
-    """A file that both indexes hold belongs to both, by its later row.
+    """Give a file that both indexes hold to both, by its later row.
 
     Two DataFrames may each have their own "1.jpg", so there the content must agree too.
     """

@@ -33,7 +33,7 @@ class Comparison:
         return Comparison(self.match.reversed(), self.proof.reversed())
 
     def differences(self, first_name: str) -> str:
-        """In a few words, how the second file differs from the first."""
+        """Say in a few words how the second file differs from the first."""
         match, proof = self.match, self.proof
         if proof.relation == Relation.IDENTICAL:
             return "identical file"
@@ -54,7 +54,7 @@ class Comparison:
 
 
 def proved(match: CopyMatch, first: Opener, second: Opener) -> Comparison:
-    """The files are opened only where they can add to what the thumbnails show."""
+    """Run the proof on a match. Identical files are not opened."""
     if match.same_bytes:
         return Comparison(match, Proof(Relation.IDENTICAL, equally_good=True))
     if insets.may_be_inset(match):
@@ -90,7 +90,7 @@ def _proof(match: CopyMatch, first: Opener, second: Opener) -> Proof:
 def likely_order(
     comparison: Comparison, first: Opener, second: Opener, *, firm: bool = False
 ) -> int:
-    """1 if the files show that the first came first, -1 if the second, and else 0."""
+    """Return 1 if the files show that the first came first, -1 if the second, and else 0."""
     match, proof = comparison.match, comparison.proof
     if proof.is_same_picture or not match.is_whole:
         return proof.order

@@ -205,7 +205,7 @@ class CopyMatch:
         return [f"scaled to {scale:.0%}"] if is_scaled else []
 
     def edits(self, first_name: str) -> list[str]:
-        """How the second picture differs from the first, as far as thumbnails show, size aside."""
+        """List how the second picture differs from the first, a change of size aside."""
         changes = {
             "mirrored": self.mirrored,
             f"turned {self.turn}°": self.turn != 0,
@@ -223,7 +223,7 @@ class CopyMatch:
         return bool(self.edits(""))
 
     def _losses(self) -> list[str]:
-        """What sets the second picture back against the first."""
+        """List what sets the second picture back against the first."""
         losses = {
             f"cropped to {self.shown:.0%}": self.cropped,
             "bordered": self.bordered,

@@ -58,7 +58,7 @@ def find_copies(collection: Collection, queries: Rows) -> list[Copy]:
 
 
 def find_pairs(collection: Collection, queries: Rows) -> pd.DataFrame:
-    """For each `query`, as a content hash, the few of `content_hash` most worth confirming."""
+    """Pair each `query`, as a content hash, with the few targets most worth confirming."""
     listed = _shortlists(collection, queries, _BREADTH)
     listed = listed[queries["content_hash"][listed["query"]] != listed["content_hash"]]
     pairs = listed[["query", "content_hash", "perceptual_hash"]].drop_duplicates()
@@ -72,7 +72,7 @@ def find_pairs(collection: Collection, queries: Rows) -> pd.DataFrame:
 
 
 def _shortlists(collection: Collection, queries: Rows, breadth: int) -> pd.DataFrame:
-    """Rows of query, signature, content_hash and perceptual_hash, and whether it is `far` down its list."""
+    """Return each query's candidates by each signature, and whether they are `far` down."""
     wanted = {name: length * breadth for name, length in signatures.CANDIDATES.items()}
     parts = collection.scan(_CandidateScan(signatures.signatures(queries), wanted))
     lists = []
@@ -86,7 +86,7 @@ def _shortlists(collection: Collection, queries: Rows, breadth: int) -> pd.DataF
 
 
 def _unfinished(listed: pd.DataFrame, copies: list[Copy]) -> np.ndarray:
-    """The queries whose copies fill half of a list, or lie behind near-duplicates of something else."""
+    """Return the queries whose copies fill half of a list, or lie only far down their lists."""
     confirmed = {(copy.query, copy.content_hash) for copy in copies if not copy.match.is_rough}
     is_copy = [
         pair in confirmed for pair in zip(listed["query"], listed["content_hash"], strict=True)
@@ -167,7 +167,7 @@ class _VerificationScan(Scan):
 
 
 def _promising(queries: Rows, targets: Rows, candidates: pd.DataFrame) -> pd.DataFrame:
-    """The pairs whose coarse correlation is high enough, with their best Fit, the query first."""
+    """Return the pairs whose coarse correlation is high enough, with the query's best Fit."""
     distinct = pd.DataFrame({"content_hash": targets["content_hash"]}).drop_duplicates()
     pairs = candidates.merge(distinct.reset_index(names="target"), on="content_hash")
     query, target = pairs["query"].to_numpy(int), pairs["target"].to_numpy(int)

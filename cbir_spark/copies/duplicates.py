@@ -25,7 +25,7 @@ def report(
     progress: Progress,
     linking_sources: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """The grouped files, each group's best first, with the columns of `verdicts.decide`.
+    """Return the grouped files, each best first, with the columns of `verdicts.decide`.
 
     `files` has path, content_hash, size, second, is_row, is_flat, preference, label and
     supported_label. A group is reported only if it has a file that is `wanted`, and one that is a

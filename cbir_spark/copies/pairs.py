@@ -24,7 +24,7 @@ COLUMNS = rough_match.COLUMNS  # What `matches` needs of each side.
 def looked_up(
     images: Collection, hashes: list[str], targets: Collection, progress: Progress
 ) -> pd.DataFrame:
-    """Pairs worth verifying: one of `hashes`, which `images` holds, and one of `targets`."""
+    """Return the pairs worth verifying, of one of `hashes` in `images` and one of `targets`."""
     found = []
     with metered(progress, "Checked", len(hashes), "images") as meter:
         for queries in _in_batches(images, hashes):
@@ -34,7 +34,7 @@ def looked_up(
 
 
 def matches(sides: Sequence[Rows]) -> list[bytes | None]:
-    """For each pair of a row from the first side and one from the second. None for no copy."""
+    """Match the two sides row by row. Return each packed match, or None for no copy."""
     first, second = sides
     pairs = ((take(first, row), take(second, row)) for row in range(count(first)))
     found = (rough_match.match_thumbnails(*pair) for pair in pairs)
@@ -54,7 +54,7 @@ def with_crowds(
     targets: Collection,
     progress: Progress,
 ) -> pd.DataFrame:
-    """Screening gives each image only a few pairs. One full search for a crowd finds the rest."""
+    """Add what a full search from each large component finds beyond screening's few pairs."""
     if hubs := _hubs(settled(pairs), hashes):
         progress(f"Searching around {len(hubs):,} clusters of near-duplicates")
     found = [
@@ -68,7 +68,7 @@ def with_crowds(
 
 
 def components(pairs: pd.DataFrame) -> pd.Series:
-    """For each picture, the number of its connected component."""
+    """Return the number of each picture's connected component."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -79,7 +79,7 @@ def components(pairs: pd.DataFrame) -> pd.Series:
 
 
 def _hubs(pairs: pd.DataFrame, among: list[str]) -> list[str]:
-    """The best connected picture of each component that may have had more pairs than were tried."""
+    """Return the best connected picture of each component that may have untried pairs."""
     component = components(pairs)
     large = component[component.map(component.value_counts()) > PAIRS_PER_IMAGE]
     degree = pd.concat([pairs["first"], pairs["second"]]).value_counts().sort_index()

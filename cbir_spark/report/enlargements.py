@@ -44,10 +44,7 @@ class Enlargement(NamedTuple):
 
 @one_thread()
 def enlarge(requests: Sequence[Request], storage: Storage) -> list[Enlargement]:
-    """Read files for their larger previews.
-
-    A file that cannot be read, or has changed, is left to its thumbnail.
-    """
+    """Enlarge each file. One that cannot be read, or has changed, is left to its thumbnail."""
     found = []
     pictures: dict[str, Integers | None] = {}
     for image, original, side in requests:

@@ -46,19 +46,19 @@ class Fit(NamedTuple):
 
 
 def spectrum(layouts: Floats) -> Floats:
-    """(image, frequency, frequency): whitened cosine coefficients of unit length."""
+    """Return whitened cosine coefficients of unit length, as (image, frequency, frequency)."""
     coefficients = _COSINES @ layouts @ _COSINES.T * _WHITENING
     length = np.sqrt(np.square(coefficients).sum(axis=(1, 2), keepdims=True))
     return np.asarray(coefficients / (length + 1e-6))
 
 
 def sketch(stored_thumbnail: bytes) -> Integers:
-    """All that the coarse correlation needs of the outer picture."""
+    """Return all that the coarse correlation needs of the outer picture."""
     return np.asarray(thumbnail.load(stored_thumbnail, "L", SKETCH_SIDE))
 
 
 def _views(outer_sketch: Integers) -> Floats:
-    """(coefficient, window): the spectrum of every window on a picture."""
+    """Return the spectrum of every window on a picture, as (coefficient, window)."""
     pixels = outer_sketch.astype(np.float32)
     pixels -= pixels.mean()
     spans, tilts = _span_matrices(), _tilt_matrices()
@@ -72,7 +72,7 @@ def _views(outer_sketch: Integers) -> Floats:
 
 
 def best_fits(outer_sketch: Integers, inner_spectra: Floats) -> tuple[Floats, Integers]:
-    """For each inner picture, the best correlation with a window, and that fit's number."""
+    """Return each inner picture's best correlation with a window, and that fit's number."""
     correlations = _in_each_orientation(inner_spectra) @ _views(outer_sketch)
     correlations = correlations.reshape(len(inner_spectra), -1)
     fits = correlations.argmax(axis=1)
@@ -97,7 +97,7 @@ def _turn(orientation: int) -> Floats:
 
 
 def best_fit(spectra: Floats, first: bytes, second: bytes) -> Fit:
-    """Of two pictures, by their spectra and thumbnails, with either as the outer one."""
+    """Return the best fit of two pictures, with either as the outer one."""
     fits = (
         best_fits(sketch(outer), spectra[[inner]]) for inner, outer in enumerate((second, first))
     )
@@ -119,14 +119,14 @@ def alignment(fit: int) -> Floats:
 
 @cache
 def _span_matrices() -> Floats:
-    """(frequency, span, pixel)."""
+    """Return the cosine transform of each span, as (frequency, span, pixel)."""
     samplers = [window_sampler(SKETCH_SIDE, LAYOUT_SIDE, LAYOUT_BLUR, *span) for span in _SPANS]
     return np.stack([_COSINES @ sampler for sampler in samplers], axis=1)
 
 
 @cache
 def _tilt_alignments() -> list[Floats]:
-    """Each tilt with its corners cut away, as editors do, and with the frame left as it was."""
+    """Return each tilt with its corners cut away, as editors do, and with its frame kept."""
     alignments = []
     for degrees, aspect in product(_TILTS, _ASPECTS):
         cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
@@ -138,7 +138,7 @@ def _tilt_alignments() -> list[Floats]:
 
 @cache
 def _tilt_matrices() -> Floats:
-    """(coefficient × tilt, pixel), over the outer picture at half its side."""
+    """Return (coefficient × tilt, pixel), over the outer picture at half its side."""
     side = SKETCH_SIDE // 2
     y, x = (np.mgrid[:side, :side].reshape(2, -1) + 0.5) / side - 0.5
     cells = (np.arange(LAYOUT_SIDE)[:, None] + 0.5) / LAYOUT_SIDE - 0.5

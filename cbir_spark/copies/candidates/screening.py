@@ -41,7 +41,7 @@ class Block(NamedTuple):
 
 
 def described(stored: Rows) -> Rows:
-    """All that screening needs of the images' COLUMNS."""
+    """Return all that screening needs of the images' COLUMNS."""
     stored = take(stored, ~stored["little_content"])
     rows, side = signatures.signatures(stored), coarse_correlation.SKETCH_SIDE
     del rows["content_hash"]
@@ -51,7 +51,7 @@ def described(stored: Rows) -> Rows:
 
 
 def screen(block: Block) -> pd.DataFrame:
-    """Only its own pictures act as the outer one, since every picture is at home in some block."""
+    """Return the block's promising pairs, with its own pictures as the outer ones."""
     _, name, own, targets = block
     if not count(own):
         return _none()
@@ -95,7 +95,7 @@ def _nearest_of_many(block: Block, promising: pd.DataFrame) -> pd.DataFrame:
 
 
 def joined(screened: Sequence[pd.DataFrame], hashes: Sequence[str]) -> pd.DataFrame:
-    """The pairs of all blocks, by the collection's content hashes."""
+    """Return the pairs of all blocks, by the collection's content hashes."""
     strongest = signatures.strongest(pd.concat([_none(), *screened]))
     named = dict(zip(signatures.order_of(hashes).tolist(), hashes, strict=True))
     ends = strongest[["query", "content_hash"]].to_numpy().tolist()

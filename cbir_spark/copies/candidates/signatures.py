@@ -26,7 +26,7 @@ _TARGETS_AT_ONCE = 100_000  # `nearest` has a cost per call and query, so give i
 
 
 def signatures(rows: Rows) -> Rows:
-    """Two views of each image. Colour survives crops and tilts; layout survives loss of colour."""
+    """Describe each image by its colour, which survives crops and tilts, and by its layout."""
     palette, mean, layout = (
         PACKING.unpack(rows["packed"], name) for name in ("palette", "mean", "layout")
     )
@@ -46,12 +46,12 @@ def signatures(rows: Rows) -> Rows:
 
 
 def order_of(hashes: Iterable[str]) -> Integers:
-    """Numbers that sort as the content hashes do."""
+    """Return numbers that sort as the content hashes do."""
     return np.array([int(digest[:15], 16) for digest in hashes], np.int64)
 
 
 def _perceptual_hashes(spectra: Floats, palettes: Floats) -> Integers:
-    """A perceptual hash and the main colour. Most of a crowd of near-copies share one key."""
+    """Hash the layout and the main colour, so that most near-duplicates share one hash."""
     signs = spectra[:, :_HASH_FREQUENCIES, :_HASH_FREQUENCIES] > _HASH_ZERO
     bits = signs.reshape(-1, _HASH_FREQUENCIES**2) @ (1 << np.arange(_HASH_FREQUENCIES**2))
     return np.asarray(bits * palettes.shape[1] + palettes.argmax(axis=1), np.int64)
@@ -60,7 +60,7 @@ def _perceptual_hashes(spectra: Floats, palettes: Floats) -> Integers:
 def propose(
     queries: Rows, batches: Iterable[Rows], wanted: dict[str, int], carried: Sequence[str]
 ) -> dict[str, Rows]:
-    """A `shortlist` for each signature. Candidates keep their `carried` columns too."""
+    """Return a `shortlist` for each signature. Candidates keep their `carried` columns too."""
     lists: dict[str, Rows] = {}
     for targets in gather(batches, _TARGETS_AT_ONCE):
         leads = _leads(targets["order"], targets["perceptual_hash"])
@@ -77,7 +77,7 @@ def propose(
 
 
 def shortlist(found: Rows, wanted: int) -> Rows:
-    """Each query's `wanted` nearest, and the leaders of its `wanted` nearest perceptual hashes.
+    """Keep each query's `wanted` nearest, and the leaders of as many perceptual hashes.
 
     So the list reaches past any number of near-duplicates. It is ordered by query and distance.
     """
@@ -89,13 +89,13 @@ def shortlist(found: Rows, wanted: int) -> Rows:
 
 
 def _leads(order: Integers, *keys: Integers) -> Flags:
-    """Which has the lowest content hash of its crowd. Most images are a crowd of one."""
+    """Say which images have the lowest content hash among those with the same keys."""
     lowest = pd.Series(order).groupby(list(keys)).transform("min").to_numpy()
     return np.asarray(order == lowest)
 
 
 def strongest(promising: pd.DataFrame) -> pd.DataFrame:
-    """Of pairs of `query`, `content_hash`, `perceptual_hash` and `score`, those worth confirming.
+    """Choose the best pairs from rows of query, content_hash, perceptual_hash and score.
 
     Near-duplicates stay connected through a few pairs each, and share one place among the leaders.
     """
@@ -109,7 +109,7 @@ def strongest(promising: pd.DataFrame) -> pd.DataFrame:
 
 
 def _without_orientation(coefficients: Floats) -> Floats:
-    """A mirror negates the odd frequencies, and a quarter turn also swaps across with down."""
+    """Undo what a mirror or a turn does: negating odd frequencies, and swapping the axes."""
     odd = np.arange(coefficients.shape[-1]) % 2 == 1
     unsigned = np.where(odd[:, None] | odd, abs(coefficients), coefficients)
     rows, columns = np.triu_indices(len(odd), 1)

@@ -72,7 +72,7 @@ class Component:
 
     @classmethod
     def of(cls, pictures: Rows, storage: Storage) -> "Component":
-        """Each picture has its file's `state`, and its `partners` as a pickled dict of matches."""
+        """Build one from rows with a file's `state`, and pickled matches as its `partners`."""
         digests = pictures["content_hash"]
         records = {digest: take(pictures, row) for row, digest in enumerate(digests)}
         originals = Originals(storage)

@@ -96,7 +96,7 @@ def _best_and_copies(
 
 
 def _copies(component: Component, best: str, links: Links, free: set[str]) -> list[str]:
-    """Only neighbours of members are tried, so a long chain costs no more than its length."""
+    """Return the best's copies. Only members' partners are tried, so a chain costs its length."""
     members, tried = [best], {best}
     for member in members:
         for other in sorted((links[member] & free) - tried):

@@ -7,7 +7,7 @@ _LIKE_AREA = 0.03  # Two crops that differ by less of the picture show as much a
 
 
 def is_better(component: Component, first: str, second: str) -> bool:
-    """By the first thing that tells them apart."""
+    """Say whether the first picture is better, by the first thing that tells the two apart."""
     compared = component.compare(first, second)
     if compared is None:
         return False
@@ -30,7 +30,7 @@ def is_better(component: Component, first: str, second: str) -> bool:
 
 
 def prior_rank(component: Component, digest: str) -> tuple[bool, int, int, int, int, str]:
-    """What is known without comparing. Lower is better, and the first two outrank a comparison."""
+    """Rank a picture without comparing it. Lower wins, and the first two outrank a comparison."""
     record = component.records[digest]
     outranking = bool(record["is_lost"]), -record["frames"]
     area, size = component.area(digest), record["size"]
@@ -46,7 +46,7 @@ def _sign(value: float, tolerance: float) -> int:
 
 
 def replaces(component: Component, keeper: str, spare: str) -> bool:
-    """Whether the proof allows it, and where it allows both ways, whether this way is wanted."""
+    """Say whether the proof lets `spare` go, and if it would let either go, break the tie."""
     compared = component.proved(keeper, spare)
     if compared is None or not compared.proof.first_replaces_second:
         return False
@@ -59,6 +59,6 @@ def replaces(component: Component, keeper: str, spare: str) -> bool:
 
 
 def _precedence(component: Component, digest: str) -> tuple[int, bool, int, str]:
-    """Among files with the very same pixels. Those of a JPEG were decoded from it."""
+    """Rank files that have the very same pixels, which were decoded from any JPEG among them."""
     record = component.records[digest]
     return record["preference"], record["format"] != "JPEG", record["size"], record["path"]

@@ -65,7 +65,7 @@ def _linked(pictures: Rows, storage: Storage) -> list[tuple[str, str]]:
 def _proofread(
     component: Component, neighbours: Neighbours, doubted: Links
 ) -> Iterator[tuple[str, str]]:
-    """Thumbnails cannot rank the pages of one template, so each begins with its nearest files."""
+    """Yield the pairs of pages that are copies. Each page begins with its nearest files."""
     from scipy.cluster.hierarchy import DisjointSet
 
     pages = sorted(doubted)
@@ -90,7 +90,7 @@ def _proofread(
 
 
 def _without_templates(component: Component, pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """A stamp is an edit. But a page that others fill in differently is their template."""
+    """Drop the pairs that join a page to others that fill it in differently."""
     fuller = defaultdict(set)
     for page, other in (*pairs, *(pair[::-1] for pair in pairs)):
         if (reading := component.reading(other, page)) and reading.adds[0]:

@@ -37,7 +37,7 @@ class Neighbours:
         self._component = component
 
     def of(self, queries: list[str], targets: list[str]) -> dict[str, list[str]]:
-        """A picture that is among the targets is its own neighbour."""
+        """Return each query's nearest targets. One that is among them is its own neighbour."""
         if len(self._component.records) <= _NEIGHBOURS + 1 or not queries:
             return dict.fromkeys(queries, targets)
         queries, targets = (

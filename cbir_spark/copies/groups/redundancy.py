@@ -8,7 +8,7 @@ from cbir_spark.copies.groups.neighbours import Neighbours
 
 
 def find_redundant(component: Component, neighbours: Neighbours) -> dict[str, str]:
-    """For each picture that can go, the one that it has been proved against, which stays."""
+    """Map each picture that can be deleted to the kept one that it was proved against."""
     replaced_by = _replacements(component, neighbours)
 
     # Losses add up along a chain, so each is proved again against a file that stays.
@@ -30,7 +30,7 @@ def find_redundant(component: Component, neighbours: Neighbours) -> dict[str, st
 
 
 def _replacements(component: Component, neighbours: Neighbours) -> dict[str, str]:
-    """A forest. Its roots meet their nearest again and again, until none replaces another."""
+    """Return a forest, whose roots have met their nearest until none replaces another."""
     replaced_by: dict[str, str] = {}
     while True:
         before = len(replaced_by)

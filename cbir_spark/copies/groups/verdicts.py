@@ -32,7 +32,7 @@ _RANKS = {State.INTACT: 0, State.ROW: 0, State.UNREADABLE: 1, State.CHANGED: 2, 
 
 
 def preference(files: pd.DataFrame, prefer: Sequence[str], progress: Progress) -> Integers:
-    """Lower wins: by the first glob that names a file, and then the file that is not `is_new`."""
+    """Rank files by the first glob that names them, and then old before new. Lower wins."""
     named = [globs.matching(files["path"], None, [glob]) for glob in prefer]
     for glob, matches in zip(prefer, named, strict=True):
         if not any(matches):
@@ -42,7 +42,7 @@ def preference(files: pd.DataFrame, prefer: Sequence[str], progress: Progress) -
 
 
 def in_order(files: pd.DataFrame) -> pd.DataFrame:
-    """Of identical files, the first has the best claim to stay."""
+    """Sort the files so that, of identical ones, the first has the best claim to stay."""
     keys = pd.DataFrame(
         {
             "state": files["state"].map(_RANKS),
@@ -62,7 +62,7 @@ def in_order(files: pd.DataFrame) -> pd.DataFrame:
 
 
 def pictures(files: pd.DataFrame) -> pd.DataFrame:
-    """By content hash, the file to read for it. `files` are in order."""
+    """Choose the file to read for each content hash, from `files` that are in order."""
     intact_first = files.sort_values(
         "state", key=lambda state: state != State.INTACT, kind="stable"
     )
@@ -127,7 +127,7 @@ def decide(
 
 
 def _companions(path: str, sample: Sample) -> list[str]:
-    """An image names the files that go with it, and each of those names the image."""
+    """Return the files that go with an image, or for one of those, the image."""
     return [one.path for one in sample.companions] if path == sample.image else [sample.image]
 
 
@@ -139,7 +139,7 @@ def _describe(rows: pd.DataFrame, chosen: pd.Series, relation: Relation | None, 
 
 
 def _has_other_names(files: pd.DataFrame) -> pd.Series:
-    """Deleting such a file could take another indexed one with it."""
+    """Say which files could take another indexed one with them if they were deleted."""
     intact = files[files["state"] == State.INTACT]
     linked = intact["identity"].duplicated(keep=False)
     # A bucket that is also mounted shows each object with its own name and time.

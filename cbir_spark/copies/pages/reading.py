@@ -138,7 +138,7 @@ class _Side:
 
 
 def _is_overwritten(first: _Side, second: _Side, least: float = _PART_OF_A_STROKE) -> bool:
-    """Each place that seems so is aligned again by itself, since a fold may have moved it."""
+    """Say whether both have extra ink in one place, after aligning it again in case of a fold."""
     needed = least * max(first.tolerance, second.tolerance)
     both = _mutual(first.sums(first.extra(), 1), second.sums(second.extra(), 1))
     for _ in range(_PLACES_CHECKED):

@@ -74,7 +74,7 @@ def _grey(file: ImageFile) -> Integers:
 
 
 def has_dark_ground(grey: Integers) -> bool:
-    """The margins are left out, since a scanner leaves dark bars there."""
+    """Say whether the ink is light. The margins do not count, since a scanner darkens them."""
     inner = grey[
         tuple(slice(side // 16, side - side // 16, 1 + side // 400) for side in grey.shape)
     ]

@@ -34,7 +34,7 @@ Test = Callable[[Remake, Remake], bool]  # Whether the first remake's source cam
 
 
 def exact_order(forward: Remake, backward: Remake) -> int | None:
-    """1 if remaking gives the second file exactly, -1 if the first, 0 if each, and else None.
+    """Return 1 if the second file is remade exactly, -1 if the first, 0 if each, else None.
 
     `forward` remakes the second file from the first, and `backward` the first from it.
     """
@@ -48,7 +48,7 @@ def exact_order(forward: Remake, backward: Remake) -> int | None:
 
 
 def approximate_order(forward: Remake, backward: Remake) -> int:
-    """The same for a copy from another program, which cannot be remade to the last bit.
+    """Return the order for a copy from another program, which cannot be remade to the bit.
 
     0 if nothing shows which came first.
     """
@@ -58,12 +58,12 @@ def approximate_order(forward: Remake, backward: Remake) -> int:
 
 
 def firm_order(forward: Remake, backward: Remake) -> int:
-    """The same for a copy that is remade exactly outside a mark. It never chooses `keep`."""
+    """Return the order for a copy that is exact outside a mark. It never chooses `keep`."""
     return _order(forward, backward, [_is_mostly_exact])
 
 
 def likely_order(forward: Remake, backward: Remake) -> int:
-    """The same on weaker signs, which survive an edit. They may choose `best`, never `keep`."""
+    """Return the order by signs that survive an edit. They may choose `best`, never `keep`."""
     return (
         _order(forward, backward, [_is_enlarged, _is_mostly_exact, _lost_colours])
         or edit_order(forward, backward)
@@ -72,7 +72,7 @@ def likely_order(forward: Remake, backward: Remake) -> int:
 
 
 def are_equally_good(forward: Remake, backward: Remake) -> bool:
-    """Whether each can be remade from the other, to within what saving does anyway."""
+    """Say whether each can be remade from the other, to within what saving does anyway."""
     return forward.keeps_size and max(forward.excess, backward.excess) <= _SAME_ENCODER
 
 
@@ -101,7 +101,7 @@ def _is_source(remake: Remake, reverse: Remake) -> bool:
 
 
 def _undoes_enlarging(shrinking: Remake, enlarging: Remake) -> bool:
-    """Whether shrinking is exact only because the larger file repeats the smaller one's pixels."""
+    """Say whether shrinking is exact only because the larger file repeats its pixels."""
     is_blocky = shrinking.filter in (Image.Resampling.NEAREST, Image.Resampling.BOX)
     if not is_blocky or _pixels(shrinking) >= _pixels(enlarging):
         return False
@@ -109,13 +109,13 @@ def _undoes_enlarging(shrinking: Remake, enlarging: Remake) -> bool:
 
 
 def _distinct_lines(image: Image.Image) -> int:
-    """How many rows and columns differ from the one before."""
+    """Count the rows and columns that differ from the one before."""
     grey = np.asarray(image.convert("L"))
     return sum(int((lines[1:] != lines[:-1]).any(axis=1).sum()) for lines in (grey, grey.T))
 
 
 def _is_interpolated(enlarging: Remake) -> bool:
-    """Whether the larger file's columns span no more than the smaller one has, by any filter.
+    """Say whether the larger file's columns span no more than the smaller one has.
 
     Only a lossless file shows that, and a plain drawing may look so too.
     """
@@ -130,13 +130,13 @@ def _is_interpolated(enlarging: Remake) -> bool:
 
 
 def _has_more_detail(shrinking: Remake, enlarging: Remake) -> bool:
-    """Whether the larger file holds more than an enlargement of the smaller one would."""
+    """Say whether the larger file holds more than an enlargement of the smaller one would."""
     extra, finest = enlarging.misfit - enlarging.noise, _energy_beyond(shrinking.lumas[2], 0.5)
     return enlarging.excess > _ANY_ENCODER and extra > _REAL_DETAIL_FROM * finest
 
 
 def _is_band_limited(enlarging: Remake) -> bool:
-    """Whether the larger file has no detail finer than the smaller one's pixels."""
+    """Say whether the larger file has no detail finer than the smaller one's pixels."""
     if (scale := _scale(enlarging)) > _CLEARLY_SMALLER:
         return False
     extra, with_finest = (_energy_beyond(enlarging.lumas[2], part) for part in (scale, scale / 2))
@@ -144,7 +144,7 @@ def _is_band_limited(enlarging: Remake) -> bool:
 
 
 def _energy_beyond(values: Floats, scale: float) -> float:
-    """The mean square of what shrinking loses."""
+    """Return the mean square of what shrinking loses."""
     image = Image.fromarray(values)
     size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
     restored = image.resize(size, Image.Resampling.LANCZOS).resize(
@@ -154,7 +154,7 @@ def _energy_beyond(values: Floats, scale: float) -> float:
 
 
 def _is_mostly_exact(remake: Remake, reverse: Remake) -> bool:
-    """A caption or a damaged corner leaves the rest of a copy as saving made it."""
+    """Say whether the copy is as saving made it, but for a caption or a damaged corner."""
     return is_more_exact(remake.exact_share, reverse.exact_share)
 
 
@@ -174,7 +174,7 @@ def _is_enlarged(remake: Remake, reverse: Remake) -> bool:
 
 
 def _bears_ghost(remake: Remake, reverse: Remake) -> bool:
-    """Whether the copy bears the marks of the source's compression, and not the reverse.
+    """Say whether the copy bears the marks of the source's compression, and not the reverse.
 
     Any JPEG looks somewhat like the ghost of another, so between two the pictures must be close.
     """
@@ -183,7 +183,7 @@ def _bears_ghost(remake: Remake, reverse: Remake) -> bool:
 
 
 def _lost_colours(remake: Remake, reverse: Remake) -> bool:
-    """Whether the copy has been reduced to a palette."""
+    """Say whether the copy has been reduced to a palette."""
     return remake.copy.header.mode in ("1", "P") and remake.source.header.mode not in ("1", "P")
 
 
@@ -192,11 +192,11 @@ def _lost_date(remake: Remake, reverse: Remake) -> bool:
 
 
 def _scale(enlarging: Remake) -> float:
-    """The smaller file's side over the larger one's."""
+    """Return the smaller file's side over the larger one's."""
     width, height = enlarging.source.size
     return float(np.sqrt(width * height / _pixels(enlarging)))
 
 
 def _pixels(remake: Remake) -> int:
-    """Of the copy."""
+    """Count the copy's pixels."""
     return remake.actual.width * remake.actual.height

@@ -14,7 +14,7 @@ _YCBCR = np.array(
 
 
 def planes(image: Image.Image, with_alpha: bool) -> Floats:
-    """(plane, row, column). Colours are premultiplied, so what is invisible does not count."""
+    """Return (plane, row, column). Colours are premultiplied, so invisible ones do not count."""
     values = np.asarray(image.convert("RGBA" if with_alpha else "RGB"), np.float32)
     colour = (_YCBCR @ values.reshape(-1, values.shape[2])[:, :3].T).reshape(3, *values.shape[:2])
     if not with_alpha:
@@ -44,7 +44,7 @@ def _opaque(image: Image.Image) -> Image.Image:
 
 
 def patch_means(values: Floats, patch: int = PATCH) -> Floats:
-    """Over the last two axes. The patches along two edges may be smaller."""
+    """Average the last two axes in patches. Those along two edges may be smaller."""
     if values.ndim > 2:
         return np.stack([patch_means(plane, patch) for plane in values])
     return np.asarray(Image.fromarray(values.astype(np.float32, copy=False)).reduce(patch))
@@ -57,7 +57,7 @@ def patch_maxima(values: Floats) -> Floats:
 
 
 def patch_detail(values: Floats) -> Floats:
-    """The root mean square step between neighbouring pixels."""
+    """Return the root mean square step between neighbouring pixels."""
     energy = np.zeros_like(values)
     energy[..., 1:] = np.square(np.diff(values, axis=-1))
     energy[..., 1:, :] += np.square(np.diff(values, axis=-2))

@@ -51,7 +51,7 @@ class Proof:
 
 
 def have_one_shape(first: tuple[int, int], second: tuple[int, int]) -> bool:
-    """Whether one of two sizes is the other scaled, to within a pixel's rounding on each side."""
+    """Say whether one size is the other scaled, to within a pixel's rounding on each side."""
     return abs(first[0] * second[1] - first[1] * second[0]) <= max(sum(first), sum(second))
 
 
@@ -68,7 +68,7 @@ def prove(first: ImageFile, second: ImageFile) -> Proof:
 def likely_order(
     first: ImageFile, second: ImageFile, turn: Image.Transpose | None, firm: bool = False
 ) -> int:
-    """As Proof.order, for an edit. `turn` lays the first picture on the second.
+    """Return Proof.order for an edit. `turn` lays the first picture on the second.
 
     If `firm`, only pixels that are remade exactly count.
     """
@@ -125,7 +125,7 @@ def _extras(file: ImageFile, other: ImageFile) -> str:
 
 
 def _check_memory(first: ImageFile, second: ImageFile, turn: Image.Transpose | None) -> None:
-    """Turning, resizing or converting a picture holds it once more."""
+    """Refuse too large a pair. Turning, resizing or converting a picture holds it once more."""
     held = first.area + second.area
     if held * 4 <= _MEGAPIXELS_HELD * 1e6:
         return

@@ -82,7 +82,7 @@ class Remake:
         return pixels.resize(self.actual.size, nearest), nearest
 
     def remade(self, box: Box) -> Image.Image:
-        """Part of the fitted source after saving. The box starts on the grid of patches."""
+        """Return part of the fitted source after saving. The box starts on the grid of patches."""
         if not self.copy.is_jpeg:
             return self._remade_whole.crop(box)
         wider, within = with_margin(box, self.actual.size)  # Chroma is smoothed across blocks.
@@ -168,7 +168,7 @@ class Remake:
 
 
 def exact_share(remade: Image.Image, actual: Image.Image) -> float:
-    """The share that remaking gives exactly, of the patches that have detail in either picture."""
+    """Return the share that is exactly alike, of the patches with detail in either picture."""
     wrong = np.asarray(remade.convert("RGBA")) != np.asarray(actual.convert("RGBA"))
     exact = patch_means(wrong.view(np.uint32)[..., 0].astype(np.float32)) == 0
     detailed = np.maximum(patch_detail(luma(remade)), patch_detail(luma(actual))) >= DETAILED_FROM
@@ -176,12 +176,12 @@ def exact_share(remade: Image.Image, actual: Image.Image) -> float:
 
 
 def is_more_exact(share: float, reverse_share: float) -> bool:
-    """A save at a high quality can be undone in many patches, but is redone in all."""
+    """Say whether a share is clearly greater. A fine save can be undone in many patches too."""
     return 1 - share < (1 - reverse_share) / 2
 
 
 def with_margin(box: Box, size: tuple[int, int]) -> tuple[Box, Box]:
-    """The box with a patch more on each side that has room, and where it lies within that."""
+    """Return the box with a patch more on each side that has room, and its place in that."""
     left, top, right, bottom = box
     x, y = max(left - PATCH, 0), max(top - PATCH, 0)
     wider = x, y, min(right + PATCH, size[0]), min(bottom + PATCH, size[1])
@@ -189,7 +189,7 @@ def with_margin(box: Box, size: tuple[int, int]) -> tuple[Box, Box]:
 
 
 def most_detailed(image: Image.Image, side: int) -> Box:
-    """A square on the grid of patches, or as much of one as the image has room for."""
+    """Return the most detailed square on the grid of patches, or as much of one as fits."""
     left = top = 0
     if max(image.size) > side:
         step = side // PATCH  # The image is looked at with PATCH pixels to a square's side.

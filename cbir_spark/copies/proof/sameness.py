@@ -43,7 +43,7 @@ _USUAL_QUANTILE, _TIMES_USUAL = 0.85, 4
 
 
 def visible_change(remake: Remake) -> Change | None:
-    """What a viewer could see to differ, whatever the codecs."""
+    """Return what a viewer could see to differ, whatever the codecs."""
     for box in remake.tiles():
         wider, (left, top, right, bottom) = with_margin(box, remake.actual.size)
         one, other = _both(remake, wider)
@@ -62,7 +62,7 @@ def visible_change(remake: Remake) -> Change | None:
 
 
 def explained_by_saving(remake: Remake) -> bool:
-    """Whether no patch of the copy lies further from the source than remaking would take it.
+    """Say whether no patch of the copy lies further from the source than remaking takes it.
 
     This notices what is too faint to see in a moment, such as a watermark, a slight tint or a
     tiny digit.
@@ -85,7 +85,7 @@ def explained_by_saving(remake: Remake) -> bool:
 
 
 def _patches(remake: Remake, box: Box) -> Floats:
-    """(measure, plane, patch), in the order that `explained_by_saving` names the measures."""
+    """Return (measure, plane, patch), with the measures that `explained_by_saving` names."""
     fitted, actual = _both(remake, box)
     both = np.stack([actual - fitted, planes(remake.remade(box), len(fitted) > 3) - fitted])
     size = np.sqrt(patch_means(np.square(both)))

@@ -25,7 +25,7 @@ _SMOOTHER_FROM = 3.0  # A surround is this many times less rough than the photo 
 
 
 def is_recoloured(inner: Floats, outer: Floats, alignment: Floats, marked: bool) -> bool:
-    """Whether some place changes more in colour than in lightness.
+    """Say whether some place changes more in colour than in lightness.
 
     White or black letters take colour away too, so in a `marked` pair only hue counts.
     """
@@ -41,7 +41,7 @@ def is_recoloured(inner: Floats, outer: Floats, alignment: Floats, marked: bool)
 
 
 def is_framed(outer: Floats, alignment: Floats) -> bool:
-    """Whether the outer picture is the inner one with something around it, such as a banner.
+    """Say whether the outer picture is the inner one in a surround, such as a banner.
 
     A photo runs on across the edges of a crop. A surround meets it in a seam.
     """
@@ -61,14 +61,14 @@ def _has_step(profile: Floats) -> bool:
 
 
 def _turns_smooth(profile: Floats) -> bool:
-    """Along the side. This holds even where a banner's letters come close to the photo."""
+    """Say whether the picture turns smooth at the side, as it does even beside letters."""
     roughness = abs(np.diff(profile, axis=2)).sum(axis=0).mean(axis=1) + _GRAIN
     inside, outside = (roughness[np.isin(sign * _OFFSETS, (1, 2, 3))] for sign in (-1, 1))
     return bool(inside.mean() > _SMOOTHER_FROM * outside.min())
 
 
 def _profile(outer: Floats, alignment: Floats, axis: int, sign: int) -> Floats | None:
-    """(plane, offset, place): the outer picture around one side of the inner one.
+    """Return the outer picture around one side of the inner one, as (plane, offset, place).
 
     None if the outer picture ends there too.
     """

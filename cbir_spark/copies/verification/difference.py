@@ -77,7 +77,7 @@ class Difference:
         return clearly_greater(second, first)
 
     def dulled_in(self, overlay: Flags) -> int:
-        """The same, by which picture varies less there. Ink takes contrast from what it covers."""
+        """Return the same, by which picture varies less. Ink takes contrast from what it covers."""
         first, second = (
             float(picture[overlay].var(axis=0).mean()) + FLOOR**2
             for picture in (self.edited, self.second)

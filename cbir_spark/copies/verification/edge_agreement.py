@@ -25,7 +25,7 @@ class Agreement:
     gain: float  # The outer picture's contrast over the inner one's.
 
     def failed_check(self, limits: thresholds.Limits) -> str | None:
-        """The check that fails, with its figures."""
+        """Return the check that fails, with its figures."""
         if self.correlation < (needed := thresholds.MIN_EDGE_CORRELATION):
             return f"edge correlation: {self.correlation:.2f}, where a copy needs {needed}"
         # Detail that each has and the other lacks is no mark: something has moved.
@@ -90,13 +90,13 @@ def agreement(
 
 
 def _prominence(view: Floats, overlap: Flags) -> Floats:
-    """For each patch, its squared difference from its surroundings."""
+    """Return each patch's squared difference from its surroundings."""
     apart = view - smooth(view, len(view), _SURROUNDINGS)
     return smooth(apart * apart * overlap, len(view) // _PATCH, 0.5)
 
 
 def _correlation(own: Floats, seen: Floats, shared: Floats, counted: Flags) -> float:
-    """The lower of the two directions': the lines of any two pages agree, but not their words.
+    """Return the lower of the two directions', since any two pages' lines agree.
 
     Each patch weighs about the same, so that one strong horizon cannot outweigh everything else.
     """

@@ -27,7 +27,7 @@ def may_be_inset(match: CopyMatch) -> bool:
 
 
 def settle(match: CopyMatch, first: ImageFile, second: ImageFile) -> CopyMatch:
-    """The match, with `framed` as the files show it, if they do."""
+    """Return the match, with `framed` as the files show it, if they do."""
     if match.is_partial:
         return settle(match.reversed(), second, first).reversed()
     try:
@@ -43,7 +43,7 @@ def settle(match: CopyMatch, first: ImageFile, second: ImageFile) -> CopyMatch:
 
 
 def _place(inner: ImageFile, outer: ImageFile, match: CopyMatch) -> tuple[int, int]:
-    """Of the inner picture's corner in the outer one, to the pixel."""
+    """Find the inner picture's corner in the outer one, to the pixel."""
     x, y = (max(side - _PROBE, 0) // 2 for side in inner.size)
     reach = 2 + round(_SLIP * max(outer.size))
     left, top, _ = np.rint(match.alignment @ (x, y, 1) - reach).astype(int).tolist()
@@ -58,7 +58,7 @@ def _place(inner: ImageFile, outer: ImageFile, match: CopyMatch) -> tuple[int, i
 
 
 def _exact_share(source: ImageFile, copy: ImageFile, x: int, y: int) -> float:
-    """In the middle of what the two share, where the copy's corner lies at (x, y) in the source."""
+    """Return the exact share of what both show. The copy's corner is at (x, y) in the source."""
     starts, ends = [], []
     for offset, own, other in zip((x, y), copy.size, source.size, strict=True):
         low, high = max(0, -offset), min(own, other - offset)

@@ -71,7 +71,7 @@ def _owner_of_mark(difference: Difference, order: Order) -> int:
 
 
 def _is_an_overlay(differs: Flags) -> bool:
-    """Filters err along the rim and in single specks, and a stroke is wider than those."""
+    """Say whether enough differs, apart from the rim and the specks at which filters err."""
     inner = differs[SEAM:-SEAM, SEAM:-SEAM].astype(np.uint8)
     if not inner.size:
         return False
@@ -87,7 +87,7 @@ def _strokes(difference: Difference) -> Flags:
 
 
 def _is_one_ink(difference: Difference) -> bool:
-    """Whether the change goes mostly one way, as it does under a mark of one colour."""
+    """Say whether the change goes mostly one way, as it does under a mark of one colour."""
     change, mark = difference.change, difference.unexplained
     net, gross = (cv2.GaussianBlur(part, (0, 0), _LETTER) for part in (change, magnitude(change)))
     return bool(magnitude(net)[mark].sum() > _ONE_WAY * gross[mark].sum())

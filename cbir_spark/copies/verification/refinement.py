@@ -19,17 +19,17 @@ _SETTLED = 0.02  # Cells. A smaller step ends the refinement.
 
 
 def own_view(pixels: Floats, cells: int) -> Floats:
-    """The inner picture on a grid."""
+    """Return the inner picture on a grid."""
     return smooth(pixels, cells, _BLUR)
 
 
 def aligned_view(pixels: Floats, alignment: Floats, cells: int) -> Floats:
-    """The outer picture on the inner one's grid, equally blurred."""
+    """Return the outer picture on the inner one's grid, equally blurred."""
     return _warp(_blurred(pixels, alignment, cells), alignment, cells)
 
 
 def inside(alignment: Floats, cells: int) -> Flags:
-    """Which cells of the inner picture's grid fall on the outer picture."""
+    """Say which cells of the inner picture's grid fall on the outer picture."""
     return np.asarray((abs(alignment[:2] @ _grid(cells)) < 0.5).all(axis=0).reshape(cells, cells))
 
 
@@ -40,7 +40,7 @@ def structure(pixels: Floats) -> Floats:
 def refine(
     inner: Floats, outer: Floats, alignment: Floats, cells: int, steps: int
 ) -> tuple[Floats, float]:
-    """Gauss-Newton steps on the affine matrix. Returns it, and the correlation that it reached.
+    """Take Gauss-Newton steps on the affine matrix. Return it, and the correlation reached.
 
     Cells that fit badly are given little weight, so that a caption cannot pull the picture aside.
     """
@@ -77,7 +77,7 @@ def _grid(cells: int) -> Floats:
 
 
 def _blurred(pixels: Floats, alignment: Floats, cells: int) -> Image.Image:
-    """Blurred as the inner picture is, and padded so that samples past the edge repeat it."""
+    """Blur the outer picture as the inner one is, and pad it by repeating its edges."""
     across, down = (
         _padded_sampler(cells, round(float(np.hypot(*row[:2])), 1)) for row in alignment[:2]
     )
@@ -85,7 +85,7 @@ def _blurred(pixels: Floats, alignment: Floats, cells: int) -> Image.Image:
 
 
 def _samples(cells: int) -> int:
-    """Twice as fine as the grid, so that interpolation adds no blur to speak of."""
+    """Return twice the grid's fineness, so that interpolation adds no blur to speak of."""
     return min(2 * cells, SIDE)
 
 

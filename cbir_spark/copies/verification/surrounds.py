@@ -25,7 +25,7 @@ class Surround(NamedTuple):
 
 
 def find_surround(difference: Difference, is_whole: bool) -> Surround | None:
-    """`is_whole` says that the frames of the two pictures coincide."""
+    """Find a surround in either picture. `is_whole` says that their frames coincide."""
     differs = difference.forward
     if max(differs.mean(axis=axis).max() for axis in (0, 1)) < _HIDDEN:
         return None

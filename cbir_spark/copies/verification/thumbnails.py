@@ -35,7 +35,7 @@ _OVERLAP_CELLS, _CHROMA_CELLS = 32, 16
 
 @one_thread()
 def verify(first: Record, second: Record, fit: Fit | None = None) -> CopyMatch | Rejection:
-    """Whether one is an edited copy of the other. `fit` is their best, if that is known."""
+    """Say whether one is an edited copy of the other. `fit` is their best, if that is known."""
     if first["content_hash"] == second["content_hash"]:
         return identical()
     if first["little_content"] or second["little_content"]:

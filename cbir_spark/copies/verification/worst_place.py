@@ -29,7 +29,7 @@ class Overlay:
 
     @classmethod
     def of(cls, first: Integers, second: Integers, match: CopyMatch) -> "Overlay":
-        """The pictures are whole and upright, at any size."""
+        """Lay two pictures on each other, which are whole and upright at any size."""
         small = _within(first, _REFINED_AT**2), _within(second, _REFINED_AT**2)
         guesses = [match.frame_to_frame, match.alignment, _refined(*small, match)]
         matches = (replace(match, alignment=one) for one in guesses if one is not None)
@@ -47,7 +47,7 @@ class Overlay:
         return cls(first, laid, cv2.erode(covered, _RIM) > 0, match.alignment)
 
     def worst_place(self) -> tuple[float, float]:
-        """Across and down, as shares of the first's sides. A change of tone is set aside."""
+        """Return where they differ most, tone aside, as shares of the first's width and height."""
         first, second = self.first.astype(np.float32), self._retoned()
         beyond = np.maximum(_beyond(first, second), _beyond(second, first))
         difference: Any = beyond + _SHARE_WITHOUT_SLACK * abs(first - second)
@@ -60,7 +60,7 @@ class Overlay:
         return float(differences.mean()) if differences.size else np.inf
 
     def _retoned(self) -> Floats:
-        """The second, with each channel's mean and spread made those of the first."""
+        """Return the second, with each channel's mean and spread made those of the first."""
         some = np.s_[::_TONE_STEP, ::_TONE_STEP]
         mask = self.overlap[some].astype(np.uint8)
         (mean, spread), (own_mean, own_spread) = (
@@ -73,7 +73,7 @@ class Overlay:
 
 
 def _beyond(one: Floats, other: Floats) -> Floats:
-    """How far each value lies outside the range that the other picture has around it."""
+    """Return how far each value lies outside the other picture's range around it."""
     outside = np.maximum(one - cv2.dilate(other, _SLACK), cv2.erode(other, _SLACK) - one)
     return np.asarray(outside.clip(0))
 
