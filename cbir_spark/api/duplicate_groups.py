@@ -101,12 +101,15 @@ def confirmed_pairs(
         promising = pairs.looked_up(asked, hashes, targets, progress)
     else:
         promising = screened(asked, hashes, workers, progress)
-    annotated = companion_checks.annotated_pictures(files, promising, workers, progress)
+    # Masks look alike, so they are dropped before verification. Photos are spared the listing.
+    are_flat = promising.isin(set(files["content_hash"][files["is_flat"]])).all(axis=1)
+    annotated = companion_checks.annotated_pictures(files, promising[are_flat], workers, progress)
     promising = companion_checks.without_unrelated_masks(promising, annotated)
     with metered(progress, "Verified", len(promising), "pairs") as meter:
         found = promising.assign(match=None)
         if len(promising):
             found = workers.map_pairs(pairs.matches, promising, meter)
+    annotated |= companion_checks.annotated_pictures(files, found, workers, progress)
     found = companion_checks.without_unrelated_masks(found, annotated)
     found = pairs.with_crowds(found, asked, hashes, targets, progress)
     files_first = files.sort_values("is_row", kind="stable")
