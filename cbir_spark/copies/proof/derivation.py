@@ -15,11 +15,10 @@ from PIL import Image
 from cbir_spark.arrays import Floats
 from cbir_spark.copies.proof.edit_fit import EditFit
 from cbir_spark.copies.proof.planes import PATCH, colours, luma_of_colours, patch_means
-from cbir_spark.copies.proof.remaking import OFF_GRID, Remake, exact_share, most_detailed
+from cbir_spark.copies.proof.remaking import OFF_GRID, Remake, exact_share
 from cbir_spark.imaging.resaving import resave
 
 _BLOCK = 8  # Pixels a side, as in JPEG.
-_SIDE = 16 * PATCH  # Pixels of the square that is fitted, which holds a thousand blocks.
 _FLOOR = 0.02  # Half the variance that rounding RGB gives luma. It keeps flat blocks neutral.
 # An edit that the fit cannot express, such as a median filter, leaves a misfit but never a ghost.
 _GHOST_WEIGHT = 2
@@ -43,8 +42,7 @@ def edit_order(forward: Remake, backward: Remake) -> int:
 
 def _departures(remake: Remake) -> Floats:
     """Return, for each block of the window, how far the copy is from a freshly saved edit."""
-    box = most_detailed(remake.sample[2], _SIDE)
-    source, remade, copy = (colours(part.crop(box)) for part in remake.sample)
+    source, remade, copy = map(colours, remake.sample)
 
     def save(picture: Floats) -> Floats:
         rounded = np.rint(picture)

@@ -20,8 +20,9 @@ _KNOTS = np.linspace(0, 255, 17, dtype=np.float32)  # Of the piecewise linear to
 # (level, knot): how much each knot raises each level.
 _HATS = np.maximum(_KNOTS[1] - abs(np.arange(256, dtype=np.float32)[:, None] - _KNOTS), 0)
 _BLURS = (0.5, 1, 2, 4)  # Pixels. The filter is a sum of these Gaussians and a 3 by 3 box.
-_SAMPLES = 2000  # Pixels that are fitted, which is eighty for each parameter.
-_ROUNDS, _ROUNDS_WITH_SAVING = 4, 2  # The fit hardly moves after them.
+_SAMPLES = 4000  # Pixels that are fitted, which is over a hundred for each parameter.
+_ROUNDS = 2  # Of each kind. The fit hardly moves after them.
+_POOLED = 5, 5  # Pixels over which errors are averaged, so that a blurred edge is no outlier.
 _OUTLIER = 4  # Times the median squared error, at which a pixel has a quarter of the weight.
 _RIDGE = 1.0  # It leaves the curve alone at tones that the picture lacks.
 
@@ -41,13 +42,13 @@ class EditFit:
         for plane, (*blurred, boxed) in zip(self._planes, self._filtered, strict=True):
             cv2.blur(plane, (3, 3), boxed)
             for blur, layer in zip(_BLURS, blurred, strict=True):
-                cv2.GaussianBlur(plane, (int(6 * blur) | 1,) * 2, blur, layer)
+                cv2.GaussianBlur(plane, (0, 0), blur, layer)
 
         # An odd step visits every place in a JPEG block.
         places = np.arange(source[..., 0].size).reshape(source.shape[:2])[area].ravel()
         self._sample = places[:: len(places) // _SAMPLES | 1]
         self._source, self._target = self._sampled_pixels(source), self._sampled_pixels(target)
-        own = self._source[:, None]
+        self._whole_target, own = target, self._source[:, None]
         curve = _HATS[self._source.astype(np.uint8)].transpose(0, 2, 1)
         filtered = _flat(self._filtered).take(self._sample, axis=-1)
         self._design = np.concatenate([curve, self._source - own, filtered - own], axis=1)
@@ -56,27 +57,33 @@ class EditFit:
         """Return the source after the edit.
 
         Compression smooths the target, and a plain fit takes that for part of the edit. With
-        `save`, further rounds fit the edited source as it is after saving.
+        `save`, the later rounds fit the edited source as it is after saving.
         """
         parameters = np.zeros(self._design.shape[:2], np.float32)
+        for _ in range(_ROUNDS):  # These need only the sample, and bring the fit near.
+            edited = self._edited_sample(parameters).clip(0, 255)
+            parameters += self._step(
+                parameters, edited, np.square(self._target - edited).sum(axis=0)
+            )
         for _ in range(_ROUNDS):
-            parameters += self._step(parameters, None)
-        if save:
-            for _ in range(_ROUNDS_WITH_SAVING):
-                saved = self._sampled_pixels(save(self._applied(parameters)))
-                parameters += self._step(parameters, saved)
+            whole = self._applied(parameters)
+            squares = cv2.transform(np.square(self._whole_target - whole), np.ones((1, 3)))
+            errors = cv2.blur(squares, _POOLED).take(self._sample)
+            outcome = self._sampled_pixels(save(whole) if save else whole)
+            parameters += self._step(parameters, outcome, errors)
         return self._applied(parameters)
 
-    def _step(self, parameters: Floats, saved: Floats | None) -> Floats:
-        """Return a Gauss-Newton step that brings the edited or the `saved` sample to the target."""
-        edited = self._source + (parameters[:, None] @ self._design)[:, 0]
-        clipped = edited.clip(0, 255)
-        error = np.square(self._target - clipped).sum(axis=0)
-        weights = (1 + error / (_OUTLIER * np.median(error) + 1)) ** -2
+    def _edited_sample(self, parameters: Floats) -> Floats:
+        return np.asarray(self._source + (parameters[:, None] @ self._design)[:, 0])
+
+    def _step(self, parameters: Floats, outcome: Floats, errors: Floats) -> Floats:
+        """Return a Gauss-Newton step that brings the sample's `outcome` nearer to the target."""
+        weights = (1 + errors / (_OUTLIER * np.median(errors) + 1)) ** -2
         # A value that is clipped does not follow a small change of the edit.
-        weighted = self._design * (weights * (edited == clipped))[:, None]
+        is_free = abs(self._edited_sample(parameters) - 127.5) <= 127.5
+        weighted = self._design * (weights * is_free)[:, None]
         normal = weighted @ self._design.transpose(0, 2, 1) + _RIDGE * np.eye(weighted.shape[1])
-        residual = self._target - (clipped if saved is None else saved)
+        residual = self._target - outcome
         return np.asarray(np.linalg.solve(normal, weighted @ residual[..., None])[..., 0])
 
     def _applied(self, parameters: Floats) -> Floats:

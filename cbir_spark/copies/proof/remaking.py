@@ -66,7 +66,7 @@ class Remake:
                 pixels = turned(pixels, turn)
         if pixels.size == self.actual.size:
             return pixels, None
-        left, top, right, bottom = box = most_detailed(self.actual, WINDOW // 4)
+        left, top, right, bottom = box = _most_detailed(self.actual, WINDOW // 4)
         across, down = pixels.width / self.actual.width, pixels.height / self.actual.height
         area = (left * across, top * down, min(right * across, pixels.width))
         actual = luma(self.actual.crop(box))
@@ -154,7 +154,7 @@ class Remake:
 
     @cached_property
     def _window(self) -> Box:
-        return most_detailed(self.actual, WINDOW)
+        return _most_detailed(self.actual, WINDOW)
 
     @cached_property
     def sample(self) -> tuple[Image.Image, Image.Image, Image.Image]:
@@ -188,7 +188,7 @@ def with_margin(box: Box, size: tuple[int, int]) -> tuple[Box, Box]:
     return wider, (left - x, top - y, right - x, bottom - y)
 
 
-def most_detailed(image: Image.Image, side: int) -> Box:
+def _most_detailed(image: Image.Image, side: int) -> Box:
     """Return the most detailed square on the grid of patches, or as much of one as fits."""
     left = top = 0
     if max(image.size) > side:
