@@ -34,7 +34,7 @@ def proxy(port, answer=lambda request: None, rewrite=lambda listing: listing):
             query = parse_qs(url.query, keep_blank_values=True)
             prefix = query.get("prefix", [""])[0] if "list-type" in query else None
             key = unquote(url.path).removeprefix("/bucket").removeprefix("/")
-            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            sent = self.body()
             status, headers, body = answer(Request(self.command, key, prefix)) or self.forward(sent)
             body = body if prefix is None else rewrite(body)
             if self.command != "HEAD" or "Content-Length" not in headers:
@@ -45,6 +45,16 @@ def proxy(port, answer=lambda request: None, rewrite=lambda listing: listing):
                     self.send_header(name, value)
             self.end_headers()
             self.wfile.write(b"" if self.command == "HEAD" else body)
+
+        def body(self):
+            """As it was sent. Arrow uploads in chunks, which end with a size of 0."""
+            if "chunked" not in self.headers.get("Transfer-Encoding", ""):
+                return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            sent, size = b"", None
+            while size != 0:
+                size = int(line := self.rfile.readline(), 16)
+                sent += line + self.rfile.read(size + 2)
+            return sent
 
         def forward(self, sent):
             connection = HTTPConnection("127.0.0.1", port)
