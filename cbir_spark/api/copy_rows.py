@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbir_spark.api import queries as query_kinds
 from cbir_spark.api.index_view import IndexView
 from cbir_spark.arrays import Rows, take
 from cbir_spark.copies.comparison import Comparison
@@ -58,7 +57,7 @@ def copy_rows(
 
 def _confirm(query: Record, copy: Copy, originals: Originals) -> Comparison | Rejection | None:
     openers = (
-        query_kinds.opener(query, originals),
+        originals.opener(query),
         partial(originals.open, copy.path, copy.content_hash),
     )
     return confirm(copy.match, query["thumbnail"], *openers)

@@ -162,7 +162,7 @@ def explain(a: Query, b: Query) -> Explanation:
 
 
 def _outcome(first: Record, second: Record, originals: Originals) -> Comparison | str:
-    openers = [queries.opener(record, originals) for record in (first, second)]
+    openers = [originals.opener(record) for record in (first, second)]
     match = match_thumbnails(first, second) or (
         ink_layout.align(first, second) if all(map(writing_of, openers)) else None
     )

@@ -1,13 +1,11 @@
 """One table version, whichever engine holds it, and what has been learnt of it so far."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import pandas as pd
 
-from cbir_spark.api import queries
-from cbir_spark.arrays import Rows
-from cbir_spark.copies.candidates import calibration_sample
 from cbir_spark.engines.choice import as_frame
 from cbir_spark.engines.interface import Engine
 from cbir_spark.engines.scan import Collection
@@ -33,6 +31,7 @@ class IndexView:
     engine: Engine
     collection: Collection
     progress: Progress
+    draw_sample: Callable[[Collection, list[str]], Sample]  # It must leave copies out.
     _samples: dict[Sets, Sample] = field(default_factory=dict)
     _scorers: dict[Method, Scorer] = field(default_factory=dict)
 
@@ -48,7 +47,7 @@ class IndexView:
         if (sets := method.feature_sets) not in self._samples:
             self.snapshot.check_holds(sets)
             columns = [name for one in sets for name in one.fields if name not in PACKING.parts]
-            self._samples[sets] = calibration_sample.draw(self.collection, columns)
+            self._samples[sets] = self.draw_sample(self.collection, columns)
         return self._samples[sets]
 
     def scorer(self, method: Method) -> Scorer:
@@ -56,15 +55,9 @@ class IndexView:
             self._scorers[method] = method.fit(self.sample(method))
         return self._scorers[method]
 
-    def load(self, query: queries.Query, needed: Sets, for_queries: Sets = ()) -> Rows:
-        """Describe the queries. The index must hold the `needed` sets, but not the others."""
-        self.snapshot.check_holds(needed)
-        sets = [*map(self.snapshot.as_stored, needed), *for_queries]
-        return queries.load(query, self.storage, sets, self.snapshot, self.progress)
-
     def within(self, where: Any) -> "IndexView":
         """Return a view in which the index holds only the images that pass a filter."""
-        return IndexView(self.engine, self.narrowed(where), self.progress)
+        return IndexView(self.engine, self.narrowed(where), self.progress, self.draw_sample)
 
     def narrowed(self, where: Any) -> Collection:
         """Return the images that pass a filter: a condition, or a list or table of paths."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,8 @@ import pandas as pd
 from cbir_spark.advice import option
 from cbir_spark.api import user_tables
 from cbir_spark.api.index_view import IndexView
-from cbir_spark.api.options import LabelSource
 from cbir_spark.arrays import Integers, Rows, take
+from cbir_spark.engines.dataframes import DataFrame
 from cbir_spark.errors import CbirError
 from cbir_spark.evaluation import aggregates, tuning
 from cbir_spark.evaluation import labels as labelling
@@ -23,7 +23,10 @@ from cbir_spark.evaluation.scoring import QueryScorer, answerable
 from cbir_spark.files import csv_files
 from cbir_spark.methods import profile, registry
 from cbir_spark.methods.method import Method
+from cbir_spark.options import Place
 from cbir_spark.progress import metered
+
+LabelSource: TypeAlias = Place | DataFrame | pd.DataFrame | Mapping[str, str | int]
 
 MOST_LABELLED = 50_000  # Every task holds all of their statistics: 60 MB.
 _FEWEST_TO_TUNE = 20

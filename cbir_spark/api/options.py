@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypedDict
 import pandas as pd
 
 from cbir_spark.advice import option
+from cbir_spark.api.labelled import LabelSource
 from cbir_spark.api.part_rows import Box, corners_of
 from cbir_spark.api.queries import Query
 from cbir_spark.engines.dataframes import Column, DataFrame
@@ -23,14 +24,12 @@ from cbir_spark.options import (
     PROBABILITY,
     Kind,
     Options,
-    Place,
     Places,
     declare,
     required,
 )
 
 Filter: TypeAlias = "str | Column | DataFrame | pd.DataFrame | Iterable[str]"
-LabelSource: TypeAlias = Place | DataFrame | pd.DataFrame | Mapping[str, str | int]
 
 _METHOD, _LABELS = Kind(str, "M"), Kind(str, "FROM")
 # A filter may be read twice, which an iterator would not allow.

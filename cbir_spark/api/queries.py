@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, groupby
@@ -15,9 +15,8 @@ import pyarrow.compute as pc
 from PIL import ExifTags, Image
 
 from cbir_spark.advice import option
+from cbir_spark.api.index_view import IndexView, Sets
 from cbir_spark.arrays import Rows, concatenate, count, take
-from cbir_spark.copies.comparison import Opener
-from cbir_spark.copies.inspection import Originals
 from cbir_spark.engines.choice import as_frame, collect_rows, is_spark_frame
 from cbir_spark.engines.dataframes import DataFrame
 from cbir_spark.engines.snapshot import Snapshot
@@ -102,9 +101,11 @@ def load(
     return rows | {"content": np.array([contents.get(path) for path in rows["path"]], object)}
 
 
-def opener(query: Mapping[str, Any], originals: Originals) -> Opener:
-    """Return what opens the file of one row of `load`."""
-    return partial(originals.open, query["path"], query["content_hash"], query["content"])
+def load_for(view: IndexView, query: Query, needed: Sets, for_queries: Sets = ()) -> Rows:
+    """Describe the queries of an index, which must hold the `needed` sets but not the others."""
+    view.snapshot.check_holds(needed)
+    sets = [*map(view.snapshot.as_stored, needed), *for_queries]
+    return load(query, view.storage, sets, view.snapshot, view.progress)
 
 
 def _items(query: Any) -> Sequence[Any]:

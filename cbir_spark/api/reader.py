@@ -24,9 +24,10 @@ from cbir_spark.api.options import (
     TuneOptions,
     configured,
 )
-from cbir_spark.api.queries import Query
+from cbir_spark.api.queries import Query, load_for
 from cbir_spark.api.reviews import Duplicates, Findings, Styles
 from cbir_spark.arrays import count, ranks
+from cbir_spark.copies.candidates import calibration_sample
 from cbir_spark.engines.dataframes import Column, DataFrame
 from cbir_spark.engines.interface import Engine
 from cbir_spark.errors import CbirError
@@ -99,7 +100,7 @@ class Reader:
         """
         search, view = searches.choose(options), self._view
         targets = view.narrowed(options.where)
-        queries = view.load(options.query, search.feature_sets, search.query_sets)
+        queries = load_for(view, options.query, search.feature_sets, search.query_sets)
         hits = search.run(view, targets, queries).reset_index(drop=True)
         hits.insert(1, "rank", ranks(hits["query"].to_numpy(int)) + 1)
         return search.result(search.title, hits, view, queries)
@@ -215,7 +216,7 @@ class Reader:
             >>> print(index.explain("query.jpg", "other.jpg").sentence)
         """
         view, method = self._view, registry.find(None, profile)
-        first, second = view.load(a, (), COMPARED), view.load(b, (), COMPARED)
+        first, second = load_for(view, a, (), COMPARED), load_for(view, b, (), COMPARED)
         return explain_rows(first, second, view.scorer(method), view.storage)
 
     @public
@@ -275,7 +276,7 @@ class Reader:
         """
         dataframes, view = self._engine.dataframes("`score`"), self._view
         chosen = registry.find(method, profile)
-        rows = view.load(query, chosen.feature_sets)
+        rows = load_for(view, query, chosen.feature_sets)
         if count(rows) != 1:
             raise CbirError("A score column measures from one image: name a single query.")
         by_model = [view.snapshot.as_stored(one) for one in chosen.feature_sets if one.by_model]
@@ -294,7 +295,8 @@ class Reader:
         return self._opened
 
     def _open(self, location: Location, version: int | None) -> IndexView:
-        return IndexView(self._engine, self._engine.images(location, version), self._progress)
+        images = self._engine.images(location, version)
+        return IndexView(self._engine, images, self._progress, calibration_sample.draw)
 
     def _open_other(self, index: "Reader | Place") -> IndexView:
         """Open another index on this one's engine."""

@@ -2,11 +2,12 @@
 
 import os
 from collections import OrderedDict, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
+from functools import partial
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cbir_spark.errors import BadImageError, CbirError, UnreadableError
 from cbir_spark.files import fetching, paths, reading
@@ -101,6 +102,10 @@ class Originals:
         self._storage = storage
         self._open: OrderedDict[tuple[str, str], ImageFile] = OrderedDict()
         self._troubles: dict[tuple[str, str], str] = {}
+
+    def opener(self, query: Mapping[str, Any]) -> Callable[[], ImageFile]:
+        """Return what opens a query's file, or the `content` that it came with."""
+        return partial(self.open, query["path"], query["content_hash"], query["content"])
 
     def open(self, path: str, digest: str, content: bytes | None = None) -> ImageFile:
         """Open a file, or its `content` if that is given. Raise UnreadableError if that fails."""
