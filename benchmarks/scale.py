@@ -22,7 +22,7 @@ from PIL import Image
 from processes import KINDS, Usage, command, python, ratio, session, timed
 
 from cbir_spark import ImageIndex, Searcher
-from cbir_spark.api import duplicate_groups
+from cbir_spark.curation import duplicate_groups
 from cbir_spark.engines.spark.session import start_local
 from cbir_spark.features.region_statistics import PACKING
 from cbir_spark.features.registry import with_defaults

@@ -8,9 +8,9 @@ from cbir_spark.errors import CbirError
 if TYPE_CHECKING:
     from cbir_spark.api.explanation import explain
     from cbir_spark.api.image_index import ImageIndex
-    from cbir_spark.api.queries import Indexed
     from cbir_spark.api.searcher import Searcher
     from cbir_spark.engines.choice import local_spark
+    from cbir_spark.indexing.queries import Indexed
     from cbir_spark.report.plots import plot
 
 __all__ = ["CbirError", "ImageIndex", "Indexed", "Searcher", "explain", "local_spark", "plot"]
@@ -18,7 +18,7 @@ __all__ = ["CbirError", "ImageIndex", "Indexed", "Searcher", "explain", "local_s
 # Imported on first use, so that a Spark worker loads only the modules that its task needs.
 _HOMES = {
     "ImageIndex": "api.image_index",
-    "Indexed": "api.queries",
+    "Indexed": "indexing.queries",
     "Searcher": "api.searcher",
     "explain": "api.explanation",
     "local_spark": "engines.choice",

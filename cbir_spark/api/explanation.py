@@ -5,8 +5,6 @@ from functools import cached_property
 
 import pandas as pd
 
-from cbir_spark.api import queries
-from cbir_spark.api.queries import Query
 from cbir_spark.arrays import Rows, count, take
 from cbir_spark.copies.comparison import Comparison
 from cbir_spark.copies.confirmation import confirm
@@ -19,6 +17,8 @@ from cbir_spark.copies.verification.thumbnails import Record, verify
 from cbir_spark.errors import CbirError
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
 from cbir_spark.files.filesystems import Storage
+from cbir_spark.indexing import queries
+from cbir_spark.indexing.queries import Query
 from cbir_spark.methods import region_tests
 from cbir_spark.methods.method import Scorer
 from cbir_spark.methods.regions import Regions

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.results import Images, Result
 from cbir_spark.arrays import Integers, Rows, count, take
 from cbir_spark.report import gallery
 from cbir_spark.report.gallery import Card, Section
 from cbir_spark.report.shared_areas import in_shares
+from cbir_spark.search.index_view import IndexView
 
 _EXAMPLES_SHOWN = 50
 _RELATIONS = {

@@ -7,11 +7,10 @@ from typing import Any, TypeAlias, TypedDict
 import pandas as pd
 
 from cbir_spark.advice import option
-from cbir_spark.api.labelled import LabelSource
-from cbir_spark.api.part_rows import Box, corners_of
-from cbir_spark.api.queries import Query
 from cbir_spark.engines.dataframes import Column, DataFrame
 from cbir_spark.errors import CbirError
+from cbir_spark.evaluation.labelled import LabelSource
+from cbir_spark.indexing.queries import Query
 from cbir_spark.methods import registry
 from cbir_spark.methods.method import Method
 from cbir_spark.methods.profile import Profile
@@ -28,6 +27,7 @@ from cbir_spark.options import (
     declare,
     required,
 )
+from cbir_spark.parts.part_rows import Box, corners_of
 
 Filter: TypeAlias = "str | Column | DataFrame | pd.DataFrame | Iterable[str]"
 

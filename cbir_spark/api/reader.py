@@ -8,12 +8,8 @@ import pandas as pd
 
 from cbir_spark.advice import option
 from cbir_spark.api import searches
-from cbir_spark.api.duplicate_groups import duplicate_groups
 from cbir_spark.api.explanation import COMPARED, Explanation, explain_rows
-from cbir_spark.api.findings import findings, shared_traits
 from cbir_spark.api.hits import Hits, Outliers
-from cbir_spark.api.index_view import IndexView
-from cbir_spark.api.labelled import LabelledImages, Tuning, read_labels
 from cbir_spark.api.options import (
     AuditOptions,
     CompareOptions,
@@ -24,21 +20,25 @@ from cbir_spark.api.options import (
     TuneOptions,
     configured,
 )
-from cbir_spark.api.queries import Query, load_for
 from cbir_spark.api.reviews import Duplicates, Findings, Styles
 from cbir_spark.arrays import count, ranks
 from cbir_spark.copies.candidates import calibration_sample
+from cbir_spark.curation.audit import findings, shared_traits
+from cbir_spark.curation.duplicate_groups import duplicate_groups
 from cbir_spark.engines.dataframes import Column, DataFrame
 from cbir_spark.engines.interface import Engine
 from cbir_spark.errors import CbirError
 from cbir_spark.evaluation import aggregates
 from cbir_spark.evaluation.aggregates import Evaluation
+from cbir_spark.evaluation.labelled import LabelledImages, Tuning, read_labels
 from cbir_spark.indexing import stored_rows
+from cbir_spark.indexing.queries import Query, load_for
 from cbir_spark.indexing.status import Status, describe
 from cbir_spark.methods import mahalanobis, registry
 from cbir_spark.methods.profile import Profile
 from cbir_spark.options import NATURAL, Place, as_list, takes
 from cbir_spark.progress import Progress
+from cbir_spark.search.index_view import IndexView
 from cbir_spark.search.outliers import outliers
 from cbir_spark.table.location import Location
 

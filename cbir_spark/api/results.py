@@ -10,14 +10,14 @@ from typing import Any, Self
 import pandas as pd
 import pyarrow as pa
 
-from cbir_spark.api import user_tables
-from cbir_spark.api.index_view import IndexView
-from cbir_spark.api.user_tables import UserTable
 from cbir_spark.arrays import take
 from cbir_spark.engines import frame
 from cbir_spark.engines.dataframes import DataFrame
 from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.errors import CbirError
+from cbir_spark.search import user_tables
+from cbir_spark.search.index_view import IndexView
+from cbir_spark.search.user_tables import UserTable
 from cbir_spark.table import schema
 from cbir_spark.table.location import Location
 

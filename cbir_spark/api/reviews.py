@@ -11,10 +11,9 @@ from typing import Any, Self
 import pandas as pd
 import pyarrow as pa
 
-from cbir_spark.api import findings
-from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.results import Result
 from cbir_spark.copies.groups.replacement import KeptFor
+from cbir_spark.curation import audit
 from cbir_spark.curation.finding import LABEL_COLUMNS, describe_label
 from cbir_spark.engines.pool import parallel_map
 from cbir_spark.errors import CbirError
@@ -23,6 +22,7 @@ from cbir_spark.report import enlargements, review
 from cbir_spark.report.enlargements import Enlargement, Record, Request
 from cbir_spark.report.gallery import short
 from cbir_spark.report.review import KINDS, Entry, File, Item
+from cbir_spark.search.index_view import IndexView
 
 _REQUESTS_AT_ONCE = 20
 _COMPANIONS_NAMED = 2
@@ -188,7 +188,7 @@ class Findings(Reviewed):
         view: IndexView,
         style_lines: Sequence[str] = (),
     ) -> None:
-        super().__init__(self._HEADING, rows[findings.COLUMNS], [view])
+        super().__init__(self._HEADING, rows[audit.COLUMNS], [view])
         self._style_lines = style_lines
         self._conflicts = rows.dropna(subset="copy_of").set_index("path")
         self._failed = failed.assign(thumbnail=None).set_index("path").to_dict("index")
@@ -263,4 +263,4 @@ class Styles(Findings):
     @property
     def summary(self) -> str:
         """A sentence for each trait."""
-        return ". ".join(findings.style_lines(self._rows)) or "No styles"
+        return ". ".join(audit.style_lines(self._rows)) or "No styles"

@@ -2,12 +2,12 @@
 
 import time
 
-from cbir_spark.api.index_view import IndexView
 from cbir_spark.api.reader import Reader
 from cbir_spark.engines.choice import engine_for, in_memory
 from cbir_spark.engines.dataframes import SparkSession
 from cbir_spark.options import Place
 from cbir_spark.progress import Progress, to_standard_error
+from cbir_spark.search.index_view import IndexView
 
 _SECONDS_BETWEEN_CHECKS = 10  # Asking for a remote table's version outlasts a search.
 

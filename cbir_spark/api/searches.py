@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cbir_spark.api.copy_rows import copy_rows
 from cbir_spark.api.hits import ExampleHits, Hits, PartHits
-from cbir_spark.api.index_view import IndexView, Sets
 from cbir_spark.api.options import SearchOptions
-from cbir_spark.api.part_rows import corners_of, part_rows
 from cbir_spark.arrays import Rows, count, take
+from cbir_spark.copies.copy_rows import copy_rows
 from cbir_spark.engines.scan import QUERIES_AT_ONCE, Collection
 from cbir_spark.errors import CbirError
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
 from cbir_spark.methods.mahalanobis import FEWEST_EXAMPLES
 from cbir_spark.methods.method import Method
 from cbir_spark.parts import part_search
+from cbir_spark.parts.part_rows import corners_of, part_rows
 from cbir_spark.parts.query import Corners, view_set
 from cbir_spark.progress import metered
+from cbir_spark.search.index_view import IndexView, Sets
 from cbir_spark.search.ranking import rank
 
 DEFAULT_TOP = 10

@@ -8,10 +8,8 @@ from typing import Annotated, TypeVar
 import pandas as pd
 from typer import Option
 
-from cbir_spark.api import user_tables
 from cbir_spark.api.image_index import ImageIndex
 from cbir_spark.api.results import Result
-from cbir_spark.api.user_tables import is_csv
 from cbir_spark.cli.printing import Format, say, write_page
 from cbir_spark.engines.choice import Choice, engine_for
 from cbir_spark.engines.dataframes import SparkSession
@@ -19,6 +17,8 @@ from cbir_spark.errors import CbirError
 from cbir_spark.files import csv_files
 from cbir_spark.progress import working
 from cbir_spark.report import pages
+from cbir_spark.search import user_tables
+from cbir_spark.search.user_tables import is_csv
 from cbir_spark.table.damage import check_present
 from cbir_spark.table.location import Location
 

@@ -10,7 +10,6 @@ from typer import Argument, Option
 
 from cbir_spark.api.image_index import ImageIndex
 from cbir_spark.api.options import CompareOptions, Configuration, EvaluateOptions, TuneOptions
-from cbir_spark.api.user_tables import is_csv
 from cbir_spark.cli.common import (
     Engines,
     Formatting,
@@ -25,6 +24,7 @@ from cbir_spark.cli.printing import Format, print_rows, say
 from cbir_spark.engines.choice import Choice
 from cbir_spark.evaluation.labels import read_csv
 from cbir_spark.report import plots
+from cbir_spark.search.user_tables import is_csv
 
 _CONFIGURATION_HELP = "A method or a profile file, with +expand for query expansion."
 

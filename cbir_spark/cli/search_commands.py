@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import pandas as pd
 from typer import Argument, Option
 
-from cbir_spark.api import explanation, queries, searches
+from cbir_spark.api import explanation, searches
 from cbir_spark.api.image_index import ImageIndex
 from cbir_spark.api.options import AuditOptions, DuplicatesOptions, OutliersOptions, SearchOptions
 from cbir_spark.cli.common import (
@@ -32,6 +32,7 @@ from cbir_spark.engines.choice import Choice
 from cbir_spark.errors import CbirError
 from cbir_spark.files import paths
 from cbir_spark.files.filesystems import Storage
+from cbir_spark.indexing import queries
 from cbir_spark.parts import part_search
 from cbir_spark.progress import working
 from cbir_spark.table.damage import check_present

@@ -11,10 +11,10 @@ from PIL import Image, ImageOps
 from tables import rows_of, stored, write_index
 
 from cbir_spark import ImageIndex, Searcher
-from cbir_spark.api.duplicate_groups import workers_for
 from cbir_spark.cli import main
 from cbir_spark.copies import pairs
 from cbir_spark.copies.candidates import cells
+from cbir_spark.curation.duplicate_groups import workers_for
 from cbir_spark.progress import Meter
 
 

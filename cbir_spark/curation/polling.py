@@ -5,13 +5,13 @@
 
 import pandas as pd
 
-from cbir_spark.api.index_view import IndexView
 from cbir_spark.curation import label_checks
 from cbir_spark.curation.label_checks import VoteResult
 from cbir_spark.curation.label_vote import FITTED_ON
 from cbir_spark.curation.voters import NeighbourScan, choose_voters
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import metered
+from cbir_spark.search.index_view import IndexView
 
 
 def vote(view: IndexView, judged: pd.DataFrame, voters: pd.DataFrame, method: Method) -> VoteResult:

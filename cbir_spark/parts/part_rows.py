@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.advice import option
-from cbir_spark.api.index_view import IndexView
 from cbir_spark.arrays import Rows, count, take
 from cbir_spark.engines.scan import Collection
 from cbir_spark.errors import CbirError
 from cbir_spark.imaging.filters import one_thread
 from cbir_spark.parts import part_search
 from cbir_spark.parts.query import Corners, PartQuery
+from cbir_spark.search.index_view import IndexView
 
 Box: TypeAlias = str | Iterable[float]
 

@@ -10,8 +10,6 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.advice import option
-from cbir_spark.api import user_tables
-from cbir_spark.api.index_view import IndexView
 from cbir_spark.arrays import Integers, Rows, take
 from cbir_spark.engines.dataframes import DataFrame
 from cbir_spark.errors import CbirError
@@ -25,6 +23,8 @@ from cbir_spark.methods import profile, registry
 from cbir_spark.methods.method import Method
 from cbir_spark.options import Place
 from cbir_spark.progress import metered
+from cbir_spark.search import user_tables
+from cbir_spark.search.index_view import IndexView
 
 LabelSource: TypeAlias = Place | DataFrame | pd.DataFrame | Mapping[str, str | int]
 

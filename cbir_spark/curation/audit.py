@@ -3,19 +3,19 @@
 import pandas as pd
 
 from cbir_spark.advice import option
-from cbir_spark.api.duplicate_groups import confirmed_pairs, indexed_files, workers_for
-from cbir_spark.api.index_view import IndexView
-from cbir_spark.api.label_votes import vote
 from cbir_spark.arrays import count
 from cbir_spark.copies.groups.links import proofread_pairs
 from cbir_spark.copies.pairs import settled
 from cbir_spark.curation import label_checks, quality
+from cbir_spark.curation.duplicate_groups import confirmed_pairs, indexed_files, workers_for
 from cbir_spark.curation.finding import LABEL_COLUMNS, Finding
 from cbir_spark.curation.picture_measures import MeasuringScan
+from cbir_spark.curation.polling import vote
 from cbir_spark.curation.voters import choose_voters
 from cbir_spark.engines.scan import Collection
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import metered
+from cbir_spark.search.index_view import IndexView
 
 COLUMNS = ["path", "finding", "score", "detail", *LABEL_COLUMNS]
 

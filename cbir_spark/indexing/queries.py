@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 from PIL import ExifTags, Image
 
 from cbir_spark.advice import option
-from cbir_spark.api.index_view import IndexView, Sets
 from cbir_spark.arrays import Rows, concatenate, count, take
 from cbir_spark.engines.choice import as_frame, collect_rows, is_spark_frame
 from cbir_spark.engines.dataframes import DataFrame
@@ -29,6 +28,7 @@ from cbir_spark.files.archives.reader import ArchiveError
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.indexing import row_builder
 from cbir_spark.progress import Progress, metered, to_standard_error
+from cbir_spark.search.index_view import IndexView, Sets
 from cbir_spark.table import schema
 
 MOST_QUERIES = 20_000  # The driver holds them all.

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from cbir_spark.api.index_view import IndexView
-from cbir_spark.api.label_votes import supported_labels
 from cbir_spark.copies import duplicates, pairs
 from cbir_spark.copies.candidates import screening
 from cbir_spark.copies.candidates.cells import Cells
@@ -13,11 +11,13 @@ from cbir_spark.copies.groups import companion_checks, verdicts
 from cbir_spark.copies.pages.rescans import rescans
 from cbir_spark.copies.workers import Workers
 from cbir_spark.curation import label_checks
+from cbir_spark.curation.polling import supported_labels
 from cbir_spark.engines.scan import Collection
 from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.files.paths import names_a_file
 from cbir_spark.methods.method import Method
 from cbir_spark.progress import Progress, metered
+from cbir_spark.search.index_view import IndexView
 from cbir_spark.table import properties
 
 _FLAT_FROM = 0.5  # Of the pixels. A mask has more, and a photo with a clipped sky has fewer.

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbir_spark.api.index_view import IndexView
 from cbir_spark.arrays import Rows, take
 from cbir_spark.copies.comparison import Comparison
 from cbir_spark.copies.confirmation import confirm
@@ -18,6 +17,7 @@ from cbir_spark.copies.verification.thumbnails import Record
 from cbir_spark.engines.scan import Collection
 from cbir_spark.errors import Rejection
 from cbir_spark.methods.method import Scorer
+from cbir_spark.search.index_view import IndexView
 
 _EVIDENCE: dict[str, Any] = {
     "correlation": float,
