@@ -39,7 +39,7 @@ test: .venv/jars
 
 # spark-submit, a small cluster, installed wheels, and the notebooks on a Spark Connect server.
 test-deployment: .venv/jars
-	$(BIN)/pytest -n 2 --dist loadfile tests/deployment
+	$(BIN)/pytest tests/deployment
 
 .venv/embedding: .venv/installed
 	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[embedding]'

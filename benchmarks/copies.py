@@ -19,7 +19,6 @@ from figures import print_table
 from PIL import Image, ImageOps
 
 from cbir_spark import ImageIndex
-from cbir_spark.engines.spark.session import start_local
 
 INDEXED = ("corel1k", "flowers", "holidays")
 PEERS = {
@@ -111,7 +110,7 @@ def main():
             if args.no_peers
             else {name: pool.map(peer[0], paths) for name, peer in PEERS.items()}
         )
-        index = ImageIndex(start_local({}), Path(scratch, "index"))
+        index = ImageIndex.local(Path(scratch, "index"))
         index.update([data / name for name in INDEXED])
         for copies, originals in trials:
             truth = read_truth(copies, originals)

@@ -20,7 +20,6 @@ from scale import in_turn
 
 from cbir_spark import ImageIndex
 from cbir_spark.copies.proof.relation import prove
-from cbir_spark.engines.spark.session import start_local
 from cbir_spark.files.reading import content_hash
 from cbir_spark.imaging.image_file import ImageFile
 
@@ -46,8 +45,7 @@ class Benchmark:
         self.args, self.scratch, self._spark = args, scratch, None
 
     def indexed(self, folder):
-        self._spark = self._spark or start_local({})
-        index = ImageIndex(self._spark, tempfile.mkdtemp(dir=self.scratch), progress=len)
+        index = ImageIndex.local(tempfile.mkdtemp(dir=self.scratch), progress=len)
         index.update(folder)
         return index
 

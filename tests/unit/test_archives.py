@@ -109,7 +109,7 @@ def test_a_spoilt_member_is_a_failed_read_and_the_others_are_read(tmp_path):
     archive = write(tmp_path / "a.zip", files, compression=zipfile.ZIP_STORED)
     archive.write_bytes(archive.read_bytes().replace(files["set/1.jpg"][-60:], b"x" * 60))
     found = contents(archive)
-    assert reading.refusal(found.pop("set/1.jpg")) == members.DAMAGED
+    assert reading.refusal(found.pop("set/1.jpg")) == "the archive is damaged or cut short"
     assert found.items() < files.items()
 
 

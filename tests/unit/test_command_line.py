@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from pictures import blobs, photo, save, window
 from PIL import Image
+from servers import run
 from tables import rows_of, write_index
 
 from cbir_spark import CbirError, ImageIndex
@@ -73,37 +74,38 @@ def test_work_on_a_local_index_loads_no_spark(collection, location, tmp_path):
         ("query good.jpg --index INDEX --alpha -0.1", "between 0 and 1"),
         ("query good.jpg --index INDEX --html good.jpg", "wrong ending"),
         ("query good.jpg --index INDEX --version 99", "does not exist"),
-        ("query good.jpg --index INDEX --engine local --where width>1", "needs Spark"),
+        ("query good.jpg --index INDEX --engine local --where hash(path)>1", "--engine spark"),
         ("query good.jpg --index INDEX --profile bad.jpg", "not a profile"),
         ("evaluate --index INDEX --labels missing.csv", "Cannot read missing.csv"),
-        ("evaluate --index INDEX --labels main.photos.labels --engine local", "needs Spark"),
-        ("duplicates --index INDEX --engine local --output out", "needs Spark"),
+        ("evaluate --index INDEX --labels main.photos.labels --engine local", "--engine spark"),
+        ("duplicates --index INDEX --engine local --output main.photos.out", "--engine spark"),
         ("duplicates --index INDEX --since 99", "does not exist"),
         ("compare regions magic --index INDEX", "no method"),
         ("explain good.jpg bad.jpg", "HTML"),
         ("demo --folder .", "other files"),
         (
-            "index good.jpg --index new",
+            "index good.jpg --index new --engine spark",
             "Spark needs Java" if find_spec("pyspark") else "cbir-spark[spark]",
         ),
     ],
 )
 def test_a_mistake_gets_one_line_and_a_failing_exit(
-    arguments, message, location, tmp_path, monkeypatch
+    arguments, message, location, tmp_path, monkeypatch, capsys
 ):
     save(blobs(1), tmp_path / "good.jpg")
     (tmp_path / "bad.jpg").write_text("<html>")
     monkeypatch.setenv("JAVA_HOME", str(tmp_path))
-    command = [
-        sys.executable,
-        "-m",
-        "cbir_spark",
-        *arguments.replace("INDEX", str(location)).split(),
-    ]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    (line,) = done.stderr.splitlines()
-    assert message in line
-    assert (done.returncode, done.stdout) == (1, "")
+    monkeypatch.chdir(tmp_path)
+    words = arguments.replace("INDEX", str(location)).split()
+    if words[-1] == "spark":  # Another test may have started one in this process.
+        done = run([sys.executable, "-m", "cbir_spark", *words], cwd=tmp_path, check=False)
+        code, out, err = done.returncode, done.stdout, done.stderr
+    else:
+        with pytest.raises(SystemExit) as ended:
+            main(words)
+        code, (out, err) = ended.value.code, capsys.readouterr()
+    (line,) = err.splitlines()
+    assert (message in line, code, out) == (True, 1, ""), line
     assert not (tmp_path / "new").exists()
 
 

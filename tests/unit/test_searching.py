@@ -286,7 +286,7 @@ def test_part_of_an_index_is_never_searched(rows, tmp_path):
             photo()
         )
     with pytest.raises(CbirError, match="upgrade cbir-spark"):
-        Searcher(write_index(tmp_path / "format", rows, format=3))
+        Searcher(write_index(tmp_path / "format", rows, format=99))
     plain = write_index(
         tmp_path / "plain", rows.drop_columns(["correlogram", "correlogram_version"])
     )
@@ -304,7 +304,7 @@ def test_part_of_an_index_is_never_searched(rows, tmp_path):
         (photo(), {"copies": True, "alpha": 0.1}, "leave out `alpha`"),
         (photo(), {"examples": True}, "at least 3"),
         (photo(), {"profile": {"shares.patterns": -1}}, "from 0 up"),
-        (photo(), {"where": "width > 3"}, "needs Spark"),
+        (photo(), {"where": "hash(path) > 3"}, "Only Spark"),
         (encoded(photo())[:5000], {}, "cut short"),
         (np.zeros((3, 20, 20)), {}, "channels last"),
         (Indexed("/nowhere.jpg"), {}, "not in the index"),

@@ -7,12 +7,12 @@ from pictures import blobs, encoded, save
 from tables import expected
 
 from cbir_spark import CbirError
-from cbir_spark.errors import IndexBusyError
+from cbir_spark.errors import Cause, IndexBusyError
 from cbir_spark.files import globs, listing, paths, reading
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.indexing import row_builder
 from cbir_spark.indexing.health_checks import failed_reads
-from cbir_spark.table.history import vacuum_is_due
+from cbir_spark.table.history import Commit, vacuum_is_due
 from cbir_spark.table.lease import lock_folder
 from cbir_spark.table.location import Location
 
@@ -102,9 +102,7 @@ def test_a_glob_matches_names_below_the_source(glob, matched):
 
 
 def test_files_that_no_worker_can_find_are_a_problem():
-    changes = pd.DataFrame(
-        {"path": ["/a", "/b"], "outcome": "skipped", "reason": row_builder.VANISHED}
-    )
+    changes = pd.DataFrame({"path": ["/a", "/b"], "outcome": "skipped", "cause": Cause.GONE.value})
     assert "reach the source" in failed_reads(changes, pd.Index([]), None)[0]
     assert failed_reads(changes[:1], pd.Index([]), None) == []
 
@@ -164,9 +162,9 @@ def test_a_file_deleted_after_listing_does_not_stop_the_others(tmp_path):
         for batch in row_builder.to_batches(reading.fetch_all(files, Storage()), ())
         for row in batch.to_pylist()
     ]
-    assert [(row["reason"], row["retry"]) for row in rows] == [
+    assert [(row["cause"], row["retry"]) for row in rows] == [
         (None, False),
-        (row_builder.VANISHED, True),
+        (Cause.GONE, True),
     ]
 
 
@@ -179,12 +177,13 @@ def test_a_folder_has_one_writer_at_a_time(tmp_path):
 
 def test_a_vacuum_is_due_once_for_each_removal_that_leaves_the_retention():
     def commit(hour, operation="MERGE", removed=1):
-        return {
-            "time": hour * 3_600_000,
+        info = {
+            "version": hour,
             "operation": operation,
-            "operationParameters": {"properties": '{"cbir.upkeep":"vacuumed"}'},
+            "operationParameters": {"properties": '{"cbir.upkeep":"vacuumed 1"}'},
             "operationMetrics": {"numTargetFilesRemoved": removed},
         }
+        return Commit.of(info, hour * 3_600_000)
 
     assert not vacuum_is_due([commit(10)], 24, 33 * 3600)
     assert vacuum_is_due([commit(10)], 24, 35 * 3600)
