@@ -42,7 +42,7 @@ def stamped(picture, text):
 
 class Benchmark:
     def __init__(self, args, scratch):
-        self.args, self.scratch, self._spark = args, scratch, None
+        self.args, self.scratch = args, scratch
 
     def indexed(self, folder):
         index = ImageIndex.local(tempfile.mkdtemp(dir=self.scratch), progress=len)

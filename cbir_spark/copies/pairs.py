@@ -47,7 +47,7 @@ def settled(pairs: pd.DataFrame) -> pd.DataFrame:
     return pairs.iloc[np.flatnonzero(np.logical_not(is_rough))]
 
 
-def with_crowds(
+def with_near_duplicates(
     pairs: pd.DataFrame,
     images: Collection,
     hashes: list[str],

@@ -8,7 +8,7 @@ import pandas as pd
 from cbir_spark.arrays import Rows
 from cbir_spark.copies import pairs
 from cbir_spark.copies.candidates import screening
-from cbir_spark.copies.candidates.cells import Cells
+from cbir_spark.copies.candidates.clusters import Clusters
 from cbir_spark.copies.verification import thumbnails
 from cbir_spark.engines.interface import Engine, Item, Result
 from cbir_spark.engines.scan import Collection
@@ -27,10 +27,10 @@ class Workers:
     def __init__(self, engine: Engine, collections: Sequence[Collection]) -> None:
         self._engine, self._grouping = engine, engine.grouping(collections)
 
-    def screen(self, distinct: Collection, cells: Cells, meter: Meter) -> list[pd.DataFrame]:
-        """Call screening.screen on each of the cells' blocks."""
-        stages = screening.described, partial(_numbered_blocks, cells), _screen
-        return self._grouping.map_blocks(distinct, screening.COLUMNS, *stages, len(cells), meter)
+    def screen(self, distinct: Collection, clusters: Clusters, meter: Meter) -> list[pd.DataFrame]:
+        """Call screening.screen on each of the clusters' blocks."""
+        stages = screening.described, partial(_numbered_blocks, clusters), _screen
+        return self._grouping.map_blocks(distinct, screening.COLUMNS, *stages, len(clusters), meter)
 
     def map_pairs(self, work: PairWork, found: pd.DataFrame, meter: Meter) -> pd.DataFrame:
         """Return those of the pairs for which `work` finds a `match`, with that."""
@@ -56,8 +56,8 @@ class Workers:
         )
 
 
-def _numbered_blocks(cells: Cells, rows: Rows) -> Iterator[tuple[int, screening.Block]]:
-    return ((block.number, block) for block in cells.blocks(rows))
+def _numbered_blocks(clusters: Clusters, rows: Rows) -> Iterator[tuple[int, screening.Block]]:
+    return ((block.number, block) for block in clusters.blocks(rows))
 
 
 def _screen(parts: list[screening.Block]) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cbir_spark.copies import duplicates, pairs
 from cbir_spark.copies.candidates import screening
-from cbir_spark.copies.candidates.cells import Cells
+from cbir_spark.copies.candidates.clusters import Clusters
 from cbir_spark.copies.groups import companion_checks, verdicts
 from cbir_spark.copies.pages.rescans import rescans
 from cbir_spark.copies.workers import Workers
@@ -111,7 +111,7 @@ def confirmed_pairs(
             found = workers.map_pairs(pairs.matches, promising, meter)
     annotated |= companion_checks.annotated_pictures(files, found, workers, progress)
     found = companion_checks.without_unrelated_masks(found, annotated)
-    found = pairs.with_crowds(found, asked, hashes, targets, progress)
+    found = pairs.with_near_duplicates(found, asked, hashes, targets, progress)
     files_first = files.sort_values("is_row", kind="stable")
     paths = files_first.drop_duplicates("content_hash").set_index("content_hash")["path"]
     scans = rescans(asked, hashes, targets, paths, pairs.settled(found), workers, progress)
@@ -131,7 +131,9 @@ def screened(
 ) -> pd.DataFrame:
     """Return the pairs worth verifying, among all of the images."""
     with metered(progress, "Screened", len(hashes), "images") as meter:
-        found = workers.screen(distinct, Cells.of(distinct, len(hashes)), meter) if hashes else []
+        found = (
+            workers.screen(distinct, Clusters.of(distinct, len(hashes)), meter) if hashes else []
+        )
     return screening.joined(found, hashes)
 
 

@@ -13,7 +13,7 @@ from tables import rows_of, stored, write_index
 from cbir_spark import ImageIndex, Searcher
 from cbir_spark.cli import main
 from cbir_spark.copies import pairs
-from cbir_spark.copies.candidates import cells
+from cbir_spark.copies.candidates import clusters
 from cbir_spark.curation.duplicate_groups import workers_for
 from cbir_spark.progress import Meter
 
@@ -58,7 +58,7 @@ def test_groups_do_not_depend_on_order_or_partitioning(
     rows = rows_of(collection / "photos").sort_by("content_hash")
     for start in range(0, 81, 30):
         write_index(tmp_path, rows[start : start + 30])
-    monkeypatch.setattr(cells, "IMAGES_IN_A_CELL", 4)
+    monkeypatch.setattr(clusters, "IMAGES_IN_A_CLUSTER", 4)
     assert list(ImageIndex(engine, tmp_path).duplicates()) == list(groups)
 
 
@@ -214,7 +214,7 @@ def test_new_near_copies_are_confirmed_against_a_few_each(engine, tmp_path, crow
     found = workers_for(new._view, old._view).map_pairs(
         pairs.matches, promising, Meter(print, "", 1, "")
     )
-    found = pairs.with_crowds(found, asked, hashes, targets, print)
+    found = pairs.with_near_duplicates(found, asked, hashes, targets, print)
     assert len({*found["first"], *found["second"]}) == crowd
     assert len(found) <= 6 * crowd
 

@@ -75,7 +75,8 @@ def test_an_index_finds_kinds_of_thing_and_keeps_to_its_model(spark, collection,
 
     copy = shutil.copytree(folder, tmp_path / "copy")
     assert index.update(photos, model=copy).updated == 0
-    assert index.update(photos, model=classifier(tmp_path / "other")).updated == 30
+    embedded = ImageIndex.local(location)
+    assert embedded.update(photos, model=classifier(tmp_path / "other")).updated == 30
     assert index.images().select(score).where("score.distance IS NOT NULL").isEmpty()
     assert next(iter(index.search(original, method="embedding"))).distance < 1e-5
     earlier = Searcher(location, spark, version=first).search(query, method="embedding", top=5)

@@ -1,4 +1,4 @@
-"""Cells, which keep screening from comparing every pair."""
+"""Clusters, which keep screening from comparing every pair."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from tables import rows_of, write_index
 
 from cbir_spark import Searcher
 from cbir_spark.arrays import count, take
-from cbir_spark.copies.candidates import cells, signatures
+from cbir_spark.copies.candidates import clusters, signatures
 from cbir_spark.engines import pool
 from cbir_spark.table import schema
 
@@ -28,13 +28,13 @@ class Variations:
 
 
 def test_ten_times_the_images_take_under_twenty_times_the_comparisons(rows, monkeypatch):
-    monkeypatch.setattr(cells, "IMAGES_IN_A_CELL", 25)  # As many cells as 250,000 images have.
+    monkeypatch.setattr(clusters, "IMAGES_IN_A_CLUSTER", 25)  # As many as among 250,000 images.
     comparisons = []
     for size in (2500, 25_000):
         collection = Variations(rows, size)
         described = signatures.signatures(collection.rows) | {"sketch": np.zeros(size)}
         blocks = list(
-            cells.Cells.of(collection, size).blocks(described | {"order": np.arange(size)})
+            clusters.Clusters.of(collection, size).blocks(described | {"order": np.arange(size)})
         )
         comparisons.append(sum(count(block.own) * count(block.targets) for block in blocks))
         assert sum(count(block.own) for block in blocks) == 2 * size
@@ -45,9 +45,9 @@ def test_ten_times_the_images_take_under_twenty_times_the_comparisons(rows, monk
     assert comparisons[1] < 20 * comparisons[0]
 
 
-def test_cells_and_worker_processes_change_no_group(searcher, monkeypatch):
+def test_clusters_and_worker_processes_change_no_group(searcher, monkeypatch):
     alone = list(searcher.duplicates())
-    monkeypatch.setattr(cells, "IMAGES_IN_A_CELL", 4)
+    monkeypatch.setattr(clusters, "IMAGES_IN_A_CLUSTER", 4)
     monkeypatch.setattr(pool, "SECONDS_ALONE", 0)
     assert list(searcher.duplicates()) == alone
     assert len(alone) >= 12

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from cbir_spark.arrays import Flags, Floats, Rows, count, take
-from cbir_spark.copies.candidates import signatures as candidates
-from cbir_spark.copies.verification import thumbnails as verification
+from cbir_spark.copies.candidates import signatures
+from cbir_spark.copies.verification import thumbnails
 from cbir_spark.engines.scan import Collection
 from cbir_spark.features.region_statistics import PACKING
 from cbir_spark.methods.method import Sample
@@ -21,7 +21,7 @@ _NEGLIGIBLE = 1e-4
 
 def draw(collection: Collection, columns: Sequence[str]) -> Sample:
     # One image more than is used shows whether that is the whole index.
-    wanted = sorted({*columns, *candidates.COLUMNS} - {"content_hash"})
+    wanted = sorted({*columns, *signatures.COLUMNS} - {"content_hash"})
     drawn = collection.sample(wanted, SAMPLE_SIZE + 1)
     rows = take(drawn, slice(SAMPLE_SIZE))
     rows |= {name: PACKING.unpack(rows["packed"], name) for name in PACKING.parts}
@@ -33,22 +33,20 @@ def _without_copies(sample: Rows, collection: Collection) -> Flags:
     distinct = np.ones(count(sample), bool)
     if count(sample) < 2:
         return distinct
-    signatures = candidates.signatures(sample)
+    points = signatures.signatures(sample)
     remoteness = np.minimum.reduce(
-        [_squared_distances(signatures[name]) / limit for name, limit in _SUSPECT_WITHIN.items()]
+        [_squared_distances(points[name]) / limit for name, limit in _SUSPECT_WITHIN.items()]
     )
     suspect = np.tril(remoteness < 1, -1)
     if suspect.sum() <= _NEGLIGIBLE * suspect.size / 2:
         return distinct
     digests = sample["content_hash"]
     involved = collection.only("content_hash", digests[suspect.any(axis=0) | suspect.any(axis=1)])
-    stored = involved.rows(verification.COLUMNS)
+    stored = involved.rows(thumbnails.COLUMNS)
     records = {digest: take(stored, row) for row, digest in enumerate(stored["content_hash"])}
     for later in np.flatnonzero(suspect.any(axis=1)):
         nearest = remoteness[later, :later].argmin()
-        distinct[later] = not verification.verify(
-            records[digests[nearest]], records[digests[later]]
-        )
+        distinct[later] = not thumbnails.verify(records[digests[nearest]], records[digests[later]])
     return distinct
 
 

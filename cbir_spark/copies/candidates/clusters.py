@@ -15,18 +15,18 @@ from cbir_spark.copies.candidates.inverted_file import (
 from cbir_spark.copies.candidates.screening import Block
 from cbir_spark.engines.scan import Collection
 
-IMAGES_IN_A_CELL = POINTS_IN_A_CLUSTER
+IMAGES_IN_A_CLUSTER = POINTS_IN_A_CLUSTER
 _FEWEST_IMAGES = 200  # In a cluster of a small collection, which is divided only to share the work.
 
 
 @dataclass(frozen=True)
-class Cells:
+class Clusters:
     centroids: dict[str, Floats]  # By signature: (cluster, value).
 
     @classmethod
-    def of(cls, distinct: Collection, size: int) -> "Cells":
+    def of(cls, distinct: Collection, size: int) -> "Clusters":
         """Cluster the lowest content hashes, so that the table's order makes no difference."""
-        clusters = max(size // IMAGES_IN_A_CELL, min(size // _FEWEST_IMAGES, PROBES), 1)
+        clusters = max(size // IMAGES_IN_A_CLUSTER, min(size // _FEWEST_IMAGES, PROBES), 1)
         sample = signatures.signatures(distinct.sample(["packed"], SAMPLE_PER_CLUSTER * clusters))
         names = signatures.CANDIDATES
         return cls({name: InvertedFile.of(sample[name], clusters).centroids for name in names})
