@@ -137,6 +137,16 @@ def test_folders_are_listed_once_however_many_files_they_hold(tmp_path, monkeypa
     assert len(listed) == len(set(listed)) < 10
 
 
+@pytest.mark.parametrize("asked", [1, 300])
+def test_each_class_costs_one_listing_in_each_mirror(tmp_path, monkeypatch, asked):
+    samples = [[f"scans/c{n}/001.jpg", f"transcripts/c{n}/001.txt"] for n in range(300)]
+    root = written(tmp_path / "a/b/c", [name for sample in samples for name in sample])
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    assert found(root, [image for image, _ in samples[:asked]]) == samples[:asked]
+    assert len(listed) == len(set(listed)) < 2 * asked + 10
+
+
 def test_a_link_anywhere_in_the_sources_is_a_doubtful_companion(tmp_path):
     root = written(tmp_path, ["pool/x/a.jpg", "pool/x/b.jpg", "sets/one/labels/b.txt"])
     (root / "sets/one/images").symlink_to(root / "pool/x")

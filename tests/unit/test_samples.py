@@ -126,7 +126,24 @@ UNUSUAL = [
 ]
 
 
-@pytest.mark.parametrize("layout", UNUSUAL)
+# No word in these says what the folders hold. The second sample lies in another split.
+PARALLEL = [
+    "scans/{1}/a{0}.jpg transcripts/{1}/a{0}.txt",
+    "faces/{1}/{0}.jpg landmarks/{1}/{0}.pts",
+    "fundus/{1}/{0}.jpg vessels/{1}/{0}.png",
+    "clean/{1}_alley/frame_000{0}.jpg flow/{1}_alley/frame_000{0}.flo",
+    "scans/{1}/north/day/a{0}.jpg ocr/{1}/north/day/a{0}.txt",
+    "CUB_200_2011/images/001.{1}/a{0}.jpg text/001.{1}/a{0}.txt",
+    "drive/fundus/{1}/a{0}.jpg vessels/{1}/a{0}.png",
+    "faces/{1}/a{0}.jpg derived/landmarks/{1}/a{0}.pts",
+    "driver_23/{1}.MP4/000{0}.jpg laneseg_label_w16/driver_23/{1}.MP4/000{0}.png",
+    "{1}/a{0}.jpg vessels/{1}/a{0}.png",
+    "scans/{1}/a{0}.jpg transcripts/a{0}.txt",
+    "scans/a{0}.jpg transcripts/{1}/a{0}.txt",
+]
+
+
+@pytest.mark.parametrize("layout", UNUSUAL + PARALLEL)
 def test_no_annotation_is_lost_in_an_unusual_layout(tmp_path, layout):
     image, annotation = layout.split()
     full = encoded(Image.new("L", (400, 267), 255), "PNG")
@@ -134,8 +151,36 @@ def test_no_annotation_is_lost_in_an_unusual_layout(tmp_path, layout):
     files = {}
     for number, (picture, mask) in samples:
         content = mask if annotation.endswith(".png") else str(len(mask))
-        files |= {image.format(number): picture, annotation.format(number): content}
+        place = number, "val" if number == 2 else "train"
+        files |= {image.format(*place): picture, annotation.format(*place): content}
     assert going(duplicates(tmp_path, files)) == {}
+
+
+def test_a_copy_in_another_split_goes_if_its_mirrored_annotation_is_identical(tmp_path):
+    files = dict.fromkeys(["scans/val/a.jpg", "scans/val2/b.jpg"], PHOTO)
+    files |= dict.fromkeys(["transcripts/val/a.txt", "transcripts/val2/b.txt"], "a cup")
+    rows = duplicates(tmp_path, files)
+    assert going(rows) == {"scans/val2/b.jpg": "scans/val/a.jpg"}
+    assert rows["companions"]["scans/val2/b.jpg"] == ["transcripts/val2/b.txt"]
+
+
+def test_a_namesake_in_a_mirror_does_not_take_the_labels_of_nearer_images(tmp_path):
+    files = {f"new/set/scans/{name}.jpg": PHOTO for name in "ab"}
+    files |= {"new/set/a.json": "1", "new/set/b.json": "2"}
+    files |= {"old/set/a.jpg": OTHER, "old/set/b.jpg": encoded(photo("rocket"))}
+    assert going(duplicates(tmp_path, files)) == {}
+
+
+@pytest.mark.parametrize("ending", ["jpg", "png"])
+def test_plain_copies_go_from_mirrored_splits_and_backups(tmp_path, ending):
+    folders = enumerate(["all/cat", "all/dog", "holdout/cat", "holdout/dog"])
+    seeds = {f"{name}/{n:03}.{ending}": 100 * kind + n for kind, name in folders for n in range(8)}
+    form = "PNG" if ending == "png" else "JPEG"
+    files = {name: encoded(scene(seed), form) for name, seed in seeds.items()}
+    expected = {f"holdout/cat/001.{ending}": f"all/cat/002.{ending}"}
+    expected |= {f"backup/{name}": name for name in files if name.startswith("all/dog")}
+    files |= {spare: files[keeper] for spare, keeper in expected.items()}
+    assert going(duplicates(tmp_path, files)) == expected
 
 
 @pytest.mark.parametrize("classes", [2, 20])

@@ -23,14 +23,17 @@ class Match(NamedTuple):
     is_certain: bool = False  # The layout is a usual one, although several images may fit it.
     may_be_a_copy: bool = False  # The file is an image that nothing names as an annotation.
     has_one_topic: bool = False  # The folders are named alike, as x_images and x_masks are.
+    root_depth: int = 0  # It is the depth of the nearest folder that holds both files.
     rank: tuple[float, ...] = ()  # Of two certain matches, the higher one counts.
 
     def rules_out(self, doubtful: "Match") -> bool:
         """Say whether this match settles a doubtful one.
 
-        For labels/a.txt, a match with previews/a.jpg does not rule out images/cat/a.jpg.
+        For labels/a.txt, a match with previews/a.jpg does not rule out images/cat/a.jpg. Nor
+        does a match in another branch of the tree rule out one in the file's own.
         """
-        return self.is_certain and self.has_one_topic >= doubtful.has_one_topic
+        own, theirs = ((one.has_one_topic, one.root_depth) for one in (self, doubtful))
+        return self.is_certain and own >= theirs
 
 
 class Matcher:
@@ -84,7 +87,8 @@ class Matcher:
             return Match([])
         if beside := _match_beside(self._folders[folder], file, name):
             images = [f"{folder}/{one}" for one in beside.images]
-            return beside._replace(images=images, has_one_topic=True)
+            depth = path.count("/")
+            return beside._replace(images=images, has_one_topic=True, root_depth=depth)
         matches = [self._match(folder, file, other) for other in self.nearby(folder)]
         if certain := [match for match in matches if match.is_certain]:
             rank = max(match.rank for match in certain)
@@ -108,7 +112,8 @@ class Matcher:
             or _match_loosely(route, name)
         )
         images = (f"{image_folder}/{one}" for one in match.images)
-        return match._replace(images=[one for one in images if one != f"{folder}/{file}"])
+        others = [one for one in images if one != f"{folder}/{file}"]
+        return match._replace(images=others, root_depth=route.root_depth)
 
 
 def _may_hold_parts(route: Route) -> bool:
@@ -176,7 +181,7 @@ def _match_by_key(route: Route, file: str, name: Name) -> Match | None:
         return None
     may_be_a_copy = name.is_image and not (route.is_named or names_an_annotation(rest))
     role = f"{route.role}/{rest}"
-    return Match(images, role, route.is_usual, may_be_a_copy, route.has_one_topic, rank)
+    return Match(images, role, route.is_usual, may_be_a_copy, route.has_one_topic, rank=rank)
 
 
 def _is_annotation(route: Route, name: Name) -> bool:

@@ -13,6 +13,7 @@ from cbir_spark.files.companions import naming
 from cbir_spark.files.companions.folders import Folders
 
 _LEVELS = 4  # How far the search goes up from a folder, and then down again.
+_CLOSE_STEPS = 3  # A sibling is two steps away: one up, and one down.
 _FEW_FOLDERS = 16  # More siblings than this are classes or albums, so only their names can tell.
 _MASK_BYTES = 1 / 4  # A folder of masks takes less than this share of its photos' bytes.
 # Unrelated folders reach this z-score once in 30,000 pairs. It takes at least 25 namesakes.
@@ -22,8 +23,8 @@ _CORRELATED_Z = 4
 def nearby_folders(folder: str, folders: Folders) -> list[str]:
     """Return the folders that may hold annotations of this one's images, or the reverse.
 
-    The search goes further where the names suggest a data set. Its cost does not grow with the
-    number of classes or albums beside the folder.
+    Parallel folders are found under any names, and the search goes further where the names suggest
+    a data set. Its cost does not grow with the number of classes or albums beside the folder.
     """
     parts = folder.split("/")
     own = set(parts[-_LEVELS:])
@@ -41,7 +42,7 @@ def nearby_folders(folder: str, folders: Folders) -> list[str]:
 
     found = list(tree(folder, 2))
     for level in range(1, min(_LEVELS + 1, len(parts))):
-        above, branch, tail = "/".join(parts[:-level]), parts[-level], parts[-level:][1:]
+        above, branch = "/".join(parts[:-level]), parts[-level]
         if paths.is_uri(folder) and not paths.is_uri(above):
             break
         parent = folders[above]
@@ -67,9 +68,33 @@ def nearby_folders(folder: str, folders: Folders) -> list[str]:
                 found += tree(f"{above}/{name}", _LEVELS)
             elif is_near:
                 found += tree(f"{above}/{name}", int(is_in_data_set))
-            elif naming.names_an_annotation(name) or naming.names_an_annotation(branch):
-                found.append("/".join([above, name, *tail]))
+            found += _parallel_folders(f"{above}/{name}", parts[-level:], folders)
     return list(dict.fromkeys(found))
+
+
+def _parallel_folders(branch: str, own: list[str], folders: Folders) -> Iterator[str]:
+    """Yield the folders in another branch that are parallel to a folder, whatever their names mean.
+
+    `own` is the folder's path from where the two branches part. The other branch may add one name
+    at its start. A mirror then ends as `own` does, as ocr/train does for scans/train. A folder with
+    few images need not be a mirror, if it is only one step further away than a sibling.
+    """
+    below = folders[branch].subfolders
+    may_add_a_name = len(own) < _LEVELS and len(below) <= _FEW_FOLDERS and below.isdisjoint(own)
+    added = sorted(filter(_is_visible, below)) if may_add_a_name else []
+    for steps, path in [(1, branch), *((2, f"{branch}/{name}") for name in added)]:
+        is_close = len(own) + steps <= _CLOSE_STEPS
+        if path.endswith(f"/{own[-1]}") or (is_close and not folders[path].is_album):
+            yield path
+        yield from _mirrors(path, own, folders)
+
+
+def _mirrors(path: str, names: list[str], folders: Folders) -> Iterator[str]:
+    """Yield the folders below a path that the names lead to. Any but the last may be left out."""
+    for place, name in enumerate(names, 1):
+        if name in folders[path].subfolders:
+            below, rest = f"{path}/{name}", names[place:]
+            yield from _mirrors(below, rest, folders) if rest else [below]
 
 
 def _is_visible(name: str) -> bool:
@@ -86,6 +111,8 @@ class Route:
         shared = len(list(takewhile(bool, map(str.__eq__, own, theirs))))
         self._root = folders["/".join(own[:shared])]  # This is the nearest folder that holds both.
         self.root_name = own[shared - 1].casefold()
+        self.root_depth = shared
+        is_mirror = own[-1] == theirs[-1] and own != theirs
         own, theirs = own[shared:], theirs[shared:]
         # Only the names that differ count: labels/train and images/train give labels and images.
         while own and theirs and own[-1] == theirs[-1]:
@@ -94,6 +121,7 @@ class Route:
         self.last_name = "".join(own[-1:]).casefold()
         self.role = "/".join(map(naming.role_of, own))
         self.is_direct = len(own) == 1 and len(theirs) <= 1  # It is a sibling or a subfolder.
+        self.is_parallel = self.is_direct or is_mirror
         self.is_below = not theirs  # It is the folder of images, or lies within that.
         self.is_nested = not (own and theirs)  # One holds the other, or they are the same.
         self.leads_to_annotations = any(map(naming.names_an_annotation, theirs))
@@ -147,7 +175,7 @@ class Route:
     def has_small_images(self) -> bool:
         """Say whether the images take as few bytes as masks of their namesakes would."""
         own, theirs = self._namesake_sizes
-        return self.is_direct and bool(own.sum() < _MASK_BYTES * theirs.sum())
+        return self.is_parallel and bool(own.sum() < _MASK_BYTES * theirs.sum())
 
     @cached_property
     def is_lesser_view(self) -> bool:
