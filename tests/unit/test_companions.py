@@ -58,6 +58,9 @@ LAYOUTS = {
     "images with no labels": ["raw/1.png", "unlabeled/1.png"],
     "classes named by letters": ["A/1.png", "B/1.png", "C/1.png"],
     "projects": ["masking/images/1.jpg", "photo_album/images/1.jpg"],
+    "classes in splits": ["a/cat/001.jpg a/cat/001.txt", "b/cat/001.jpg", "b/dog/001.png"],
+    "mirrors": ["scans/a/1.jpg ocr/a/1.txt", "scans/b/1.jpg ocr/b/1.txt", "scans/c/1.jpg"],
+    "numbered classes": ["cat/cat_001.png cat/cat_001.txt", "dog/dog_001.png", "owl/owl_001.jpg"],
     "a backup": ["photos/a.jpg photos/a.xmp", "backup/a.jpg backup/a.xmp"],
 }
 

@@ -141,9 +141,18 @@ PARALLEL = [
     "scans/{1}/a{0}.jpg transcripts/a{0}.txt",
     "scans/a{0}.jpg transcripts/{1}/a{0}.txt",
 ]
+# In these, an image and its annotation share only a number.
+NUMBERED = [
+    "out/rgb_010{0}.jpg out/bounding_box_2d_tight_010{0}.npy",
+    "out/rgb_010{0}.jpg out/cam0_points_3d_010{0}.npy",
+    "out/cam0_rgb_010{0}.jpg out/cam0_points_3d_010{0}.npy",
+    "rgb/Camera_0/rgb_0010{0}.jpg classSegmentation/Camera_0/classgt_0010{0}.png",
+    "scans/{1}/scan_00{0}.jpg transcripts/{1}/text_00{0}.txt",
+    "fundus/{1}/eye_00{0}.jpg vessels/{1}/tree_00{0}.png",
+]
 
 
-@pytest.mark.parametrize("layout", UNUSUAL + PARALLEL)
+@pytest.mark.parametrize("layout", UNUSUAL + PARALLEL + NUMBERED)
 def test_no_annotation_is_lost_in_an_unusual_layout(tmp_path, layout):
     image, annotation = layout.split()
     full = encoded(Image.new("L", (400, 267), 255), "PNG")

@@ -102,6 +102,11 @@ class Folder:
         return {naming.first_of_pair(key): self.sizes[file] for key, file in self.pictures.items()}
 
     @cached_property
+    def sizes_by_serial_number(self) -> dict[str, int]:
+        sizes = {naming.serial_number(key): size for key, size in self.picture_sizes.items()}
+        return {number: size for number, size in sizes.items() if number}
+
+    @cached_property
     def total_size(self) -> int:
         return sum(self.sizes.values())
 

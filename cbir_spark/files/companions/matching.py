@@ -1,6 +1,5 @@
 """Decide which images a file belongs to, by its name and by the route between their folders."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -10,7 +9,6 @@ from cbir_spark.files.companions.folders import Folder, Folders
 from cbir_spark.files.companions.naming import Name, names_an_annotation
 from cbir_spark.files.companions.routes import Route, nearby_folders
 
-_SERIAL_NUMBER = re.compile(r"[0-9]{3}")  # Shorter numbers agree by chance.
 _MASK_BYTES = 1 / 2  # Even an uncompressed mask has only one of its photo's three channels.
 _BY_SIZES = -1  # A match that only the sizes support ranks below all that the names do.
 
@@ -197,12 +195,20 @@ def _is_annotation(route: Route, name: Name) -> bool:
 
 def _match_loosely(route: Route, name: Name) -> Match:
     """Match a file to the images that it may annotate, since it shares their numbers or words."""
-    is_numbered_sidecar = route.is_below and not name.is_image and _SERIAL_NUMBER.search(name.key)
-    is_annotation = name.may_annotate and _is_named_annotation(route, name)
-    if not (is_annotation or is_numbered_sidecar or route.is_named_pair):
+    is_named = route.is_named_pair or (name.may_annotate and _is_named_annotation(route, name))
+    if not (is_named or _is_numbered_part(route, name)):
         return Match([])
     index = route.images.images_by_clue
     return Match([image for clue in name.loose_clues() for image in index.get(clue, ())])
+
+
+def _is_numbered_part(route: Route, name: Name) -> bool:
+    """Say whether a file has a serial number, and its place suits an annotation of any name."""
+    if not naming.serial_number(name.key):
+        return False
+    if name.is_image:
+        return name.is_lossless and _is_annotation(route, name)
+    return route.is_below or (route.is_parallel and not route.files.is_album)
 
 
 def _is_named_annotation(route: Route, name: Name) -> bool:

@@ -85,13 +85,16 @@ class Name(NamedTuple):
         """Return what a loosely named annotation shares with its image.
 
         That is the name's numbers, or else its words but for those of a role. Either name may have
-        one more number at its end, as case_1_0000.png has beside case_1.png.
+        one more number anywhere, as case_1_0000.png has beside case_1.png, or any more before the
+        other's only number, as cam0_box_2d_0101.npy has beside rgb_0101.png.
         """
-        numbers = [str(int(one)) for one in re.findall(r"[0-9]+", self.key)]
-        whole, start = "_".join(numbers) or topic(self.key) or self.key, "_".join(numbers[:-1])
-        # The marks keep two names from matching by their starts alone, as a video's frames would.
+        numbers = numbers_in(self.key)
+        whole = "_".join(numbers) or topic(self.key) or self.key
+        fewer = [numbers[:place] + numbers[place + 1 :] for place in range(len(numbers))]
+        abridged = sorted({"_".join(some) for some in (*fewer, numbers[1:][-1:]) if some})
+        # The marks keep two abridged names from matching each other, as a video's frames would.
         own, theirs = "<>" if as_image else "><"
-        return [f"/{whole}", f"/{theirs}{whole}", *([f"/{own}{start}"] if start else [])]
+        return [f"/{whole}", f"/{theirs}{whole}", *(f"/{own}{one}" for one in abridged)]
 
     def clues_as_image(self) -> set[str]:
         """Return every text by which another file may refer to this image."""
@@ -106,6 +109,16 @@ class Name(NamedTuple):
         """Return the key without a word at either end: image_7 and 7_sat both go with 7_mask."""
         keys = {pattern.sub("", self.key) for pattern in _OUTER_WORDS}
         return {key for key in keys if any(map(str.isdigit, key))}
+
+
+def numbers_in(key: str) -> list[str]:
+    """Return the numbers in a key, without their leading zeros."""
+    return [one.lstrip("0") or "0" for one in re.findall(r"[0-9]+", key)]
+
+
+def serial_number(key: str) -> str:
+    """Return a key's last number of three digits or more, if any. Shorter ones agree by chance."""
+    return "".join(re.findall(r"[0-9]{3,}", key)[-1:])
 
 
 @lru_cache(maxsize=4096)

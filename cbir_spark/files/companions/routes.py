@@ -173,9 +173,17 @@ class Route:
 
     @cached_property
     def has_small_images(self) -> bool:
-        """Say whether the images take as few bytes as masks of their namesakes would."""
+        """Say whether the images take as few bytes as masks of their namesakes would.
+
+        Where the folders share no name, each may put its own words around the same numbers.
+        """
+        if not self.is_parallel:
+            return False
         own, theirs = self._namesake_sizes
-        return self.is_parallel and bool(own.sum() < _MASK_BYTES * theirs.sum())
+        if not len(own):
+            numbered = self.files.sizes_by_serial_number, self.images.sizes_by_serial_number
+            own, theirs = _shared_sizes(*numbered)
+        return bool(own.sum() < _MASK_BYTES * theirs.sum())
 
     @cached_property
     def is_lesser_view(self) -> bool:
@@ -203,6 +211,9 @@ class Route:
     @cached_property
     def _namesake_sizes(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the sizes of the images whose key both folders have, in the order of the keys."""
-        own, theirs = self.files.picture_sizes, self.images.picture_sizes
-        keys = sorted(own.keys() & theirs.keys())
-        return np.array([own[key] for key in keys]), np.array([theirs[key] for key in keys])
+        return _shared_sizes(self.files.picture_sizes, self.images.picture_sizes)
+
+
+def _shared_sizes(own: dict[str, int], theirs: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
+    keys = sorted(own.keys() & theirs.keys())
+    return np.array([own[key] for key in keys]), np.array([theirs[key] for key in keys])
