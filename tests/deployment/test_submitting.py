@@ -53,7 +53,7 @@ def test_the_readmes_examples_run_as_written(clone, collection):
     shutil.copytree(collection / "photos", clone / "photos")
     shutil.copy(collection / "queries/cat.jpg", clone / "query.jpg")
     (clone / ".venv").symlink_to(BIN.parent)
-    (submitting,) = [block for block in readme_blocks("sh") if "spark-submit" in block]
+    (submitting,) = [block for block in readme_blocks("sh") if "jobs/index.py" in block]
     done = run(["bash", "-ec", submitting], cwd=clone)
     assert done.stdout.splitlines()[1].split()[:2] == ["81", "81"]
     assert "photos/cat/" in done.stdout
