@@ -1,5 +1,7 @@
 """The `cbir` command: parse, call the API, print."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -17,6 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """
     for noisy in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         logging.getLogger(noisy).disabled = True  # They log errors that we handle.
+    atexit.register(gc.freeze)  # A last collection would be a tenth of a short command's time.
     with quiet_interrupt():
         # Imported here, since that takes long enough for a Ctrl-C.
         from cbir_spark.cli import app

@@ -1,5 +1,6 @@
 """Spreading work over this machine's cores, once it has proved long enough to repay that."""
 
+import atexit
 import os
 import signal
 import threading
@@ -114,6 +115,7 @@ def _end_with(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    atexit.register(os._exit, 0)  # Its parent waits, and unloading the libraries takes 0.4 s.
     threading.Thread(target=watch, daemon=True).start()
 
 
