@@ -145,8 +145,7 @@ class Benchmark:
         photos = fresh(self.scratch / "few")
         for number, file in enumerate(self.queries[:28:2] + self.queries[:1]):
             (photos / str(number % 2)).mkdir(parents=True, exist_ok=True)
-            # With its old time, since a run waits for a file that has only just been written.
-            shutil.copy2(file, photos / str(number % 2) / f"{number}.jpg")
+            shutil.copy(file, photos / str(number % 2) / f"{number}.jpg")
         places = {one: fresh(self.scratch / f"few-{one}") for one in ENGINES}
         for arguments in (["index", photos], ["query", self.queries[0]], ["duplicates"]):
             jobs = (command(*arguments, "--index", places[one], "--engine", one) for one in ENGINES)
