@@ -20,6 +20,7 @@ from pathlib import Path
 from random import Random
 
 import datasets
+import psutil
 import pyspark
 from figures import print_table
 
@@ -70,13 +71,16 @@ def killed_run(photos, index, log, victim, rng):
         servers.wait_until(lambda: log.read_text().count("committed") >= commits, "a commit")
         time.sleep(rng.uniform(0, 0.2 if is_embedded else 2 if commits else 8))
         assert job.poll() is None, log.read_text()
+        children = psutil.Process(job.pid).children(recursive=True)
         if helper := {"executor": "CoarseGrainedExecutorBackend", "worker": "popen_loky"}.get(
             victim
         ):
             rng.choice(servers.descendants(job.pid, helper)).kill()
         else:
             job.send_signal(signal.SIGKILL)
-        return job.wait()
+        code = job.wait()
+    psutil.wait_procs(children, 30)  # Under spark-submit, one of them holds the lock.
+    return code
 
 
 def kills(pool, scratch, count, engines):

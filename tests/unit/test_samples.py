@@ -280,6 +280,20 @@ def test_a_file_does_not_go_while_a_link_points_at_it(tmp_path, link):
     assert going(duplicates(tmp_path, {})) == dict.fromkeys(["all/a.jpg", "all/c.jpg"], "all/b.jpg")
 
 
+@pytest.mark.parametrize(
+    ("names", "others"),
+    [
+        (["Rome 2023 (1)", "Rome 2023 (2)"], ["Budget 2023.xlsx"]),
+        (["IMG_0412", "IMG_0413"], ["invoice_412.pdf", "invoice_977.pdf"]),
+    ],
+)
+def test_a_number_that_agrees_by_chance_keeps_no_backup(tmp_path, names, others):
+    photos = dict(zip(names, (PHOTO, OTHER), strict=True))
+    files = {f"{at}/{name}.jpg": photos[name] for at in ("trip", "trip copy") for name in names}
+    files |= {f"docs/{name}": "Not about any photo" for name in others}
+    assert going(duplicates(tmp_path, files)).keys() == {f"trip copy/{one}.jpg" for one in names}
+
+
 def test_a_link_to_a_folder_does_not_keep_its_copies(tmp_path):
     files = dict.fromkeys(["all/a.jpg", "all/b.jpg"], PHOTO)
     root = write(tmp_path / "set", files | dict.fromkeys(["all/a.txt", "all/b.txt"], "a cup"))

@@ -208,7 +208,8 @@ def _is_numbered_part(route: Route, name: Name) -> bool:
         return False
     if name.is_image:
         return name.is_lossless and _is_annotation(route, name)
-    return route.is_below or (route.is_parallel and not route.files.is_album)
+    is_beside = route.is_parallel and not route.files.is_album
+    return route.is_below or (is_beside and route.shares_numbering)
 
 
 def _is_named_annotation(route: Route, name: Name) -> bool:

@@ -1,6 +1,7 @@
 """Find the folders that may hold parts of the same samples, and weigh their names and sizes."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import takewhile
@@ -170,6 +171,17 @@ class Route:
         # Uncompressed images all have one size, so theirs show nothing.
         is_lossless = all(name.is_lossless for name in self.files.names.values())
         return not self._is_backup or (is_lossless and len(set(self.files.sizes.values())) == 1)
+
+    @cached_property
+    def shares_numbering(self) -> bool:
+        """Say whether serial numbers pair off most of the files or most of the images.
+
+        One invoice may have a photo's number by chance, and a year is the number of many photos.
+        """
+        own = [naming.serial_number(name.key) for name in self.files.names.values()]
+        theirs = Counter(map(naming.serial_number, self.images.pictures))
+        paired = [number for number in own if number and theirs[number] == 1]
+        return 2 * len(paired) > len(own) or 2 * len(set(paired)) > theirs.total()
 
     @cached_property
     def has_small_images(self) -> bool:
