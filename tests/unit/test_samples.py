@@ -123,6 +123,7 @@ UNUSUAL = [
     "ADE_{}.jpg ADE_{}/instance_000.png",
     "scans/a{}.jpg labels/reader/first/a{}.txt",
     "labeled_images/a{}.jpg masks/a{}.png",
+    "samples/{}/photo.jpg samples/{}/prompt.txt",
 ]
 
 
@@ -162,6 +163,22 @@ def test_no_annotation_is_lost_in_an_unusual_layout(tmp_path, layout):
         content = mask if annotation.endswith(".png") else str(len(mask))
         place = number, "val" if number == 2 else "train"
         files |= {image.format(*place): picture, annotation.format(*place): content}
+    assert going(duplicates(tmp_path, files)) == {}
+
+
+@pytest.mark.parametrize(
+    ("image", "annotation"),
+    [
+        ("{}.color.jpg", "{}.pose.txt"),
+        (
+            "{} holiday at the lake with grandma and all the cousins.jpg",
+            "{} holiday at the lake with grandma and all t.json",
+        ),
+    ],
+)
+def test_a_file_beside_an_image_that_begins_alike_keeps_it(tmp_path, image, annotation):
+    files = {image.format(name): PHOTO for name in ("hall", "yard")}
+    files |= {annotation.format(name): name for name in ("hall", "yard")}
     assert going(duplicates(tmp_path, files)) == {}
 
 

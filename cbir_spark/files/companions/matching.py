@@ -95,7 +95,10 @@ class Matcher:
             owners = best[:1] if rank[0] == _BY_SIZES else best
             owners += [one for one in matches if not (one.is_certain or best[0].rules_out(one))]
             return best[0]._replace(images=[one for match in owners for one in match.images])
-        return Match([image for match in matches for image in match.images])
+        images, here = [one for match in matches for one in match.images], self._folders[folder]
+        if not (images or name.is_image or here.subfolders) and here.only_picture:
+            images = [f"{folder}/{here.only_picture}"]  # The folder may hold one sample.
+        return Match(images)
 
     def _match(self, folder: str, file: str, image_folder: str) -> Match:
         """Match a file to the images of one folder."""
@@ -107,6 +110,7 @@ class Matcher:
             _match_by_folder(route, name)
             or _match_by_key(route, file, name)
             or _match_by_case(route, name)
+            or _match_in_one_folder(route, name)
             or _match_loosely(route, name)
         )
         images = (f"{image_folder}/{one}" for one in match.images)
@@ -191,6 +195,15 @@ def _is_annotation(route: Route, name: Name) -> bool:
         return route.is_for_annotations and name.is_lossless
     is_paired = route.is_named_pair or (route.is_named and route.is_direct and route.has_one_topic)
     return route.is_named + name.is_lossless + (is_paired or route.has_small_images) >= 2
+
+
+def _match_in_one_folder(route: Route, name: Name) -> Match | None:
+    """Match a file that is no image to those beside it whose names begin alike."""
+    here = route.images
+    if name.is_image or here is not route.files:
+        return None
+    images = here.images_by_clue.get(name.beginning, [])
+    return Match([*images, *_match_loosely(route, name).images]) if images else None
 
 
 def _match_loosely(route: Route, name: Name) -> Match:

@@ -39,6 +39,7 @@ _AFTER_AN_IMAGE = re.compile(rf"\.(?:{IMAGE_SUFFIXES.pattern})(?=\.|\(\d+\)\.)")
 _COPY_NUMBER = re.compile(r"\(\d+\)(?=\.)")
 _BEFORE_A_WORD = re.compile(r"(?<=.)[-_. ](?=.)|(?<=[^-_. ])(?=mask)")
 _SPLIT, _FEW_LETTERS = re.compile(r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|[0-9]"), 4
+_UNCUT_LETTERS = 40  # Google Takeout cuts the name of a sidecar a few letters later.
 _OUTER_WORDS = re.compile(r"\A[a-z]+[-_ ]?(?=.)"), re.compile(r"(?<=.)[-_ ][a-z][a-z0-9]*\Z")
 
 
@@ -96,14 +97,19 @@ class Name(NamedTuple):
         own, theirs = "<>" if as_image else "><"
         return [f"/{whole}", f"/{theirs}{whole}", *(f"/{own}{one}" for one in abridged)]
 
+    @property
+    def beginning(self) -> str:
+        """The clue that a.color.png shares with a.pose.txt, and a long name with a cut one."""
+        return f".{self.key.partition('.')[0][:_UNCUT_LETTERS]}"
+
     def clues_as_image(self) -> set[str]:
         """Return every text by which another file may refer to this image."""
-        return {self.key, *self.numbers(), *self.loose_clues(as_image=True)}
+        return {self.key, self.beginning, *self.numbers(), *self.loose_clues(as_image=True)}
 
     def clues_as_part(self) -> set[str]:
         """Return every text by which this file may refer to an image."""
         shorter = (key for key, _ in self.shorter_keys(True))
-        return {self.key, first_of_pair(self.key), *shorter, *self.loose_clues()}
+        return {self.key, self.beginning, first_of_pair(self.key), *shorter, *self.loose_clues()}
 
     def numbers(self) -> set[str]:
         """Return the key without a word at either end: image_7 and 7_sat both go with 7_mask."""
