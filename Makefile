@@ -35,7 +35,7 @@ dist: setup
 	touch $@
 
 test: .venv/jars
-	$(BIN)/pytest -n 2 --dist loadgroup tests/engines tests/unit
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder tests/engines tests/unit
 
 # spark-submit, a small cluster, installed wheels, and the notebooks on a Spark Connect server.
 test-deployment: .venv/jars

@@ -83,6 +83,14 @@ def test_vacuum_takes_what_a_killed_run_left_and_spares_what_a_recent_version_ne
     assert len(Searcher(location, version=version).search(blobs(1))) == 9
 
 
+def test_vacuum_passes_over_a_file_that_another_vacuum_has_deleted(index, location, photos):
+    index.update(photos)
+    (first,) = DeltaTable(location).file_uris()
+    index.drop(photos / "0.jpg")
+    os.unlink(first)
+    assert index.update(photos, retain_days=0).check().added == 1
+
+
 def test_a_column_that_someone_added_is_kept(index, location, photos):
     index.update(photos)
     rows = DeltaTable(location).to_pyarrow_dataset().to_table()

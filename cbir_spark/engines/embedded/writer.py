@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -129,7 +130,8 @@ class ArrowWriter(Writer):
             expired = table.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)
             self.check_lease()
             for name in filter(damage.DATA_FILE.fullmatch, expired):
-                self._log.filesystem.delete_file(f"{self._log.root}/{name}")
+                with suppress(FileNotFoundError):  # An earlier VACUUM, or a killed one, took it.
+                    self._log.filesystem.delete_file(f"{self._log.root}/{name}")
                 if self._log.location.is_local:  # There Spark keeps a checksum beside each file.
                     data_files.discard(self._log, [f".{name}.crc"])
             table.cleanup_metadata()
