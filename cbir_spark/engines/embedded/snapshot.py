@@ -61,9 +61,9 @@ class ArrowSnapshot(Snapshot):
             if options["columns"] == list(columns) and self.format == migrations.FORMAT:
                 return whole.to_table(**options, batch_size=8192)
             # Batch by batch, since a derived column's inputs may be much larger than itself.
-            parts = [pa.table(one) for one in whole.to_batches(**options, batch_size=8192)]
-        empty = self._schema.empty_table().select(columns)
-        return pa.concat_tables([empty, *map(current, filter(len, parts))])
+            batches = filter(len, whole.to_batches(**options, batch_size=8192))
+            parts = [current(pa.table(batch)) for batch in batches]
+        return pa.concat_tables([self._schema.empty_table().select(columns), *parts])
 
     def batches(
         self, columns: Sequence[str], scope: Scope = Scope.IMAGES
