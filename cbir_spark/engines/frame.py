@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from cbir_spark.errors import CbirError
 from cbir_spark.files.names import file_name
-from cbir_spark.files.paths import respell
+from cbir_spark.files.paths import respell, storable
 
 
 class Frame(ABC):
@@ -38,8 +38,7 @@ class Frame(ABC):
             raise unnamed_rows()
         if not all(isinstance(name, str | os.PathLike) for name in names):
             raise bad_columns()
-        # A name that is not UTF-8 cannot be stored as it is. Reading it reports that.
-        return [os.fspath(name).encode(errors="backslashreplace").decode() for name in names]
+        return [storable(os.fspath(name)) for name in names]
 
 
 class PandasFrame(Frame):

@@ -12,7 +12,7 @@ from pyarrow import fs
 
 from cbir_spark.errors import CbirError
 from cbir_spark.files.filesystems import Storage
-from cbir_spark.files.paths import LEASE_SUFFIX, as_prefix, is_uri, is_within
+from cbir_spark.files.paths import LEASE_SUFFIX, as_prefix, is_uri, is_within, storable
 
 File = tuple[str, int, int]  # Canonical path, bytes, and milliseconds since 1970.
 
@@ -139,8 +139,7 @@ class _Walk:
         try:
             status = os.stat(path)
             if stat.S_ISREG(status.st_mode):
-                # A name that is not UTF-8 cannot be stored as it is. Reading it reports that.
-                name = path.encode(errors="backslashreplace").decode()
+                name = storable(path)
                 self.listing.files.append((name, status.st_size, status.st_mtime_ns // 10**6))
             elif stat.S_ISDIR(status.st_mode):
                 self._enter_folder(as_prefix(path), as_prefix(real))

@@ -88,6 +88,11 @@ def spellings(location: str | os.PathLike[str]) -> Spellings:
     return Spellings(given, resolved if is_uri(resolved) else os.path.abspath(given), resolved)
 
 
+def storable(name: str) -> str:
+    """Escape a name that is not UTF-8, which cannot be stored as it is. Reading it reports that."""
+    return name.encode(errors="backslashreplace").decode()
+
+
 def names_a_file(path: str) -> bool:
     return path.startswith("/") or is_uri(path)
 

@@ -198,17 +198,16 @@ class ArrowWriter(Writer):
             )
         )
 
-    def _commit(self, commit: Callable[[], Any]) -> Any:
+    def _commit(self, commit: Callable[[], object]) -> None:
         self.check_lease()
         with self._log.translating_errors():
             try:
-                result = commit()
+                commit()
             except CommitFailedError as error:
                 raise lost_race(self._log.location) from error
         self._commits += 1
         if self._commits >= _COMMITS_BETWEEN_CHECKPOINTS:
             self.checkpoint()
-        return result
 
 
 def _applied(

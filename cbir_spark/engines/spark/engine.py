@@ -1,7 +1,6 @@
 """The Spark engine."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 
 import pyarrow as pa
 
@@ -82,8 +81,4 @@ class SparkEngine(Engine):
         return SparkGrouping(collections)
 
     def dataframes(self, purpose: str) -> DataFrames:
-        return self._dataframes
-
-    @cached_property
-    def _dataframes(self) -> DataFrames:
         return SparkDataFrames(self._spark, self.table)

@@ -155,7 +155,7 @@ class Folders:
         with os.scandir(path or "/") as entries:
             for entry in entries:
                 # A name that is not UTF-8 is spelt as the index has it.
-                name = entry.name.encode(errors="backslashreplace").decode()
+                name = paths.storable(entry.name)
                 with suppress(OSError):  # A broken link holds nothing.
                     if entry.is_symlink():
                         folder.links[links.target_of(entry.path)] = f"{path}/{name}"
