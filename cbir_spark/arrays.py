@@ -1,7 +1,7 @@
 """Array types that every layer shares."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Places = NDArray[Any]  # Points of a plane, as complex numbers: x + iy.
+
+Item = TypeVar("Item")
 
 # Columns of the index by name. Each array has one entry per image along its first axis.
 Rows = dict[str, NDArray[Any]]
@@ -33,6 +35,11 @@ def ranks(ordered: Integers) -> Integers:
     """Return each entry's place in its run of equal ones."""
     starts = np.flatnonzero(np.diff(ordered, prepend=-1))
     return np.arange(len(ordered)) - np.repeat(starts, np.diff(starts, append=len(ordered)))
+
+
+def in_runs(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    """Cut the items into runs, of which all but the last have `size`."""
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def gather(parts: Iterable[Rows], size: int) -> Iterator[Rows]:

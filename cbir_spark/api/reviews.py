@@ -15,7 +15,7 @@ from cbir_spark.api.results import Result
 from cbir_spark.copies.groups.replacement import KeptFor
 from cbir_spark.curation import audit
 from cbir_spark.curation.finding import LABEL_COLUMNS, describe_label
-from cbir_spark.engines.pool import parallel_map
+from cbir_spark.engines.choice import in_memory
 from cbir_spark.errors import CbirError
 from cbir_spark.progress import metered
 from cbir_spark.report import enlargements, review
@@ -24,7 +24,6 @@ from cbir_spark.report.gallery import short
 from cbir_spark.report.review import KINDS, Entry, File, Item
 from cbir_spark.search.index_view import IndexView
 
-_REQUESTS_AT_ONCE = 20
 _COMPANIONS_NAMED = 2
 # A card's kind, by its row's `keep` and `kept_for`.
 _VERDICTS: Mapping[tuple[bool, str | None], str] = {
@@ -37,10 +36,6 @@ _VERDICTS: Mapping[tuple[bool, str | None], str] = {
 
 class Reviewed(Result):
     """A result that shows as the review page."""
-
-    def __init__(self, title: str, rows: pd.DataFrame, views: Sequence[IndexView]) -> None:
-        super().__init__(title, rows, views)
-        self._storage = views[0].storage
 
     @property
     @abstractmethod
@@ -95,13 +90,9 @@ class Reviewed(Result):
         return records
 
     def _enlarged(self, requests: list[Request]) -> list[tuple[Request, Enlargement]]:
-        starts = range(0, len(requests), _REQUESTS_AT_ONCE)
-        parts = (requests[start : start + _REQUESTS_AT_ONCE] for start in starts)
-        found: list[Enlargement] = []
+        draw = partial(enlargements.enlarge, storage=self._engine.storage)
         with metered(self._progress, "Drew", len(requests), "pictures for the page") as meter:
-            for some in parallel_map(partial(enlargements.enlarge, storage=self._storage), parts):
-                found += some
-                meter.add(len(some))
+            found = in_memory(self._engine).map(draw, requests, meter)
         return list(zip(requests, found, strict=True))
 
 

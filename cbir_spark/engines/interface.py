@@ -16,6 +16,8 @@ from cbir_spark.files.filesystems import Storage
 from cbir_spark.progress import Meter
 from cbir_spark.table.location import Location
 
+LARGEST_TASK = 30_000  # Small images. A task that is lost should not cost minutes.
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -24,7 +26,7 @@ class Engine(ABC):
     """An engine opens tables and spreads work. Functions that it is given must be picklable."""
 
     storage: Storage
-    task_size: int  # How many small images are worth one of its tasks.
+    task_size = LARGEST_TASK  # How many small images are worth one of its tasks.
 
     @abstractmethod
     def table(self, location: Location) -> Table:

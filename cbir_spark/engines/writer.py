@@ -14,6 +14,7 @@ from cbir_spark.table.properties import Properties
 # Rows that have yet to be computed, in an engine's own form. They can be taken only once.
 Pending: TypeAlias = Any
 
+FILE_BYTES = 64 * 2**20  # Of a full table file. A small change rewrites no more than this.
 CONFLICT_TRIES = 4  # A background OPTIMIZE changes no row, so a commit that it beat is made again.
 
 

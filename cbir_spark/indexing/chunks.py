@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Floats
+from cbir_spark.engines.interface import LARGEST_TASK
 from cbir_spark.files.archives.members import Member
 from cbir_spark.files.fetching import Job
 from cbir_spark.files.reading import Fetched
@@ -19,7 +20,6 @@ from cbir_spark.progress import Meter
 _BYTES_PER_UNIT = 100_000
 _UNITS_PER_CORE = 60_000  # In a chunk: about a minute's work, against seconds for its commit.
 _FIRST_CHUNK = 1 / 24  # Of the others, so that a fault shows, and progress is saved, early.
-_LARGEST_TASK = 30_000  # Units. A lost one should not cost minutes.
 
 
 class Chunk(NamedTuple):
@@ -40,7 +40,7 @@ class Chunk(NamedTuple):
         if any(isinstance(job, Member) for job in jobs):
             # Each task may have to read its archive from the start, so those are cut less often.
             edges = [edge for edge in edges if not _share_an_archive(jobs[edge - 1], jobs[edge])]
-            edges += self._edges(_LARGEST_TASK)
+            edges += self._edges(LARGEST_TASK)
         return [jobs[start:end] for start, end in pairwise(sorted({0, *edges, len(jobs)}))]
 
     def _edges(self, size: int) -> list[int]:

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cbir_spark.advice import option
+from cbir_spark.arrays import in_runs
 from cbir_spark.engines.dataframes import Contents, RowBuilder
 from cbir_spark.engines.frame import PandasFrame, bad_columns, each_path_once
 from cbir_spark.engines.interface import Engine
@@ -114,8 +115,7 @@ class PandasContents(Source):
         ]
         size = len(files) * _BYTES_IN_A_TASK // max(int(files["size"].sum()), 1)
         size = max(min(size, self._engine.task_size, -(-len(files) // chunk.cores)), 1)
-        tasks = [jobs[start : start + size] for start in range(0, len(jobs), size)]
-        return self._engine.map_to_rows(build, tasks, schema)
+        return self._engine.map_to_rows(build, in_runs(jobs, size), schema)
 
 
 class SparkContents(Source):

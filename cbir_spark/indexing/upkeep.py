@@ -3,13 +3,13 @@
 import time
 
 from cbir_spark.engines.snapshot import Detail
+from cbir_spark.engines.writer import FILE_BYTES
 from cbir_spark.indexing.commits import Commits
 from cbir_spark.progress import Progress
 from cbir_spark.table.history import Note, vacuum_is_due
 from cbir_spark.table.properties import retention_hours
 
 SPARE_FILES = 24  # Beyond what the table's bytes need. Each run that adds images leaves a few.
-_BYTES_PER_FILE = 64 * 2**20
 _HISTORY = 2000  # Commits.
 
 
@@ -18,7 +18,7 @@ def compact_and_vacuum(
 ) -> list[str]:
     """Do what is due, and return the problems that stood in the way."""
     table = commits.table
-    if wrote and detail.files > SPARE_FILES + detail.size / _BYTES_PER_FILE:
+    if wrote and detail.files > SPARE_FILES + detail.size / FILE_BYTES:
         progress("Compacting the table")
         commits.writer.compact()
     history = table.history(_HISTORY)

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 from deltalake.transaction import AddAction
 
 from cbir_spark.engines.embedded.delta_log import DeltaLog
+from cbir_spark.engines.writer import FILE_BYTES
 from cbir_spark.table.schema import FILE_SCHEMA
 
-FILE_BYTES = 64 * 2**20  # A small change rewrites no more than this.
 _ROW_GROUP_BYTES = 16 * 2**20  # A gallery reads each row group that holds one of its images.
 
 

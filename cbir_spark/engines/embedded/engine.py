@@ -6,6 +6,7 @@ from itertools import chain
 
 import pyarrow as pa
 
+from cbir_spark.arrays import in_runs
 from cbir_spark.engines import pool
 from cbir_spark.engines.dataframes import DataFrames
 from cbir_spark.engines.embedded.collection import MemoryCollection
@@ -46,8 +47,7 @@ class EmbeddedEngine(Engine):
         items: Sequence[Item],
         meter: Meter | None = None,
     ) -> list[Result]:
-        size = min(len(items) // _FEWEST_RUNS + 1, _LONGEST_RUN)
-        runs = [items[start : start + size] for start in range(0, len(items), size)]
+        runs = in_runs(items, min(len(items) // _FEWEST_RUNS + 1, _LONGEST_RUN))
         found: list[Result] = []
         for run, results in zip(runs, pool.parallel_map(work, runs), strict=True):
             found += results

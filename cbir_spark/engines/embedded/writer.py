@@ -16,7 +16,7 @@ from deltalake.transaction import AddAction, RemoveAction
 from cbir_spark.engines.embedded import data_files, sql
 from cbir_spark.engines.embedded.delta_log import DeltaLog
 from cbir_spark.engines.embedded.snapshot import ArrowSnapshot
-from cbir_spark.engines.writer import CONFLICT_TRIES, Pending, Rule, Writer, lost_race
+from cbir_spark.engines.writer import CONFLICT_TRIES, FILE_BYTES, Pending, Rule, Writer, lost_race
 from cbir_spark.errors import IndexBusyError
 from cbir_spark.table import damage, history, migrations
 from cbir_spark.table.migrations import Assignment
@@ -114,7 +114,7 @@ class ArrowWriter(Writer):
 
     def compact(self) -> None:
         def small_files(latest: ArrowSnapshot) -> list[str]:
-            small = [name for name, size in latest.sizes.items() if size < data_files.FILE_BYTES]
+            small = [name for name, size in latest.sizes.items() if size < FILE_BYTES]
             # In the order of their paths, so that a change to one folder touches few files.
             firsts = {one: pc.min(latest.read_file(one, ["path"])[0]).as_py() for one in small}
             return sorted(small, key=lambda name: firsts[name] or "") if len(small) > 1 else []

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
+from cbir_spark.arrays import in_runs
 from cbir_spark.engines.dataframes import DataFrames, SparkSession
 from cbir_spark.engines.interface import Engine, Grouping, Item, Result
 from cbir_spark.engines.scan import Collection
@@ -22,8 +23,6 @@ from cbir_spark.table.location import Location
 
 
 class SparkEngine(Engine):
-    task_size = 30_000  # Tasks are few, but a lost one should not cost minutes.
-
     def __init__(self, spark: SparkSession, driver: Engine) -> None:
         """`driver` is an engine that reads in this process, for work too small to be a job."""
         check_session(spark)
@@ -59,8 +58,7 @@ class SparkEngine(Engine):
     ) -> list[Result]:
         if not len(items):
             return []
-        size = -(-len(items) // frames.task_count(self._spark, len(items)))
-        runs = [items[start : start + size] for start in range(0, len(items), size)]
+        runs = in_runs(items, -(-len(items) // frames.task_count(self._spark, len(items))))
         with watched(self._spark, len(runs), meter):
             found = frames.parallel_map(self._spark, work, runs)
         return [result for results in found for result in results]

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import pandas as pd
 import pyarrow as pa
 
+from cbir_spark.arrays import in_runs
 from cbir_spark.engines.dataframes import Column, DataFrame, SparkSession, StructType
 from cbir_spark.engines.spark import faults, transfer
 from cbir_spark.engines.table import invalid_filter
@@ -41,8 +42,7 @@ def keep(frame: DataFrame, column: str, values: Iterable[str]) -> DataFrame:
         sent = of_strings(frame.sparkSession, column, wanted).hint("broadcast")
         return frame.join(sent, column, "left_semi")
     # Literals let the reader pass over files and row groups.
-    starts = range(0, len(wanted), _VALUES_IN_A_LIST)
-    lists = (", ".join(map(literal, wanted[at : at + _VALUES_IN_A_LIST])) for at in starts)
+    lists = (", ".join(map(literal, some)) for some in in_runs(wanted, _VALUES_IN_A_LIST))
     return frame.where(" OR ".join(f"{column} IN ({some})" for some in lists) or "false")
 
 
