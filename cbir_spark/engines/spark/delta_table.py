@@ -25,9 +25,6 @@ from cbir_spark.table import damage
 from cbir_spark.table.history import Commit
 from cbir_spark.table.location import Location
 
-# Beyond this, which is about a million images, a cluster draws the sample sooner than its driver.
-MOST_BYTES_ON_DRIVER = 8 * 2**30
-
 _ABSENT = re.compile("NOT_FOUND|DOES_NOT_EXIST|MISSING_DELTA_TABLE|NOT_A_DELTA_TABLE")
 
 
@@ -95,15 +92,14 @@ class SparkTable(Table):
         return images.snapshot if images else self.through_delta(version)
 
     def on_driver(self, version: int | None) -> Collection | None:
-        """Open a local index in this process too, where that can be done and is quicker.
+        """Open a local index in this process too, where that can be done.
 
         Delta takes some ten seconds of jobs to open its first table, and one more for each scan.
         """
         # A Connect server has its own disk, and Databricks reads a table's files only as a table.
         if self.location.is_local and not (frames.is_connect(self.spark) or paths.on_databricks()):
             with suppress(NeedsSparkError):
-                images = self._driver.images(self.location, version)
-                return images if images.snapshot.detail.size <= MOST_BYTES_ON_DRIVER else None
+                return self._driver.images(self.location, version)
         return None
 
     def through_delta(self, version: int | None) -> SparkSnapshot:

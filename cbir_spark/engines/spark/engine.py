@@ -21,6 +21,9 @@ from cbir_spark.progress import Meter
 from cbir_spark.table import migrations, schema
 from cbir_spark.table.location import Location
 
+# Beyond this, which is about a million images, a cluster draws the sample sooner than its driver.
+MOST_BYTES_ON_DRIVER = 8 * 2**30
+
 
 class SparkEngine(Engine):
     def __init__(self, spark: SparkSession, driver: Engine) -> None:
@@ -45,7 +48,8 @@ class SparkEngine(Engine):
             stored = self._spark.createDataFrame([], fields)
         steps = migrations.steps(on_driver.snapshot.format, with_marks=False).values()
         images = snapshot.assigned(stored.where(snapshot.SCOPES[Scope.IMAGES]), steps)
-        return SparkCollection(images, on_driver.snapshot, on_driver)
+        is_small = on_driver.snapshot.detail.size <= MOST_BYTES_ON_DRIVER
+        return SparkCollection(images, on_driver.snapshot, on_driver if is_small else None)
 
     def count_cores(self) -> int:
         return frames.parallelism(self._spark)
