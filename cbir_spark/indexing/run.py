@@ -84,7 +84,8 @@ class IndexRun:
             total = len(plan.new) + len(plan.changed) + len(plan.upgrades)
             with metered(self._progress, "Read and committed", total, "files") as meter:
                 removed = self._write(commits, source, plan, meter)
-            return self._account(commits, plan, removed, wrote=bool(total or len(removed.paths)))
+            wrote = bool(total or len(removed.paths))
+            return self._account(commits, plan, removed, wrote)
 
     def _check_place(self) -> Detail | None:
         table = self._table
@@ -190,8 +191,8 @@ class IndexRun:
     def _account(
         self, commits: Commits, plan: Plan, removed: removals.Removals, wrote: bool
     ) -> Summary:
-        snapshot, allowed = self._table.snapshot(), self._options.max_failures
-        after = stored_rows.read(snapshot) if wrote else plan.stored
+        snapshot, allowed = self._table.snapshot() if wrote else None, self._options.max_failures
+        after = stored_rows.read(snapshot) if snapshot else plan.stored
         summary = summarise(plan, after, removed.paths)
         problems = health_checks.unseen_places(plan) + removed.problems
         failed = health_checks.failed_reads(summary.changes, plan.failed_before, allowed)
@@ -199,5 +200,7 @@ class IndexRun:
         problems += health_checks.failed_archives(plan, after, allowed)
         problems += health_checks.stuck_upgrades(plan, after)
         problems += health_checks.no_images(plan, after, self._progress)
-        problems += upkeep.compact_and_vacuum(commits, snapshot.detail, wrote, self._progress)
+        if snapshot:
+            upkeep.compact(commits, snapshot.detail, self._progress)
+        problems += upkeep.vacuum(commits, plan.properties, self._progress)
         return replace(summary, problems=tuple(problems))

@@ -1,8 +1,9 @@
 """Committing to an index with no JVM. A change rewrites the files that it touches, one by one."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Schema
 from deltalake.exceptions import CommitFailedError
-from deltalake.transaction import AddAction, RemoveAction
+from deltalake.transaction import RemoveAction
 
 from cbir_spark.engines.embedded import data_files, sql
 from cbir_spark.engines.embedded.delta_log import DeltaLog
@@ -26,8 +27,25 @@ from cbir_spark.table.properties import Properties, retention_hours
 _NO_HOOKS = PostCommitHookProperties(create_checkpoint=False, cleanup_expired_logs=False)
 _COMMITS_BETWEEN_CHECKPOINTS = 20
 
-# It takes a file's name, and returns all of the file's new rows, or None if none changes.
-Change = Callable[[ArrowSnapshot, str, Counter[str]], pa.Table | None]
+# From a file's name to all of its new rows, or to None if none changes.
+Change = Callable[["_Draft", str], pa.Table | None]
+
+
+@dataclass
+class _Draft:
+    """A commit that is being prepared."""
+
+    base: ArrowSnapshot
+    run: str | None
+    changes_rows: bool = True
+    replaced: list[str] = field(default_factory=list)  # The names of files.
+    counts: Counter[str] = field(default_factory=Counter)  # Of rows, by what happens to them.
+
+    def rewritten(self, names: Sequence[str], change: Change) -> Iterator[pa.Table]:
+        for name in names:
+            if (rows := change(self, name)) is not None:
+                self.replaced.append(name)
+                yield rows
 
 
 class ArrowWriter(Writer):
@@ -59,20 +77,20 @@ class ArrowWriter(Writer):
 
     def add_columns(self, schema: pa.Schema) -> None:
         latest = self._latest()
-        if added := [field for field in schema if field.name not in latest.stored_schema.names]:
+        if added := [one for one in schema if one.name not in latest.stored_schema.names]:
             fields = Schema.from_arrow(pa.schema(added)).fields
             alter = self._log.table(latest.version).alter
             self._commit(lambda: alter.add_columns(fields, post_commithook_properties=_NO_HOOKS))
 
     def insert(self, rows: Pending, paths: pd.Index) -> None:
-        latest, counts = self._latest(), Counter[str]()
+        draft = _Draft(self._latest(), self.run)
 
         def widened() -> Iterator[pa.Table]:
             for batch in rows:
-                counts["inserted"] += len(batch)
-                yield _with_schema(pa.table(batch), latest.stored_schema)
+                draft.counts["inserted"] += len(batch)
+                yield _with_schema(pa.table(batch), draft.base.stored_schema)
 
-        self._swap(latest, data_files.write(self._log, widened()), [], counts, self.run)
+        self._swap(draft, widened())
 
     def merge(
         self, rows: Pending | pa.Table, rules: Sequence[Rule], paths: pd.Index, removals: pd.Index
@@ -80,15 +98,15 @@ class ArrowWriter(Writer):
         source = rows if isinstance(rows, pa.Table) else pa.Table.from_batches(list(rows))
         given, gone = pd.Index(source["path"].to_pylist()), pd.Index(removals)
 
-        def change(latest: ArrowSnapshot, name: str, counts: Counter[str]) -> pa.Table | None:
-            held = pd.Index(latest.read_file(name, ["path"])["path"].to_pylist())
+        def change(draft: _Draft, name: str) -> pa.Table | None:
+            held = pd.Index(draft.base.read_file(name, ["path"])["path"].to_pylist())
             partner, is_removed = given.get_indexer(held), gone.get_indexer(held) >= 0
             matched = np.flatnonzero((partner >= 0) & ~is_removed)
             if not (len(matched) or is_removed.any()):
                 return None
-            stored = latest.read_file(name)
+            stored = draft.base.read_file(name)
             updated, new = _applied(rules, stored.take(matched), source.take(partner[matched]))
-            counts.update(updated=len(updated), deleted=int(is_removed.sum()))
+            draft.counts.update(updated=len(updated), deleted=int(is_removed.sum()))
             is_removed[matched[updated]] = True
             if not is_removed.any():
                 return None
@@ -100,17 +118,14 @@ class ArrowWriter(Writer):
     def update(self, assignment: Assignment) -> None:
         read = migrations.needed_for(assignment, [assignment])[0]
 
-        def change(latest: ArrowSnapshot, name: str, counts: Counter[str]) -> pa.Table | None:
-            before = latest.read_file(name, read)
-            if (
-                (after := sql.assigned(before, assignment))
-                .select(list(assignment))
-                .equals(before.select(list(assignment)))
-            ):
+        def change(draft: _Draft, name: str) -> pa.Table | None:
+            before, names = draft.base.read_file(name, read), list(assignment)
+            after = sql.assigned(before, assignment).select(names)
+            if after.equals(before.select(names)):
                 return None
-            return sql.replaced(latest.read_file(name), {one: after[one] for one in assignment})
+            return sql.replaced(draft.base.read_file(name), sql.columns_of(after))
 
-        self._rewrite(lambda latest: list(latest.sizes), change, None)
+        self._rewrite(lambda latest: list(latest.sizes), change)
 
     def compact(self) -> None:
         def small_files(latest: ArrowSnapshot) -> list[str]:
@@ -119,7 +134,7 @@ class ArrowWriter(Writer):
             firsts = {one: pc.min(latest.read_file(one, ["path"])[0]).as_py() for one in small}
             return sorted(small, key=lambda name: firsts[name] or "") if len(small) > 1 else []
 
-        self._rewrite(small_files, lambda latest, name, _: latest.read_file(name), history.OPTIMIZE)
+        self._rewrite(small_files, lambda draft, name: draft.base.read_file(name), changes_rows=False)
 
     def vacuum(self) -> None:
         latest = self._latest()
@@ -150,43 +165,35 @@ class ArrowWriter(Writer):
         return ArrowSnapshot(self._log, None)
 
     def _rewrite(
-        self, choose: Callable[[ArrowSnapshot], list[str]], change: Change, metadata: str | None
+        self,
+        choose: Callable[[ArrowSnapshot], list[str]],
+        change: Change,
+        run: str | None = None,
+        changes_rows: bool = True,
     ) -> None:
         for tries_left in reversed(range(CONFLICT_TRIES)):
-            latest, counts, replaced = self._latest(), Counter[str](), list[str]()
-
-            def new_rows(latest: ArrowSnapshot, counts: Counter[str], replaced: list[str]) -> Any:
-                for name in choose(latest):
-                    if (rows := change(latest, name, counts)) is not None:
-                        replaced.append(name)
-                        yield rows
-
-            rows = new_rows(latest, counts, replaced)
-            added = data_files.write(self._log, rows, metadata != history.OPTIMIZE)
+            draft = _Draft(self._latest(), run, changes_rows)
             try:
-                self._swap(latest, added, replaced, counts, metadata)
-                return
+                return self._swap(draft, draft.rewritten(choose(draft.base), change))
             except IndexBusyError:
                 if not tries_left or self._log.history(1)[0].operation != history.OPTIMIZE:
                     raise
 
-    def _swap(
-        self,
-        latest: ArrowSnapshot,
-        added: list[AddAction],
-        replaced: list[str],
-        counts: Mapping[str, int],
-        metadata: str | None,
-    ) -> None:
-        """Commit new files in the place of old ones."""
-        if not (added or replaced):
+    def _swap(self, draft: _Draft, rows: Iterable[pa.Table]) -> None:
+        """Write the rows, and commit their files in the place of those that they replace."""
+        latest, changes_rows = draft.base, draft.changes_rows
+        added, now = data_files.write(self._log, rows, changes_rows), data_files.now()
+        removed = [
+            RemoveAction(one, changes_rows, now, latest.sizes[one], {}) for one in draft.replaced
+        ]
+        if not (added or removed):
             return
-        changes_rows, now = metadata != history.OPTIMIZE, data_files.now()
-        removed = [RemoveAction(one, changes_rows, now, latest.sizes[one], {}) for one in replaced]
-        metrics = {history.ROW_METRICS[change]: rows for change, rows in counts.items()}
+        metrics = {history.ROW_METRICS[change]: count for change, count in draft.counts.items()}
         metrics |= {history.FILES_ADDED: len(added), history.FILES_REMOVED: len(removed)}
         facts: dict[str, Any] = {"operationMetrics": {k: str(v) for k, v in metrics.items()}}
-        facts |= {"userMetadata": metadata} if metadata else {}
+        # deltalake calls each of these commits a WRITE, so the metadata says what it was.
+        if label := draft.run if changes_rows else history.OPTIMIZE:
+            facts["userMetadata"] = label
         table = self._log.table(latest.version)  # So it sees what has been committed since.
         self._commit(
             lambda: table.create_write_transaction(
@@ -233,5 +240,5 @@ def _applied(
 def _with_schema(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     """Return the schema's columns, of which those that the rows lack are null."""
     present = sql.columns_of(rows)
-    columns = [present.get(field.name, pa.nulls(len(rows), field.type)) for field in schema]
+    columns = [present.get(one.name, pa.nulls(len(rows), one.type)) for one in schema]
     return pa.table(columns, schema=schema)

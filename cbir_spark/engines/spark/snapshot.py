@@ -36,12 +36,12 @@ class SparkSnapshot(Snapshot):
             is_earlier = number != self._latest.version
             self.readable_version = self._readable() if is_earlier else number
             self._stored = with_every_column(read(self.readable_version))
-        if is_earlier:  # Delta gives only the latest properties. A step made again does no harm.
-            self.format = migrations.OLDEST_FORMAT
+        # Delta gives only the latest properties. A step that is made again does no harm.
+        self._oldest_format = migrations.OLDEST_FORMAT if is_earlier else self.format
 
     def rows(self, scope: Scope, columns: Sequence[str] | None = None) -> DataFrame:
         """Return the rows in the current format. Only `columns` need be right, if given."""
-        steps = migrations.steps(self.format, with_marks=scope == Scope.ALL).values()
+        steps = migrations.steps(self._oldest_format, with_marks=scope == Scope.ALL).values()
         needed = migrations.needed_for(columns or schema.whole().names, steps)[1]
         return assigned(self._stored.where(SCOPES[scope]), map(self._unfilled, needed))
 
@@ -55,7 +55,7 @@ class SparkSnapshot(Snapshot):
             return transfer.to_arrow(frames.in_few_tasks(rows.select(*columns), size))
 
     def count_by(self, columns: list[str]) -> pd.DataFrame:
-        steps = migrations.steps(self.format, with_marks=False).values()
+        steps = migrations.steps(self._oldest_format, with_marks=False).values()
         with self._reading():
             rows = assigned(self._stored, migrations.needed_for(columns, steps)[1])
             return transfer.count_by(rows, columns)
