@@ -10,6 +10,7 @@ from pictures import blobs, save
 from servers import QUICK
 
 from cbir_spark import ImageIndex, local_spark
+from cbir_spark.engines.spark.delta_table import SparkTable
 
 
 def pytest_generate_tests(metafunc):
@@ -33,6 +34,12 @@ def spark(tmp_path_factory):
 @pytest.fixture
 def engine(request):
     return request.getfixturevalue("spark") if request.param == "spark" else None
+
+
+@pytest.fixture
+def use_delta(monkeypatch):
+    """Call it to make Spark open a local table through Delta, as it does any other."""
+    return lambda: monkeypatch.setattr(SparkTable, "on_driver", lambda *_: None)
 
 
 @pytest.fixture

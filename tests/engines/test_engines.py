@@ -1,6 +1,7 @@
 """Each engine gives the same rows for every command, and continues the other's table."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from turns import take_turns
 from cbir_spark import ImageIndex, Indexed
 from cbir_spark.cli import main
 from cbir_spark.engines.choice import engine_for
-from cbir_spark.engines.spark import delta_table
+from cbir_spark.engines.spark import engine as spark_engine
 from cbir_spark.errors import IndexBusyError
 from cbir_spark.table.history import Command
 from cbir_spark.table.location import Location
@@ -70,27 +71,28 @@ def test_a_second_writer_is_refused_across_engines(spark, location, photos, hold
 
 
 def test_through_delta_the_answers_are_those_from_the_tables_files(
-    spark, built, collection, monkeypatch
+    spark, built, collection, use_delta
 ):
     """Delta reads every table that is not in a local folder."""
     queries = [collection / "queries", Indexed(collection / "photos/cat/grey.jpg")]
     some = [collection / f"photos/cat/detail-{number}.jpg" for number in range(1, 8)]
     searches = [{"expand": True}, {"copies": True}, {"where": some}, {"where": "width > 400"}]
     wanted = [built[0].search(queries, **options).to_html() for options in searches]
-    monkeypatch.setattr(delta_table, "MOST_BYTES_ON_DRIVER", -1)
+    use_delta()
     index = ImageIndex(spark, built[1])
     assert [index.search(queries, **options).to_html() for options in searches] == wanted
 
 
-def test_odd_names_are_found_by_literals(spark, tmp_path, monkeypatch):
+def test_odd_names_are_found_by_literals(spark, tmp_path, use_delta, monkeypatch):
     names = ["it's", "a\\b", "${x}", "%20 [1]", "\\u0041", "é😀", "line\nbreak", *"abcdefgh"]
     for number, name in enumerate(names):
         save(blobs(number), tmp_path / "photos" / f"{name}.jpg")
     location = tmp_path / "[index] {1}"
     ImageIndex.local(location).update(tmp_path / "photos")
     queries = [Indexed(tmp_path / "photos" / f"{name}.jpg") for name in names]
-    for limit in (delta_table.MOST_BYTES_ON_DRIVER, -1):
-        monkeypatch.setattr(delta_table, "MOST_BYTES_ON_DRIVER", limit)
+    as_large = partial(monkeypatch.setattr, spark_engine, "MOST_BYTES_ON_DRIVER", -1)
+    for change in (lambda: None, as_large, use_delta):
+        change()
         hits = ImageIndex(spark, location).search(queries, top=1)
         assert [hit.path for hit in hits] == [str(query.path) for query in queries]
         assert hits.to_html().count("<img") == 2 * len(names)

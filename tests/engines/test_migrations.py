@@ -13,7 +13,6 @@ from tables import expected, stored
 
 from cbir_spark import ImageIndex, Searcher
 from cbir_spark.engines.embedded.writer import ArrowWriter
-from cbir_spark.engines.spark import delta_table
 from cbir_spark.engines.spark.writer import SparkWriter
 from cbir_spark.features.region_statistics import PACKING
 from cbir_spark.table import migrations, schema
@@ -25,9 +24,10 @@ def location(tmp_path):
     return shutil.copytree(FOLDER / "index", tmp_path / "index", copy_function=shutil.copy)
 
 
-@pytest.mark.parametrize("nearby", [2**30, -1], ids=["from its files", "through Delta"])
-def test_it_answers_untouched_at_every_version(spark, index, location, nearby, monkeypatch):
-    monkeypatch.setattr(delta_table, "MOST_BYTES_ON_DRIVER", nearby)
+@pytest.mark.parametrize("is_remote", [False, True], ids=["from its files", "through Delta"])
+def test_it_answers_untouched_at_every_version(spark, index, location, is_remote, use_delta):
+    if is_remote:
+        use_delta()
     before = contents(location)
     for method in ("regions", "mvv", "correlogram"):
         assert_answers(index, GOLDEN["methods"][method], method=method)
@@ -47,9 +47,9 @@ def test_it_answers_untouched_at_every_version(spark, index, location, nearby, m
 
 @pytest.mark.contract
 def test_an_upgrade_needs_no_image_and_outlives_a_kill_after_each_commit(
-    engine, index, location, monkeypatch
+    engine, index, location, use_delta, monkeypatch
 ):
-    monkeypatch.setattr(delta_table, "MOST_BYTES_ON_DRIVER", -1)  # Searcher reads the files.
+    use_delta()  # Searcher reads the files.
     writer, method = (SparkWriter, "_execute") if engine else (ArrowWriter, "_commit")
     before, commit, kills = stored(location), getattr(writer, method), 0
 
@@ -99,8 +99,8 @@ def test_a_run_over_its_source_reads_only_what_may_have_been_misread(index, loca
 
 
 @pytest.mark.contract
-def test_an_index_of_format_2_gains_its_causes_and_grows(engine, tmp_path, monkeypatch):
-    monkeypatch.setattr(delta_table, "MOST_BYTES_ON_DRIVER", -1)
+def test_an_index_of_format_2_gains_its_causes_and_grows(engine, tmp_path, use_delta):
+    use_delta()
     folder = FOLDER.with_name("format_2")
     golden = json.loads((folder / "golden.json").read_text())
     location = shutil.copytree(folder / "index", tmp_path / "second", copy_function=shutil.copy)

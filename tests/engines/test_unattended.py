@@ -127,7 +127,9 @@ def age(location, days):
         os.utime(commit, (then + number, then + number))
 
 
-def test_the_last_version_can_be_read_after_a_quiet_week(spark, index, location, photos):
+def test_the_last_version_can_be_read_after_a_quiet_week(
+    spark, index, location, photos, monkeypatch
+):
     index.update(photos)
     version = index.version
     age(location, 9)
@@ -145,6 +147,7 @@ def test_the_last_version_can_be_read_after_a_quiet_week(spark, index, location,
     )
     assert len(index.duplicates(since=version)) == 2
     age(location, 9)  # As if that run had not renewed the version.
+    monkeypatch.setattr("cbir_spark.engines.spark.engine.MOST_BYTES_ON_DRIVER", -1)
     assert len(index.duplicates(since=version)) == 2
 
 

@@ -134,7 +134,9 @@ class ArrowWriter(Writer):
             firsts = {one: pc.min(latest.read_file(one, ["path"])[0]).as_py() for one in small}
             return sorted(small, key=lambda name: firsts[name] or "") if len(small) > 1 else []
 
-        self._rewrite(small_files, lambda draft, name: draft.base.read_file(name), changes_rows=False)
+        self._rewrite(
+            small_files, lambda draft, name: draft.base.read_file(name), changes_rows=False
+        )
 
     def vacuum(self) -> None:
         latest = self._latest()
@@ -174,7 +176,8 @@ class ArrowWriter(Writer):
         for tries_left in reversed(range(CONFLICT_TRIES)):
             draft = _Draft(self._latest(), run, changes_rows)
             try:
-                return self._swap(draft, draft.rewritten(choose(draft.base), change))
+                self._swap(draft, draft.rewritten(choose(draft.base), change))
+                return
             except IndexBusyError:
                 if not tries_left or self._log.history(1)[0].operation != history.OPTIMIZE:
                     raise
