@@ -65,6 +65,13 @@ LAYOUTS = {
 }
 
 
+@pytest.fixture
+def tmp_path(tmp_path):
+    """Return a folder so deep that the search for companions reaches no other test's."""
+    (deep := tmp_path / "so/very/far/down").mkdir(parents=True)
+    return deep
+
+
 def samples_of(layout):
     return [one.split() if "copy" not in one else [one] for one in layout]
 

@@ -26,6 +26,13 @@ EMPTY = encoded(Image.new("L", (400, 267)), "PNG")
 VIDEO = b"\0\0\0\x14ftypqt  " + bytes(2**21)
 
 
+@pytest.fixture
+def tmp_path(tmp_path):
+    """Return a folder so deep that the search for companions reaches no other test's."""
+    (deep := tmp_path / "so/very/far/down").mkdir(parents=True)
+    return deep
+
+
 def write(root, files):
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -124,6 +131,9 @@ UNUSUAL = [
     "scans/a{}.jpg labels/reader/first/a{}.txt",
     "labeled_images/a{}.jpg masks/a{}.png",
     "samples/{}/photo.jpg samples/{}/prompt.txt",
+    "album/a{}.jpg album/.comments/a{}.jpg.xml",
+    "album/a{}.jpg album/.notes/a{}.txt",
+    "scans/a{}.jpg _ocr/a{}.txt",
 ]
 
 
@@ -150,6 +160,12 @@ NUMBERED = [
     "rgb/Camera_0/rgb_0010{0}.jpg classSegmentation/Camera_0/classgt_0010{0}.png",
     "scans/{1}/scan_00{0}.jpg transcripts/{1}/text_00{0}.txt",
     "fundus/{1}/eye_00{0}.jpg vessels/{1}/tree_00{0}.png",
+    "fundus/eye_{0}.jpg vessels/tree_{0}.png",
+    "scans/scan_9{0}.jpg transcripts/transcript_9{0}.txt",
+    "scans/scan_00{0}.jpg transcripts/transcript_{0}.txt",
+    "scans/scan_{0}.jpg scans/transcript_{0}.txt",
+    "scans/scan({0}).jpg transcripts/transcript({0}).txt",
+    "images/{1}/CLEVR_{1}_00000{0}.jpg scenes/CLEVR_new_00000{0}.json",
 ]
 
 
@@ -309,6 +325,23 @@ def test_a_number_that_agrees_by_chance_keeps_no_backup(tmp_path, names, others)
     files = {f"{at}/{name}.jpg": photos[name] for at in ("trip", "trip copy") for name in names}
     files |= {f"docs/{name}": "Not about any photo" for name in others}
     assert going(duplicates(tmp_path, files)).keys() == {f"trip copy/{one}.jpg" for one in names}
+
+
+@pytest.mark.parametrize(
+    "other",
+    ["invoice (2).pdf", "_delta_log/00002.json", ".thumbnails/photo (2).png", ".git/x/photo (2)"],
+)
+def test_what_a_tool_has_named_or_numbered_keeps_no_copy(tmp_path, other):
+    files = dict.fromkeys(["photo (1).jpg", "photo (2).jpg"], PHOTO)
+    files |= dict.fromkeys([other, "photo (1).xmp"], "Some text")
+    assert going(duplicates(tmp_path, files)) == {"photo (2).jpg": "photo (1).jpg"}
+
+
+@pytest.mark.parametrize(("name", "goes"), [("{}.jpg.xml", True), ("{}", False)])
+def test_a_hidden_file_goes_with_an_image_only_if_it_has_its_whole_name(tmp_path, name, goes):
+    files = {f"{key}.jpg": PHOTO for key in "ab"}
+    files |= {f".comments/{name.format(key)}": "a cup" for key in "ab"}
+    assert going(duplicates(tmp_path, files)) == ({"b.jpg": "a.jpg"} if goes else {})
 
 
 def test_a_link_to_a_folder_does_not_keep_its_copies(tmp_path):

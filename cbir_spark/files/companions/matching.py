@@ -68,7 +68,11 @@ class Matcher:
         for folder in self.nearby(home):
             there, route = self._folders[folder], self._route(folder, home)
             is_alone = route.is_one_sample or (folder == home and here.only_picture == file)
-            if is_alone or route.root_name == name.key:
+            if route.is_hidden:
+                # A tool numbers its own files and caches thumbnails, so only a sidecar counts.
+                alike = ((one, there.names[one]) for one in there.files_by_clue.get(name.key, ()))
+                yield from ((folder, one) for one, its in alike if its.is_sidecar_of(name))
+            elif is_alone or route.root_name == name.key:
                 yield from ((folder, one) for one in there.names)
             elif folder == home or _may_hold_parts(route):
                 found = (one for clue in clues for one in there.files_by_clue.get(clue, ()))
@@ -183,7 +187,9 @@ def _match_by_key(route: Route, file: str, name: Name) -> Match | None:
         return None
     may_be_a_copy = name.is_image and not (route.is_named or names_an_annotation(rest))
     role = f"{route.role}/{rest}"
-    return Match(images, role, route.is_usual, may_be_a_copy, route.has_one_topic, rank=rank)
+    # The name of .git/index fits index.jpg by chance, and that of .comments/a.jpg.xml cannot.
+    is_certain = route.is_usual and (bool(name.image_named) or not route.is_hidden)
+    return Match(images, role, is_certain, may_be_a_copy, route.has_one_topic, rank=rank)
 
 
 def _is_annotation(route: Route, name: Name) -> bool:
@@ -221,8 +227,10 @@ def _is_numbered_part(route: Route, name: Name) -> bool:
         return False
     if name.is_image:
         return name.is_lossless and _is_annotation(route, name)
-    is_beside = route.is_parallel and not route.files.is_album
-    return route.is_below or (is_beside and route.shares_numbering)
+    if route.is_below and naming.is_numbered(name.key):
+        return True
+    is_beside = route.is_parallel or not route.is_nested
+    return is_beside and not route.files.is_album and route.shares_numbering
 
 
 def _is_named_annotation(route: Route, name: Name) -> bool:

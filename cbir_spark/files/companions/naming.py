@@ -70,6 +70,9 @@ class Name(NamedTuple):
         """Say whether the format suits an annotation, as that of a JPEG photo does not."""
         return self.is_lossless or not self.is_image
 
+    def is_sidecar_of(self, image: "Name") -> bool:
+        return self.key == image.key and not self.is_image
+
     def cut(self, length: int) -> "Name":
         """Return the name with a shorter key."""
         return self._replace(key=self.key[:length], rest=self.key[length:] + self.rest)
@@ -123,8 +126,13 @@ def numbers_in(key: str) -> list[str]:
 
 
 def serial_number(key: str) -> str:
-    """Return a key's last number of three digits or more, if any. Shorter ones agree by chance."""
-    return "".join(re.findall(r"[0-9]{3,}", key)[-1:])
+    """Return a key's last number, if any. A short one gives way to a longer, as in 0101_v2."""
+    return "".join(numbers_in(" ".join(re.findall(r"[0-9]{3,}", key)) or key)[-1:])
+
+
+def is_numbered(key: str) -> bool:
+    """Say whether a key has a number besides the one that a second download gets, as in a (1)."""
+    return bool(numbers_in(_COPY_NUMBER.sub("", f"{key}.")))
 
 
 @lru_cache(maxsize=4096)

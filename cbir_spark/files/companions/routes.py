@@ -41,7 +41,12 @@ def nearby_folders(folder: str, folders: Folders) -> list[str]:
         for name in sorted(filter(_is_visible, chosen)) if levels else ():
             yield from tree(f"{path}/{name}", chosen[name], levels - 1)
 
-    found = list(tree(folder, 2))
+    def hidden(path: str) -> list[str]:
+        """Return the hidden subfolders, which may hold sidecars. What lies deeper is a tool's."""
+        names = sorted(name for name in folders[path].subfolders if not _is_visible(name))
+        return [f"{path}/{name}" for name in names] if len(names) <= _FEW_FOLDERS else []
+
+    found = [*tree(folder, 2), *hidden(folder)]
     for level in range(1, min(_LEVELS + 1, len(parts))):
         above, branch = "/".join(parts[:-level]), parts[-level]
         if paths.is_uri(folder) and not paths.is_uri(above):
@@ -56,7 +61,7 @@ def nearby_folders(folder: str, folders: Folders) -> list[str]:
         is_near = level == 1 or is_in_data_set
         is_annotation = any(map(naming.is_for_annotations, parts[-level:]))
         if level == 1 and parent.archive == folders[folder].archive:
-            found.append(above)
+            found += [above, *hidden(above)]
         for name in sorted(filter(_is_visible, names - {branch})):
             is_one_topic = naming.topic(name) == naming.topic(branch)
             if (
@@ -125,6 +130,7 @@ class Route:
         self.is_parallel = self.is_direct or is_mirror
         self.is_below = not theirs  # It is the folder of images, or lies within that.
         self.is_nested = not (own and theirs)  # One holds the other, or they are the same.
+        self.is_hidden = not all(map(_is_visible, own))
         self.leads_to_annotations = any(map(naming.names_an_annotation, theirs))
         topics = {naming.topic("".join(names[:1])) for names in (own, theirs)}
         self.has_one_topic = len(topics) == 1 and not self.leads_to_annotations
@@ -181,7 +187,9 @@ class Route:
         own = [naming.serial_number(name.key) for name in self.files.names.values()]
         theirs = Counter(map(naming.serial_number, self.images.pictures))
         paired = [number for number in own if number and theirs[number] == 1]
-        return 2 * len(paired) > len(own) or 2 * len(set(paired)) > theirs.total()
+        # Further away, one number is not enough, since any table has a part-00000.parquet.
+        has_most_files = 2 * len(paired) > len(own) and (self.is_parallel or len(set(paired)) > 1)
+        return has_most_files or 2 * len(set(paired)) > theirs.total()
 
     @cached_property
     def has_small_images(self) -> bool:
