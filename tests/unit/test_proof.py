@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageCms, ImageFilter, ImageOps, PngImagePlugin
 from scipy import ndimage
 
 from cbir_spark import explain
+from cbir_spark.copies.proof import relation
 from cbir_spark.copies.proof.relation import prove
 from cbir_spark.imaging import image_file
 from cbir_spark.imaging.image_file import ImageFile
@@ -163,6 +164,32 @@ def test_a_copy_with_one_digit_of_four_pixels_changed_stays(ground, save, scale)
     for digit, other in ("38", "56", "09"):
         assert spare(numbered(digit), copy(numbered(other))) == ""
     assert "B" in spare(numbered("3"), copy(numbered("3")))
+
+
+def thumbnail(image, side, format="JPEG"):
+    """Shrink a picture with a filter that the proof does not have."""
+    size = ImageOps.contain(image, (side, side)).size
+    area = cv2.resize(np.asarray(image), size, interpolation=cv2.INTER_AREA)
+    return encoded(Image.fromarray(area), format)
+
+
+def between_bars(seed):
+    return ImageOps.expand(pictures.page(seed, (700, 550), 12), (200, 150, 0, 0), "navy")
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("side", [9, 32, 64, 128])
+@pytest.mark.parametrize("make", [pictures.page, pictures.screenshot, between_bars])
+def test_a_thumbnail_does_not_go_for_another_page_of_its_layout(make, side, format):
+    assert spare(encoded(make(1)), thumbnail(make(2), side, format)) == ""
+
+
+@pytest.mark.parametrize("side", [64, 128])
+def test_a_thumbnail_goes_if_it_keeps_its_detail_or_is_remade_exactly(side):
+    for name in ("coffee", "motorcycle", "brick"):
+        assert spare(original(name), thumbnail(decoded(original(name)), side)) == "B"
+    page = pictures.page(1)
+    assert spare(encoded(page, "PNG"), encoded(ImageOps.contain(page, (side, side)))) == "B"
 
 
 def test_a_small_mark_is_seen_in_a_copy_that_another_filter_shrank():
@@ -357,6 +384,17 @@ def test_every_frame_counts():
     assert spare(pages([1, 2], "GIF", duration=50), pages([1, 2], "GIF", duration=900)) == ""
     assert spare(pages([1, 2], "GIF", loop=0), pages([1, 2], "GIF", loop=3)) == ""
     assert explain(pages([1, 2]), pages([1, 3])).differences == "later frames differ"
+
+
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "TIFF"])
+def test_too_many_frames_are_unverified_without_being_decoded(monkeypatch, format):
+    short, long = (pages(range(frames), format) for frames in (2, 5))
+    monkeypatch.setattr(relation, "_MEGAPIXELS_IN_FRAMES", 0.5)
+    assert explain(short, short + b"more").relation == "resaved"
+    monkeypatch.delattr(ImageFile, "frame_digests")
+    found = explain(long, long + b"more")
+    assert (found.relation, found.redundant) == ("unverified", ())
+    assert "frames are compared only up to 0.5 megapixels" in found.differences
 
 
 def test_what_is_too_large_to_compare_is_unverified(monkeypatch):

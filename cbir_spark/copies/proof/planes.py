@@ -56,9 +56,9 @@ def patch_maxima(values: Floats) -> Floats:
     return values
 
 
-def patch_detail(values: Floats) -> Floats:
+def patch_detail(values: Floats, patch: int = PATCH) -> Floats:
     """Return the root mean square step between neighbouring pixels."""
     energy = np.zeros_like(values)
     energy[..., 1:] = np.square(np.diff(values, axis=-1))
     energy[..., 1:, :] += np.square(np.diff(values, axis=-2))
-    return np.sqrt(patch_means(energy))
+    return np.sqrt(patch_means(energy, patch))

@@ -17,6 +17,8 @@ from cbir_spark.imaging.filters import one_thread
 from cbir_spark.imaging.image_file import ImageFile, turned_size
 
 _MEGAPIXELS_HELD = 150  # At four bytes each, which leaves a worker under 1 GB.
+# In all frames of one file. A small file can hold far more, which would take minutes to decode.
+_MEGAPIXELS_IN_FRAMES = 300
 _ITEMS_NAMED = 3
 
 
@@ -81,6 +83,14 @@ def likely_order(
         return 0
 
 
+@one_thread()
+def marks(first: ImageFile, second: ImageFile) -> tuple[bool, bool]:
+    """Say which of two files has detail where the proof has found their content to differ."""
+    if first.area < second.area:
+        return sameness.marks_on_bare_ground(Remake(second, first))[::-1]
+    return sameness.marks_on_bare_ground(Remake(first, second))
+
+
 def _prove(forward: Remake, backward: Remake) -> Proof:
     first, second = forward.source, forward.copy
     smaller_first = first.area < second.area
@@ -91,13 +101,20 @@ def _prove(forward: Remake, backward: Remake) -> Proof:
         order = lineage.approximate_order(forward, backward)
         if not order:
             return Proof(Relation.UNVERIFIED, "neither can be remade from the other")
-        if not sameness.explained_by_saving(forward if order > 0 else backward):
+        remake = forward if order > 0 else backward
+        if sameness.is_too_small_to_tell(remake):
+            return Proof(Relation.UNVERIFIED, "one is too small to show that", order)
+        if not sameness.explained_by_saving(remake):
             return Proof(Relation.UNVERIFIED, "they differ by more than saving explains", order)
     elif order == 0 and not forward.keeps_size:
         order = 1 if smaller_first else -1
         return Proof(Relation.UNVERIFIED, "each can be remade from the other", order)
 
-    if min(first.frames, second.frames) > 1 and not all(
+    frames = min(first.frames, second.frames)
+    if frames * max(first.area, second.area) > _MEGAPIXELS_IN_FRAMES * 1e6:
+        reason = f"frames are compared only up to {_MEGAPIXELS_IN_FRAMES} megapixels in all"
+        return Proof(Relation.UNVERIFIED, reason, order)
+    if frames > 1 and not all(
         one == other
         for one, other in zip(first.frame_digests(), second.frame_digests(), strict=False)
     ):

@@ -58,12 +58,21 @@ class Remake:
     def filter(self) -> Image.Resampling | None:
         return self._fit[1]
 
-    @cached_property
-    def _fit(self) -> tuple[Image.Image, Image.Resampling | None]:
+    def unfiltered(self) -> Floats:
+        """Return the window's luma from single pixels of the source, which keep all its detail."""
+        points = self._turned_source().resize(self.actual.size, Image.Resampling.NEAREST)
+        return luma(points.crop(self._window))
+
+    def _turned_source(self) -> Image.Image:
         pixels = self.source.pixels if self._same_profile else self.source.srgb_pixels
         if self._turn is not None or self.source.upright != self.copy.upright:
             for turn in (self.source.upright, self._turn, inverse(self.copy.upright)):
                 pixels = turned(pixels, turn)
+        return pixels
+
+    @cached_property
+    def _fit(self) -> tuple[Image.Image, Image.Resampling | None]:
+        pixels = self._turned_source()
         if pixels.size == self.actual.size:
             return pixels, None
         left, top, right, bottom = box = _most_detailed(self.actual, WINDOW // 4)

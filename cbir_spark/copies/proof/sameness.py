@@ -31,9 +31,10 @@ class Change(Enum):
 # A place's score is its blurred difference over what saving and resizing can do there. Ordinary
 # saves score up to 1.4, and a second shot of a still scene has scored as little as 2.1.
 _VISIBLE_FROM = 1.7
-_LUMA_BLUR, _LUMA_FLOOR, _SHARE_OF_DETAIL = 1.2, 4.0, 0.25  # Pixels, grey levels, a factor.
+_BLUR, _LUMA_FLOOR, _SHARE_OF_DETAIL = 1.2, 4.0, 0.25  # Pixels, grey levels, a factor.
 _DETAIL_BLUR = 2.0  # Pixels.
-_CHROMA_PATCH, _CHROMA_BLUR, _CHROMA_FLOOR = 4, 1.2, 8.0  # Together, a blur of 5 pixels.
+_SMALL_PATCH = 4  # Pixels a side. Chroma is averaged in these, which makes its blur 5 pixels.
+_CHROMA_FLOOR = 8.0
 
 # What a patch may differ by, beyond the noise that remaking gives it, in grey levels.
 _NOISE_FACTOR, _ROUNDING = 1.3, 0.9
@@ -50,7 +51,7 @@ def visible_change(remake: Remake) -> Change | None:
         inside = slice(top, bottom), slice(left, right)
         if len(one) > 3 and _differs_somewhere(one[3], other[3], inside):
             return Change.ALPHA
-        coarse = _blur(patch_means(one - other, _CHROMA_PATCH), _CHROMA_BLUR)
+        coarse = _blur(patch_means(one - other, _SMALL_PATCH), _BLUR)
         colour = np.hypot(*coarse[CHROMA])
         if colour.max() >= _VISIBLE_FROM * _CHROMA_FLOOR or _differs_somewhere(
             one[LUMA], other[LUMA], inside
@@ -59,6 +60,37 @@ def visible_change(remake: Remake) -> Change | None:
             is_colour = (colour - abs(coarse[LUMA])).max() > _CHROMA_FLOOR
             return Change.COLOUR if is_colour else Change.CONTENT
     return None
+
+
+def marks_on_bare_ground(remake: Remake) -> tuple[bool, bool]:
+    """Say whether the source, and whether the copy, has any detail where the two visibly differ.
+
+    If only one has, it was marked where the other is bare, and nothing was overwritten.
+    """
+    found = np.zeros(2, bool)
+    for box in remake.tiles():
+        one, other = (values[LUMA] for values in _both(remake, box))
+        differs = abs(_blur(one - other, _BLUR)) >= _VISIBLE_FROM * _allowance(one, other)
+        found |= (_details(one, other)[:, differs] >= DETAILED_FROM).any(axis=1)
+    return bool(found[0]), bool(found[1])
+
+
+def is_too_small_to_tell(remake: Remake) -> bool:
+    """Say whether shrinking took what would tell the source from another picture of its layout.
+
+    What remains of the difference is then faint and everywhere, just as another filter's is. That
+    holds where the copy has too few patches to compare with each other, or where most of the lost
+    detail was stronger than what is left in its place, as fine print is.
+    """
+    if remake.copy.area >= remake.source.area:
+        return False
+    if max(remake.actual.size) <= 2 * PATCH:
+        return True
+    shrunk = remake.lumas[0]
+    # In a larger patch, the edge of a panel would outweigh the print beside it.
+    lost = patch_means(np.square(remake.unfiltered() - shrunk), _SMALL_PATCH)
+    is_effaced = lost > np.square(patch_detail(shrunk, _SMALL_PATCH))
+    return bool(lost[is_effaced].sum() > lost[~is_effaced].sum())
 
 
 def explained_by_saving(remake: Remake) -> bool:
@@ -90,7 +122,7 @@ def _patches(remake: Remake, box: Box) -> Floats:
     both = np.stack([actual - fitted, planes(remake.remade(box), len(fitted) > 3) - fitted])
     size = np.sqrt(patch_means(np.square(both)))
     peaks = np.zeros_like(size)  # Of luma alone: chroma is too coarse to have small marks.
-    peaks[:, LUMA] = patch_maxima(abs(_blur(both[:, LUMA], _LUMA_BLUR)))
+    peaks[:, LUMA] = patch_maxima(abs(_blur(both[:, LUMA], _BLUR)))
     measures = np.concatenate([size, abs(patch_means(both)), peaks, patch_detail(fitted)[None]])
     return measures.reshape(len(measures), len(fitted), -1)
 
@@ -102,7 +134,7 @@ def _both(remake: Remake, box: Box) -> tuple[Floats, Floats]:
 
 def _differs_somewhere(one: Floats, other: Floats, inside: tuple[slice, slice]) -> bool:
     difference = np.zeros_like(one)
-    difference[inside] = abs(_blur(one - other, _LUMA_BLUR))[inside]
+    difference[inside] = abs(_blur(one - other, _BLUR))[inside]
     if difference.max() < _VISIBLE_FROM * _LUMA_FLOOR:  # Detail can only lower the score.
         return False
     # The greatest difference usually settles it, for far less work.
@@ -115,9 +147,12 @@ def _differs_somewhere(one: Floats, other: Floats, inside: tuple[slice, slice]) 
 
 
 def _allowance(one: Floats, other: Floats) -> Floats:
+    return np.asarray(_LUMA_FLOOR + _SHARE_OF_DETAIL * _details(one, other).min(axis=0))
+
+
+def _details(one: Floats, other: Floats) -> Floats:
     both = np.stack([one, other])
-    detail = _blur(abs(both - _blur(both, _DETAIL_BLUR)), _DETAIL_BLUR).min(axis=0)
-    return np.asarray(_LUMA_FLOOR + _SHARE_OF_DETAIL * detail)
+    return _blur(abs(both - _blur(both, _DETAIL_BLUR)), _DETAIL_BLUR)
 
 
 def _blur(values: Floats, sigma: float) -> Floats:
