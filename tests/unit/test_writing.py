@@ -30,6 +30,8 @@ TEMPLATES = {
     "receipt": lambda text: receipt(f"12.{text}0"),
     "form": lambda text: stamped(pictures.page(0), f"Account 407{text}2", (80, 40), 18, "black"),
     "screen": lambda text: stamped(pictures.screenshot(0), f"{text} new", (300, 750), 18, "black"),
+    "dark bar": lambda text: stamped(pictures.screenshot(0), f"{text} new", (900, 20), 18),
+    "light bar": lambda text: ImageOps.invert(TEMPLATES["dark bar"](text)),
     "dark screen": lambda text: ImageOps.invert(TEMPLATES["screen"](text)),
 }
 
@@ -80,6 +82,39 @@ def test_a_red_stamp_does_not_make_a_grey_page_the_best(tmp_path):
 def test_a_blank_form_does_not_join_those_that_are_filled_in(tmp_path):
     images = {total or "blank": receipt(total) for total in ("", "112.50", "470.25", "936.81")}
     assert groups(indexed(tmp_path, images)) == []
+
+
+@pytest.mark.parametrize("side", [32, 128, 400])
+def test_a_small_copy_does_not_join_two_pages(tmp_path, side):
+    images = {"a": receipt("18.50", 1), "b": receipt("16.50", 1)}
+    images["small"] = ImageOps.contain(receipt("18.60", 1), (side, side))
+    index = indexed(tmp_path, images)
+    assert all(row.keep for row in index.duplicates())
+    assert groups(index) in ([], [["a", "small"]], [["b", "small"]])
+
+
+def test_a_thumbnail_does_not_join_pages_that_do_not_match_each_other(tmp_path):
+    lines = {"a": "Paid by card 4411, thank you", "b": "Refund of 20.00 in cash is due"}
+    images = {name: stamped(receipt("", 1), lines[name], (50, 730), 22, "black") for name in lines}
+    images["small"] = ImageOps.contain(images["a"], (64, 64))
+    assert groups(indexed(tmp_path, images)) in ([["a", "small"]], [["b", "small"]])
+
+
+def test_a_thumbnail_goes_with_its_own_page_and_brings_in_no_other(tmp_path):
+    images = {f"{seed}": pictures.page(seed) for seed in range(3)}
+    images["small"] = ImageOps.contain(decoded(encoded(images["1"])), (128, 128))
+    assert groups(indexed(tmp_path, images)) == [["1", "small"]]
+
+
+@pytest.mark.parametrize(("number", "is_copy"), [("1350", True), ("paid", False)])
+def test_print_too_small_to_read_may_be_marked_but_not_overwritten(number, is_copy):
+    def form(text):
+        return stamped(pictures.page(1, (1275, 1650), 16), text, (80, 40), 16, "black")
+
+    small = ImageOps.scale(stamped(form(number), "ok", (1205, 20), 24, "#999"), 0.25)
+    found = explain(encoded(form("1350")), encoded(small))
+    assert bool(found.copy) == is_copy
+    assert not is_copy or "marked" in found.differences
 
 
 @pytest.fixture(scope="module")

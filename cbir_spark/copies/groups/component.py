@@ -1,10 +1,12 @@
 """A connected component of pictures, whose pairs are compared on demand and only once."""
 
 import pickle
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, Protocol, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Rows, take
@@ -13,7 +15,7 @@ from cbir_spark.copies.comparison import Comparison
 from cbir_spark.copies.copy_match import CopyMatch, Shape
 from cbir_spark.copies.inspection import Originals, State
 from cbir_spark.copies.pages.ink_layout import may_be_a_page
-from cbir_spark.copies.pages.proofreading import Proofread, writing_of
+from cbir_spark.copies.pages.proofreading import Proofread, proofread, writing_of
 from cbir_spark.copies.pages.reading import Reading
 from cbir_spark.copies.verification.rough_match import match_thumbnails
 from cbir_spark.copies.verification.thumbnails import Record
@@ -148,6 +150,25 @@ class Component:
             return True
         settled = self.settled(first, second)
         return settled is not None and settled.is_copy
+
+    def are_known_to_differ(self, first: str, second: str) -> bool:
+        """Say whether a reading that was made anyway has shown two pictures to be two pages."""
+        settled = self.findings.get(("settled", min(first, second), max(first, second)))
+        return bool(settled and settled.reading and settled.reading.differs)
+
+    def ends_differ(self, chain: Sequence[str]) -> bool:
+        """Say whether the ends of a chain of matches are two pages. They need not match."""
+        if not self.are_pages(first := chain[0], last := chain[-1]):
+            return False
+        if self.match(first, last):
+            reading = self.reading(first, last)
+        else:
+            steps = [self.match(*step) for step in pairwise(chain)]
+            alignment = reduce(np.matmul, (step.alignment for step in steps[::-1] if step))
+            shapes = Shape.of(self.records[first]), Shape.of(self.records[last])
+            rough = CopyMatch(0, alignment, shapes, is_rough=True)
+            reading = proofread(rough, *self._openers(first, last)).reading
+        return reading is not None and reading.differs
 
     def likely_order(self, first: str, second: str) -> int:
         compared = self.compare(first, second)

@@ -1,7 +1,7 @@
 """From confirmed pairs to groups, each of a best picture and confirmed copies of it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -52,22 +52,35 @@ def form_groups(component: Component) -> Iterator[Member]:
         best_of[spare] = best_of[keeper]
         yield _member(component, spare, best_of[spare], keeper, True)
 
+    members = {best: [best, *copies] for best, copies in groups.items()}
     for best, copies in groups.items():
         yield from (_member(component, copy, best, best, False) for copy in copies)
         is_alone = not (copies or spares[best])
         # Only one step is taken beyond a best's own copies, so that no chain forms.
         grouped = [one for one in sorted(links[best]) if groups[best_of[one]] or spares[one]]
         tried = [*grouped, *chain(*map(spares.__getitem__, grouped))] if is_alone else []
-        yield _joined_or_best(component, best, tried, best_of)
+        # Each chain leads from a group's best to a partner, by way of a spare's keeper.
+        chains = ([*dict.fromkeys((best_of[one], keepers.get(one, one), one))] for one in tried)
+        member = _joined_or_best(component, best, chains, members)
+        members[member.best].append(best)
+        yield member
 
 
 def _joined_or_best(
-    component: Component, digest: str, partners: list[str], best_of: dict[str, str]
+    component: Component, digest: str, chains: Iterable[list[str]], members: dict[str, list[str]]
 ) -> Member:
-    """Put a picture in the group of the first partner that it is a copy of, or else its own."""
-    for partner in partners:
-        if component.is_copy(partner, digest):
-            return _member(component, digest, best_of[partner], partner, False)
+    """Put a picture in the group of the first partner that it is a copy of, or else its own.
+
+    A small copy can fit two pages, so it must not bring in one that differs from its group.
+    """
+    for steps in chains:
+        best, partner = steps[0], steps[-1]
+        if (
+            component.is_copy(partner, digest)
+            and not any(component.are_known_to_differ(one, digest) for one in members[best])
+            and not component.ends_differ([*steps, digest])
+        ):
+            return _member(component, digest, best, partner, False)
     return Member(digest, digest, digest, False, "", "", 1.0)
 
 

@@ -2,6 +2,7 @@
 
 from cbir_spark.copies.copy_match import CopyMatch
 from cbir_spark.copies.groups.component import Component
+from cbir_spark.copies.proof.relation import Relation
 
 _LIKE_AREA = 0.03  # Two crops that differ by less of the picture show as much as each other.
 
@@ -17,9 +18,10 @@ def is_better(component: Component, first: str, second: str) -> bool:
     if compared.proof.equally_good and compared.proof.order == 0:
         return _precedence(component, first) < _precedence(component, second)
     match, back = compared.match, compared.match.reversed()
+    # Files that agree frame to frame show the same area, however a tiny one's thumbnail aligns.
+    has_one_frame = compared.proof.order and compared.proof.relation != Relation.EDITED
     lead = (
-        _sign(_lost(match) - _lost(back), _LIKE_AREA)
-        or (match.bordered or match.framed[1]) - (back.bordered or back.framed[1])
+        (0 if has_one_frame else _by_framing(match, back))
         # A mark that the files show outranks the rest, since a red stamp colours a grey page.
         or (match.marked - back.marked if match.marks else 0)
         or match.greyed - back.greyed
@@ -35,6 +37,12 @@ def prior_rank(component: Component, digest: str) -> tuple[bool, int, int, int, 
     outranking = bool(record["is_lost"]), -record["frames"]
     area, size = component.area(digest), record["size"]
     return *outranking, -area, record["preference"], -size, record["path"]
+
+
+def _by_framing(match: CopyMatch, back: CopyMatch) -> int:
+    """Return 1 if the first shows more of the picture or has less around it, -1 for the second."""
+    by_surround = (match.bordered or match.framed[1]) - (back.bordered or back.framed[1])
+    return _sign(_lost(match) - _lost(back), _LIKE_AREA) or by_surround
 
 
 def _lost(match: CopyMatch) -> float:

@@ -12,6 +12,7 @@ from cbir_spark.imaging.image_file import ImageFile
 
 _LARGEST_SIDE = 2000  # Of a square with the same area. That is a sheet of A4 at 200 dpi.
 _THICKEST_STROKE = 15  # Pixels.
+_SQUARE = np.ones((_THICKEST_STROKE,) * 2, np.uint8)
 _SAMPLE_STEP = 5
 _FEWEST_GLYPHS, SMALLEST_GLYPH = 8, 5  # The second is in pixels.
 # These are shares of a usual stroke's strength. On a page the usual pixel is bare, and the ground
@@ -34,8 +35,7 @@ class Writing:
         grey = _grey(file)
         is_inverted = has_dark_ground(grey)
         grey = 255 - grey if is_inverted else grey
-        square = np.ones((_THICKEST_STROKE,) * 2, np.uint8)
-        ground = cv2.morphologyEx(cv2.blur(grey, (3, 3)), cv2.MORPH_CLOSE, square)
+        ground = _ground(grey)
         ink = cv2.subtract(ground, grey)
         is_stroke = cv2.threshold(ink, 0, 1, cv2.THRESH_OTSU)[1]
         _, _, width, height, area = cv2.connectedComponentsWithStats(is_stroke)[2][1:].T
@@ -44,16 +44,41 @@ class Writing:
             return None
         strokes = np.flatnonzero(is_stroke.view(bool))[::_SAMPLE_STEP]
         strength = float(np.quantile(ink.ravel()[strokes], 0.75))
-        unevenness = cv2.morphologyEx(ground, cv2.MORPH_GRADIENT, square)
+        unevenness = _unevenness(ground)
         usual = np.median(unevenness.ravel()[strokes]), np.median(ink.ravel()[::_SAMPLE_STEP])
         if max(usual) > _PLAIN * strength:
             return None
+        if (panels := _dark_panels(grey, ground)).any():
+            light_ground = _ground(255 - grey)
+            ink = np.where(panels, cv2.subtract(light_ground, 255 - grey), ink)
+            unevenness = np.where(panels, _unevenness(light_ground), unevenness)
         is_uneven = unevenness > _EDGE * strength
         # Each counts by its size, so that dust and dotted lines do not outvote the letters.
         heights = np.repeat(height[is_glyph], np.sqrt(area[is_glyph]).astype(int))
         return cls(
             ink, is_uneven, strength, max(float(np.median(heights)), SMALLEST_GLYPH), is_inverted
         )
+
+
+def _ground(grey: Integers) -> Integers:
+    """Take the dark strokes out."""
+    return np.asarray(cv2.morphologyEx(cv2.blur(grey, (3, 3)), cv2.MORPH_CLOSE, _SQUARE))
+
+
+def _unevenness(ground: Integers) -> Integers:
+    return np.asarray(cv2.morphologyEx(ground, cv2.MORPH_GRADIENT, _SQUARE))
+
+
+def _dark_panels(grey: Integers, ground: Integers) -> Flags:
+    """Return the dark areas that are thicker than any stroke, with the light writing on them."""
+    dark_below = np.median(ground.ravel()[::_SAMPLE_STEP]) // 2
+    if not (is_thick := ground < dark_below).any():
+        return np.asarray(is_thick)
+    count, parts = cv2.connectedComponents((grey < dark_below).view(np.uint8))
+    is_panel = np.zeros(count, np.uint8)
+    is_panel[parts[is_thick]] = 1
+    is_panel[0] = 0
+    return np.asarray(cv2.morphologyEx(is_panel.take(parts), cv2.MORPH_CLOSE, _SQUARE).view(bool))
 
 
 def _grey(file: ImageFile) -> Integers:
