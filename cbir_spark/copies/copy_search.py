@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cbir_spark.arrays import Rows, count, ranks, take
+from cbir_spark.arrays import Floats, Rows, count, ranks, take
 from cbir_spark.copies.candidates import coarse_correlation, signatures
 from cbir_spark.copies.candidates.coarse_correlation import Fit
+from cbir_spark.copies.candidates.nearest_neighbours import nearest
 from cbir_spark.copies.copy_match import CopyMatch
-from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION
+from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION, SAME_LAYOUT
 from cbir_spark.copies.verification import rough_match
 from cbir_spark.engines.scan import FEW_QUERIES, Collection, Scan
 
@@ -19,6 +20,8 @@ QUERY_COLUMNS = tuple(dict.fromkeys(signatures.COLUMNS + rough_match.COLUMNS))
 
 _BREADTH = 2  # Times the usual number of candidates: a search can afford more than a full sweep.
 _WIDENING = 8
+_NEAREST = signatures.PAIRS_PER_IMAGE  # One may be the query itself.
+_SAME_LAYOUT_DISTANCE = 2 * (1 - SAME_LAYOUT)  # Squared, between two spectra of unit length.
 _LISTED = {
     "query": int,
     "content_hash": object,
@@ -40,12 +43,14 @@ def find_copies(collection: Collection, queries: Rows) -> list[Copy]:
     queries = {name: queries[name] for name in QUERY_COLUMNS}
     everyone = np.arange(count(queries))
     copies: list[Copy] = []
-    identical = pd.DataFrame({"query": everyone, "content_hash": queries["content_hash"]})
-    tried, waiting, breadth = identical.head(0), everyone, _BREADTH
+    known = pd.DataFrame({"query": everyone, "content_hash": queries["content_hash"]})
+    tried, waiting, breadth = known.head(0), everyone, _BREADTH
     while len(waiting):
         listed = _shortlists(collection, take(queries, waiting), breadth)
         listed["query"] = waiting[listed["query"].to_numpy()]
-        pairs = pd.concat([tried, identical, listed[tried.columns]]).drop_duplicates()
+        if breadth == _BREADTH:
+            known = pd.concat([known, _nearest_of_many(collection, queries, listed)])
+        pairs = pd.concat([tried, known, listed[tried.columns]]).drop_duplicates()
         untried, tried = pairs.iloc[len(tried) :], pairs
         if untried.empty:
             break
@@ -60,6 +65,7 @@ def find_copies(collection: Collection, queries: Rows) -> list[Copy]:
 def find_pairs(collection: Collection, queries: Rows) -> pd.DataFrame:
     """Pair each `query`, as a content hash, with the few targets most worth confirming."""
     listed = _shortlists(collection, queries, _BREADTH)
+    nearest_pairs = _nearest_of_many(collection, queries, listed)
     listed = listed[queries["content_hash"][listed["query"]] != listed["content_hash"]]
     pairs = listed[["query", "content_hash", "perceptual_hash"]].drop_duplicates()
     if len(pairs):
@@ -67,6 +73,7 @@ def find_pairs(collection: Collection, queries: Rows) -> pd.DataFrame:
             _CoarseScan(queries, pairs)
         )
         pairs = signatures.strongest(scores.astype({"query": int, "score": float}))
+    pairs = pd.concat([pairs[nearest_pairs.columns], nearest_pairs])
     asked = queries["content_hash"][pairs["query"].to_numpy(int)]
     return pd.DataFrame({"query": asked, "content_hash": pairs["content_hash"].to_numpy()})
 
@@ -83,6 +90,31 @@ def _shortlists(collection: Collection, queries: Rows, breadth: int) -> pd.DataF
         far = ranks(found["query"]) >= length // 2
         lists.append(pd.DataFrame(found).assign(signature=name, far=far, length=length))
     return pd.concat(lists, ignore_index=True)
+
+
+def _nearest_of_many(collection: Collection, queries: Rows, listed: pd.DataFrame) -> pd.DataFrame:
+    """Pair each query whose layout reaches far down its list with the nearest by their sketches.
+
+    Signatures are alike for all near-duplicates, so they cannot single out an original.
+    """
+    is_alike = (listed["signature"] == "by_layout") & (listed["distance"] <= _SAME_LAYOUT_DISTANCE)
+    crowded = np.unique(listed["query"][is_alike & listed["far"]].to_numpy(int))
+    if not len(crowded):
+        return listed[["query", "content_hash"]].head(0)
+    asked = take(queries, crowded)
+    scan = _SketchScan(_spectra(asked), _sketches(asked))
+    found = collection.scan(scan).drop_duplicates(["query", "content_hash"])
+    found = found.sort_values(["distance", "content_hash"]).groupby("query").head(_NEAREST)
+    return found[["query", "content_hash"]].assign(query=crowded[found["query"].to_numpy(int)])
+
+
+def _spectra(images: Rows) -> Floats:
+    return coarse_correlation.spectrum(images["layout"]).reshape(count(images), -1)
+
+
+def _sketches(images: Rows) -> Floats:
+    sketches = map(coarse_correlation.sketch, images["thumbnail"])
+    return np.array([sketch.ravel() for sketch in sketches], np.float32)
 
 
 def _unfinished(listed: pd.DataFrame, copies: list[Copy]) -> np.ndarray:
@@ -122,6 +154,33 @@ class _CandidateScan(Scan):
             for name, found in lists.items()
         ]
         return pd.concat(parts) if parts else pd.DataFrame(columns=[*_LISTED, "signature"])
+
+
+@dataclass
+class _SketchScan(Scan):
+    spectra: Floats  # The queries'.
+    sketches: Floats
+
+    columns = ("content_hash", "thumbnail", "layout")
+
+    def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
+        parts = [part for targets in batches for part in self._nearest(targets)]
+        columns = ["query", "content_hash", "distance"]
+        return pd.concat(parts) if parts else pd.DataFrame(columns=columns)
+
+    def _nearest(self, targets: Rows) -> Iterator[pd.DataFrame]:
+        """Decode only the thumbnails that have some query's layout."""
+        if not count(targets):
+            return
+        _, _, apart = nearest(_spectra(targets), self.spectra, 1)
+        is_alike = apart <= _SAME_LAYOUT_DISTANCE
+        targets = take(targets, is_alike & ~pd.Index(targets["content_hash"]).duplicated())
+        if count(targets):
+            centre = self.sketches.mean(axis=0).round()  # Small whole numbers keep float32 exact.
+            offered = _sketches(targets) - centre
+            query, target, distance = nearest(self.sketches - centre, offered, _NEAREST)
+            hashes = targets["content_hash"][target]
+            yield pd.DataFrame({"query": query, "content_hash": hashes, "distance": distance})
 
 
 @dataclass

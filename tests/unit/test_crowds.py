@@ -60,3 +60,21 @@ def test_the_resaves_in_a_crowd_go_after_a_few_comparisons_for_each_file(
     going = searcher.duplicates().to_pandas().query("not keep")
     assert {Path(row.path).name: Path(row.copy_of).name for row in going.itertuples()} == originals
     assert len(compared) < 10 * len(files)
+
+
+@pytest.mark.parametrize("originals_are_new", [False, True])
+def test_a_lookup_finds_a_resave_among_lookalikes(tmp_path, originals_are_new):
+    files, originals = crowd("screenshot", 200)
+    for name, data in files.items():
+        is_new = name in (originals.values() if originals_are_new else originals)
+        (folder := tmp_path / ("new" if is_new else "old")).mkdir(exist_ok=True)
+        (folder / name).write_bytes(data)
+    old, new = (
+        Searcher(write_index(tmp_path / f"{age}-index", rows_of(tmp_path / age)))
+        for age in ("old", "new")
+    )
+    found = new.duplicates(against=old).to_pandas().query("relation == 'resaved'")
+    assert {Path(one.path).name: Path(one.copy_of).name for one in found.itertuples()} == originals
+    for pair in originals.items():
+        query, wanted = pair[::-1] if originals_are_new else pair
+        assert wanted in [Path(row.path).name for row in old.search(files[query], copies=True)]
