@@ -1,5 +1,8 @@
 import os
 
+# Two processes share the cores, and the idle threads of BLAS would spin on them.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import pytest
 from hypothesis import settings
 
