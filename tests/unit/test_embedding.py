@@ -12,13 +12,13 @@ from tables import write_index
 
 from cbir_spark import CbirError, Indexed, Searcher
 from cbir_spark.features.embedding import vectors
-from cbir_spark.features.embedding.model import Model
+from cbir_spark.features.embedding.model import DEFAULT, Model
 from cbir_spark.table import properties
 
-MODEL, OTHER = Model("some/model", "1" * 40, "a" * 16), Model("/other", None, "b" * 16)
+MODEL, OTHER = Model("some/model", "1" * 40, "a" * 16, 1), Model("/other", None, "b" * 16, 1)
 
 
-def index_of(location, rows, digests=(MODEL.digest,)):
+def index_of(location, rows, digests=(MODEL.digest,), model=MODEL):
     """Each folder's vectors scatter around a direction of its own."""
     rng, paths = np.random.default_rng(0), rows["path"].to_pylist()
     labels = np.unique([path.split("/")[-2] for path in paths], return_inverse=True)[1]
@@ -28,7 +28,7 @@ def index_of(location, rows, digests=(MODEL.digest,)):
     for name, values in (columns | {"embedding_version": [1] * len(paths)}).items():
         field = rows.schema.field(name)
         rows = rows.set_column(rows.column_names.index(name), field, pa.array(values, field.type))
-    stored = properties.for_model(properties.for_model({}, OTHER), MODEL)
+    stored = properties.for_model(properties.for_model({}, OTHER), model)
     DeltaTable(write_index(location, rows)).alter.set_table_properties(stored, False)
     return Searcher(location), dict(zip(paths, points, strict=True))
 
@@ -65,6 +65,24 @@ def test_two_models_vectors_are_never_compared(rows, tmp_path):
     with pytest.raises(CbirError, match="40 of 81 images lack the embedding"):
         searcher.search(Indexed(min(points)), method="embedding")
     assert len(searcher.search(Indexed(min(points)))) == 10
+
+
+def test_vectors_of_an_outdated_pooling_are_never_searched(rows, tmp_path):
+    searcher, points = index_of(tmp_path, rows, model=MODEL._replace(version=2))
+    with pytest.raises(CbirError, match="81 of 81 images lack the embedding"):
+        searcher.search(Indexed(min(points)), method="embedding")
+
+
+@pytest.mark.parametrize(
+    ("model", "warnings"),
+    [(Model(DEFAULT, "1" * 40, MODEL.digest), 0), (Model("/gone", None, MODEL.digest), 1)],
+)
+def test_an_earlier_releases_vectors_that_cannot_be_checked_get_a_warning(
+    model, warnings, rows, tmp_path, caplog
+):
+    searcher, points = index_of(tmp_path, rows, model=model)
+    assert len(searcher.search(Indexed(min(points)), method="embedding")) == 10
+    assert caplog.text.count("could not be checked") == warnings
 
 
 def test_a_missing_extra_gets_one_line_and_nothing_else_needs_it(rows, collection, tmp_path):

@@ -1,8 +1,9 @@
-"""Identify an index's model, and find its files. Nothing here imports PyTorch."""
+"""Identify an index's model, and find its files. Only `resolve` loads it."""
 
 import hashlib
 import os
 from contextlib import suppress
+from functools import partialmethod
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ class Model(NamedTuple):
     name: str  # It is a name on Hugging Face, or a folder's absolute path.
     revision: str | None  # The commit there.
     digest: str  # This hash of its files identifies the model wherever they lie.
+    version: int | None = None  # Of its pooling. Earlier releases recorded none.
 
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}" if self.revision else self.name
@@ -37,6 +39,13 @@ def check_installed() -> None:
 
 def resolve(given: str) -> Model:
     """Identify a model by its folder, or by its Hugging Face name and optional `@revision`."""
+    from cbir_spark.features.embedding.network import loaded
+
+    model = _identified(given)
+    return model._replace(version=loaded(model).version)
+
+
+def _identified(given: str) -> Model:
     check_installed()
     folder = os.path.abspath(os.path.expanduser(given))
     if given and os.path.isdir(folder):
@@ -80,15 +89,13 @@ def folder_of(model: Model) -> Path:
 
 def _download(name: str, revision: str | None, offline: bool = False) -> Path:
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import disable_progress_bars
+    from tqdm.auto import tqdm
 
-    disable_progress_bars()
+    # The hub's own switch for bars is process-wide.
+    silent = type("Silent", (tqdm,), {"__init__": partialmethod(tqdm.__init__, disable=True)})
+    options = {"allow_patterns": list(_FILES), "local_files_only": offline, "tqdm_class": silent}
     try:
-        return Path(
-            snapshot_download(
-                name, revision=revision, allow_patterns=list(_FILES), local_files_only=offline
-            )
-        )
+        return Path(snapshot_download(name, revision=revision, **options))
     except Exception as error:  # Its HTTP client's errors have no common root with its own.
         raise CbirError(
             f"The model {name} is no folder, and Hugging Face did not serve it "
