@@ -105,7 +105,7 @@ class IndexOptions(Options):
         features = {*properties.features(stored), *self._added} - {*self.drop_features}
         if features & optional or properties.FEATURES in stored:
             changed[properties.FEATURES] = " ".join(sorted(features & optional))
-        if EMBEDDING_SET.name in self._added:
+        if EMBEDDING_SET.name in features:
             changed |= properties.for_model(stored, self._model(stored, progress))
         if self.archives is not None:
             changed[properties.ARCHIVES] = json.dumps(bool(self.archives))
@@ -121,11 +121,11 @@ class IndexOptions(Options):
         named = None if self.model is None else os.fspath(self.model)
         held = next(iter(properties.models(stored)), None)
         if held and (named is None or (held.revision and named in (held.name, str(held)))):
-            return held
-        model = models.resolve(models.DEFAULT if named is None else paths.respell(named))
-        if held is None or held.digest != model.digest:
-            progress(f"Loading the model {model}")
-            network.loaded(model)  # One that cannot be used must not be recorded.
-            if held and EMBEDDING_SET.name in properties.features(stored):
-                progress(f"It is not the index's {held}, so every embedding is computed anew")
+            return network.examined(held)
+        given = models.DEFAULT if named is None else paths.respell(named)
+        progress(f"Loading the model {given}")
+        model = models.resolve(given)
+        is_another = held and held.digest != model.digest
+        if is_another and EMBEDDING_SET.name in properties.features(stored):
+            progress(f"It is not the index's {held}, so every embedding is computed anew")
         return model

@@ -140,6 +140,7 @@ def test_only_an_earlier_releases_wrong_vectors_are_computed_anew(
             index.search(asked, method="embedding")
     assert (index.status().outdated, len(index.search(query))) == (3, 3)
     assert index.update(photos).updated == 3
+    assert '"version": 2' in DeltaTable(location).metadata().configuration["cbir.models"]
     assert {row["embedding_version"] for row in stored(location).values()} == {2}
     assert next(iter(index.search(query, method="embedding"))).distance < 1e-5
     assert index.update(photos, model=wrong).updated == 0
