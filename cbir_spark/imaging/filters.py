@@ -1,7 +1,8 @@
 """Blur and resample with small matrices, which BLAS applies faster than any sliding filter."""
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
@@ -11,20 +12,31 @@ import threadpoolctl
 
 from cbir_spark.arrays import Floats
 
+_lock, _limits, _holders = threading.Lock(), ExitStack(), 0
+
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Limit OpenCV and BLAS to one thread.
 
-    Threads only slow work on such small arrays, and change BLAS's rounding.
+    Threads only slow work on such small arrays, and change BLAS's rounding. The limits hold for the
+    whole process, so the first caller sets them, and the last to leave puts them back.
     """
-    pools, threads = _thread_pools(), cv2.getNumThreads()
-    cv2.setNumThreads(1)
+    global _holders
+    with _lock:
+        if not _holders:
+            _limits.callback(cv2.setNumThreads, cv2.getNumThreads())
+            cv2.setNumThreads(1)
+            if pools := _thread_pools():
+                _limits.enter_context(pools.limit(limits=1))
+        _holders += 1
     try:
-        with pools.limit(limits=1) if pools else nullcontext():
-            yield
+        yield
     finally:
-        cv2.setNumThreads(threads)
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limits.close()
 
 
 @cache
