@@ -20,6 +20,7 @@ class Cause(StrEnum):
     NEEDS_HEIC = "needs_heic"
     ARCHIVE_OPENED = "archive_opened"
     ARCHIVE_EMPTY = "archive_empty"
+    ARCHIVE_UNFINISHED = "archive_unfinished"
     BAD_ARCHIVE = "bad_archive"
     GONE = "gone"
     NO_FILE = "no_file"
@@ -42,6 +43,7 @@ _REASONS = {
     Cause.NEEDS_HEIC: "HEIC needs the heic extra: install cbir-spark[heic]",
     Cause.ARCHIVE_OPENED: "the archive has a row for each of its members",
     Cause.ARCHIVE_EMPTY: "the archive holds no file, or no column of images",
+    Cause.ARCHIVE_UNFINISHED: "the archive may be cut short, so no row of it is removed",
     Cause.BAD_ARCHIVE: "the archive is damaged or cut short",
     Cause.GONE: "the file is gone",
     Cause.NO_FILE: "no file has this path",
@@ -51,7 +53,12 @@ _REASONS = {
     Cause.READ_AGAIN: "an earlier release may have misread it, so it is to be read again",
 }
 # Only an archive that a run has opened, or tried to, has a row with one of these.
-ARCHIVE_CAUSES = (Cause.ARCHIVE_OPENED, Cause.ARCHIVE_EMPTY, Cause.BAD_ARCHIVE)
+ARCHIVE_CAUSES = (
+    Cause.ARCHIVE_OPENED,
+    Cause.ARCHIVE_EMPTY,
+    Cause.ARCHIVE_UNFINISHED,
+    Cause.BAD_ARCHIVE,
+)
 
 
 class CbirError(Exception):
@@ -72,6 +79,10 @@ class NotAnImageError(BadImageError):
     """A file is of another kind, so indexing skips it without counting a failure."""
 
     cause = Cause.NOT_AN_IMAGE
+
+
+class OverLimitError(BadImageError):
+    """Something would unpack to more than is allowed."""
 
 
 class RefusedReadError(OSError):
@@ -107,7 +118,11 @@ class UnreadableError(CbirError):
     """A file cannot be compared in this run. The message says why, and names no path."""
 
 
+class VersionGoneError(CbirError):
+    """A version of the index does not exist, or its files have been deleted."""
+
+
 class DamagedIndexError(CbirError):
     """One of the index's own files is missing or cannot be read."""
 
-    is_missing = False
+    file, is_missing = "", False

@@ -15,7 +15,7 @@ _URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
 _PASSWORD = re.compile(r"[^/@:]*:(?!\d+(/|$))[^@]*@")
 _SIGNATURE = re.compile(r"\?(.*&)?(sig|(x-amz-|x-goog-)?signature)=", re.IGNORECASE)
 _SAME_SCHEME = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
-_ARCHIVE_ENDING = r"\.(zip|parquet|tar|tgz|tar\.gz|tar\.bz2|tar\.xz)"
+_ARCHIVE_ENDING = r"\.(zip|parquet|arrow|feather|tar|t(?:gz|bz2?|xz|zst)|tar\.(?:gz|bz2|xz|zst))"
 _ARCHIVE = re.compile(rf"{_ARCHIVE_ENDING}\Z", re.IGNORECASE)
 _ARCHIVE_ABOVE = re.compile(rf"{_ARCHIVE_ENDING}(?=/)", re.IGNORECASE)
 

@@ -1,9 +1,12 @@
 """Mend PNG files that viewers show and Pillow refuses."""
 
+import io
 import zlib
 from contextlib import suppress
 from typing import Any
 
+from cbir_spark import unpacking
+from cbir_spark.errors import OverLimitError
 from cbir_spark.imaging.containers import png_chunks
 
 DEPTH_AT = 24  # The byte of the header that gives the bits per sample.
@@ -28,7 +31,7 @@ def tidied(data: bytes) -> tuple[bytes, dict[str, Any]]:
             if not is_sound or (name in _PACKED and len(content) > _SMALL):
                 kept.append(view[start:position])
                 start = end
-                with suppress(zlib.error, ValueError):
+                with suppress(zlib.error, ValueError, EOFError, OverLimitError):
                     info |= _unpacked(name, bytes(content)) if is_sound else {}
         position = end
     return b"".join([*kept, view[start:]]) if kept else data, info
@@ -42,5 +45,6 @@ def _unpacked(name: bytes, content: bytes) -> dict[str, Any]:
     is_packed, body = (
         (rest[:1] == b"\1", rest[2:].split(b"\0", 2)[-1]) if name == b"iTXt" else (True, rest[1:])
     )
-    value = zlib.decompressobj().decompress(body, _MAX_UNPACKED_BYTES) if is_packed else body
+    stream = unpacking.unpacked(io.BytesIO(body), unpacking.zlib_stream, _MAX_UNPACKED_BYTES)
+    value = stream.read() if is_packed else body
     return {title: value if name == b"iCCP" else value.decode("latin-1")}

@@ -8,15 +8,15 @@ dropped member or a removal that was held back all mend themselves.
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from functools import partial
 
 import pandas as pd
 
-from cbir_spark.errors import BadImageError, Cause, NotAnImageError
+from cbir_spark.errors import BadImageError
 from cbir_spark.files import listing, paths, reading
 from cbir_spark.files.archives import members
 from cbir_spark.files.archives.members import Member
-from cbir_spark.files.archives.reader import Entry
+from cbir_spark.files.archives.opened import Contents
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.listing import File
@@ -24,24 +24,19 @@ from cbir_spark.files.reading import Fetched
 from cbir_spark.indexing.inventory import Inventory, Row
 from cbir_spark.table import schema
 
+_LISTING = "2"  # Raised when readers find more than they did, so that each archive is opened again.
 
-class Contents(NamedTuple):
-    archive: File  # As it was then.
-    entries: list[Entry]
-
-
-Listed = Contents | BadImageError | OSError
+# An archive as it was when it was opened, with its contents. Or else the error.
+Listed = tuple[File, Contents] | BadImageError | OSError
 
 
 def list_contents(archives: Sequence[str], storage: Storage) -> list[Listed]:
-    """List each archive, or give its error."""
-
-    def contents(path: str) -> Contents:
+    def contents(path: str) -> tuple[File, Contents]:
         if (archive := listing.describe(path, storage)) is None:
             raise FileNotFoundError(path)
-        return Contents(archive, list(members.list_entries(archive, storage).values()))
+        return archive, members.contents_of(archive, storage)
 
-    return [reading.attempt(lambda path=path: contents(path)) for path in archives]  # type: ignore[misc]
+    return [reading.attempt(partial(contents, path)) for path in archives]
 
 
 def add_members(
@@ -66,7 +61,7 @@ def add_members(
         path, row = archive[0], own[archive[0]]
         is_same = (row["size"], row["modified"]) == archive[1:] and not row["retry"]
         if row["status"] == schema.FAILED:
-            is_settled = not retry_failed and row["cause"] == Cause.BAD_ARCHIVE
+            is_settled = not retry_failed and row["content_hash"] == _digest(path, [], None)
         else:
             digests = (_digest(path, held[path], some) for some in (None, exclusions))
             is_settled = row["content_hash"] in digests
@@ -75,21 +70,26 @@ def add_members(
         else:
             waiting.append(archive)
 
-    stale = []
+    stale, failed = [], set(stored.index[stored["status"] == schema.FAILED])
     if waiting:
         listing.wait_out_clock_tick(max(archive[2] for archive in waiting))
     for archive, listed in zip(waiting, list_all([one[0] for one in waiting]), strict=True):
         path, row = archive[0], own[archive[0]]
-        if not isinstance(listed, Contents):
-            rows += [(*archive, Fetched(*archive, listed)), *((*file, None) for file in held[path])]
+        if isinstance(listed, Exception):
+            digest = None if isinstance(listed, OSError) else _digest(path, [], None)
+            rows.append((*archive, Fetched(*archive, listed, digest=digest)))
+            rows += [(*file, None) for file in held[path]]
             stale.append(path)
             continue
-        found = list(_member_rows(archive, listed))
-        excluded = exclusions.names([member[0] for member in found], source.roots or None)
-        wanted = [member[:3] for member, is_out in zip(found, excluded, strict=True) if not is_out]
+        found, contents = list(_member_rows(archive, *listed)), listed[1]
+        stale += [member[0] for member in found if member[0] in failed]  # This reader may succeed.
+        absent = (one for one in held[path] if one[0][len(path) + 1 :] not in contents.entries)
+        kept: list[Row] = [] if contents.is_whole else [(*file, None) for file in absent]
+        names = [member[0] for member in (*found, *kept)]
+        excluded = exclusions.names(names, source.roots or None)
+        wanted = [one[:3] for one, is_out in zip(found + kept, excluded, strict=True) if not is_out]
         digest = _digest(path, wanted, exclusions if excluded.any() else None)
-        reason = NotAnImageError(cause=Cause.ARCHIVE_OPENED if found else Cause.ARCHIVE_EMPTY)
-        rows += [(*archive, Fetched(*archive, reason, digest=digest)), *found]
+        rows += [(*archive, Fetched(*archive, contents.outcome, digest=digest)), *found, *kept]
         stale += [path] * (digest != row["content_hash"])
         if row["modified"] == archive[2] and row["size"] != archive[1]:
             stale += [member[0] for member in found]  # They have its time, which hides the change.
@@ -111,16 +111,16 @@ def _stored_members(stored: pd.DataFrame, archives: set[str]) -> dict[str, list[
     return held
 
 
-def _member_rows(archive: File, listed: Contents) -> Iterable[Row]:
+def _member_rows(archive: File, opened: File, contents: Contents) -> Iterable[Row]:
     """Yield the members with their archive's time, so that all are read again when it changes."""
     modified = archive[2]
-    for entry in listed.entries:
+    for entry in contents.entries.values():
         path = f"{archive[0]}/{entry.name}"
-        yield path, entry.size, modified, Member(path, modified, listed.archive, entry)
+        yield path, entry.size, modified, Member(path, modified, opened, entry)
 
 
 def _digest(archive: str, files: Iterable[File], exclusions: Exclusions | None) -> str:
     """Include the `exclusions` if they keep members out, so that lifting one opens the archive."""
     lines = sorted(f"{path[len(archive) :]}\0{modified}" for path, _, modified in files)
     lines += sorted(exclusions.anchors) if exclusions else []
-    return hashlib.sha256("\0".join(lines).encode()).hexdigest()
+    return hashlib.sha256("\0".join([_LISTING, *lines]).encode()).hexdigest()

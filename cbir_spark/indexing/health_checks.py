@@ -14,7 +14,7 @@ from cbir_spark.table import properties, schema
 
 FAILURES_ALWAYS_ALLOWED, _FAILURE_SHARE = 5, 0.1
 _SOURCES_CHECKED, _PLACES_NAMED = 20, 5
-_UNOPENED_ENDINGS = (".7z", ".rar", ".zst", ".arrow", ".tfrecord")
+_UNOPENED_ENDINGS = (".7z", ".rar", ".zst", ".tfrecord")
 
 
 def unseen_places(plan: Plan) -> list[str]:
@@ -62,6 +62,17 @@ def failed_archives(plan: Plan, after: pd.DataFrame, allowed: int | None) -> lis
     ]
 
 
+def unfinished_archives(plan: Plan, after: pd.DataFrame) -> list[str]:
+    """Name them on every run. It is no problem, since some programs write no end marker."""
+    listed = after.index[after["cause"] == Cause.ARCHIVE_UNFINISHED].intersection(plan.files.index)
+    others = f" So may {len(listed) - 1:,} more." * (len(listed) > 1)
+    return [
+        f"{path} may be cut short, since it or an archive inside it lacks its end. What it holds "
+        f"is indexed, and none of its rows is removed.{others}"
+        for path in listed[:1]
+    ]
+
+
 def no_images(plan: Plan, after: pd.DataFrame, progress: Progress) -> list[str]:
     """Name each source whose files were all skipped. That is a problem only in an empty index.
 
@@ -93,10 +104,12 @@ def _cause(skipped: pd.DataFrame, opens_archives: bool) -> str:
     ending, cause = endings.value_counts().index[0], skipped["reason"].mode()[0]
     is_unopened = ~skipped["cause"].isin(ARCHIVE_CAUSES)
     if any(map(is_archive, skipped.index[is_unopened & (endings == ending)])):
-        cause = f"to index the images inside them, add {option('archives', True)}"
-        cause = "an archive inside another is not opened" if opens_archives else cause
+        advice = f"to index the images inside them, add {option('archives', True)}"
+        cause = cause if opens_archives else advice
     elif ending in _UNOPENED_ENDINGS:
-        cause = "only tar, zip and Parquet files can be opened, so unpack them or pass a DataFrame"
+        cause = (
+            "only tar, zip, Parquet and Arrow files are opened: unpack them, or pass a DataFrame"
+        )
     return f"Most end in {ending}: {cause}." if ending else f"Most have no ending: {cause}."
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cbir_spark.arrays import Flags
 from cbir_spark.files import paths
-from cbir_spark.files.archives.members import Member, has_guessed_size
+from cbir_spark.files.archives.members import Member
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.paths import archives_above
 from cbir_spark.files.reading import Fetched
@@ -34,11 +34,6 @@ class Inventory:
         covered = under(stored, self.roots) & ~under(stored, self.unseen)
         covered |= inside(stored, self.opened)
         return covered
-
-    def guessed_sizes(self) -> pd.Index:
-        """Return the files whose size only reading them will tell."""
-        jobs = self.files.get("job", ())
-        return self.files.index[[row for row, job in enumerate(jobs) if has_guessed_size(job)]]
 
     def excluded(self, exclusions: Exclusions) -> Flags:
         """Flag the excluded `files`. One that was reached by a link goes by its real path too."""

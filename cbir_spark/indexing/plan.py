@@ -10,6 +10,8 @@ from cbir_spark.arrays import Flags
 from cbir_spark.engines.snapshot import holds
 from cbir_spark.errors import ARCHIVE_CAUSES, Cause, CbirError
 from cbir_spark.features.feature_set import FeatureSet
+from cbir_spark.files.archives.members import Member
+from cbir_spark.files.archives.opened import is_compressed_tar
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.paths import is_archive
 from cbir_spark.imaging import formats
@@ -37,6 +39,7 @@ class Plan:
     upgrades: pd.DataFrame
     lacking: pd.DataFrame  # Of the last two, those that need nothing but sets: a flag for each.
     gone: pd.DataFrame  # Rows.
+    excluded: pd.Index  # Those of them that an exclusion names.
     closed: pd.Index  # Archives and their members, in an index that no longer opens them.
     failed_before: pd.Index  # And unchanged since.
 
@@ -45,7 +48,7 @@ class Plan:
         for flags in self.lacking.drop_duplicates().to_numpy():
             paths = self.lacking.index[(self.lacking == flags).all(axis=1)]
             sets = [one for one, lacks in zip(self.feature_sets, flags, strict=True) if lacks]
-            yield sets, pd.concat(parts).loc[paths].sort_index()
+            yield sets, _in_reading_order(pd.concat(parts).loc[paths])
 
     def is_outdated(self, rows: pd.DataFrame) -> pd.Series:
         return lacking_sets(rows, self.feature_sets).any(axis=1)
@@ -70,8 +73,7 @@ def make_plan(
     has_row = files.index.isin(stored.index)
     rows = stored.loc[files.index[has_row]]
     mark = "modified" if "modified" in files else "content_hash"
-    alike = files[has_row][["size", mark]] == rows[["size", mark]]
-    is_same = alike[mark] & (alike["size"] | rows.index.isin(source.guessed_sizes()))
+    is_same = (files[has_row][["size", mark]] == rows[["size", mark]]).all(axis=1)
     has_failed = rows["status"] == schema.FAILED
     again = rows["retry"] | ~is_same | (has_failed & options.retry_failed)
     again |= rows.index.isin(source.stale)
@@ -84,8 +86,8 @@ def make_plan(
 
     is_listed = stored.index.isin(files.index)
     unlisted = stored[~is_listed]
-    gone = source.covers(unlisted) | unlisted.index.isin(source.files.index) | excluded[~is_listed]
-    gone |= unlisted.index.isin(closed)
+    is_excluded = unlisted.index.isin(source.files.index) | excluded[~is_listed]
+    gone = source.covers(unlisted) | is_excluded | unlisted.index.isin(closed)
     # A row from a DataFrame has no time, and its path need not name a file.
     readable = unlisted["modified"].notna() & source.reads_any_path
     upgrades = unlisted[outdated[~is_listed] & ~gone & readable].sort_index()
@@ -101,12 +103,12 @@ def make_plan(
         },
         feature_sets=feature_sets,
         files=files,
-        new=files[~has_row].sort_index(),
-        # An archive's row vouches for its members', so it is committed after them.
-        changed=files[has_row][again | is_behind].sort_index(key=_archives_last),
+        new=_in_reading_order(files[~has_row]),
+        changed=_in_reading_order(files[has_row][again | is_behind]),
         upgrades=upgrades,
         lacking=lacking.loc[only_behind],
         gone=unlisted[gone],
+        excluded=unlisted.index[is_excluded],
         closed=closed,
         failed_before=rows.index[has_failed & is_settled & is_same],
     )
@@ -119,8 +121,18 @@ def _closed_archives(stored: pd.DataFrame, wanted: Properties) -> pd.Index:
     return stored.index[is_opened | inside(stored, stored.index[is_opened])]
 
 
-def _archives_last(listed: pd.Index) -> pd.Index:
-    return listed.map(lambda path: f"{path}0" if is_archive(path) else path)  # 0 follows the slash.
+def _in_reading_order(files: pd.DataFrame) -> pd.DataFrame:
+    """Sort by path, but for the members of a compressed tar, which can only be read forwards."""
+
+    def key(path: str, job: object) -> str:
+        if isinstance(job, Member) and is_compressed_tar(archive := job.archive[0]):
+            return f"{archive}/{job.entry.order[0][0]:020}{path}"
+        # An archive's row vouches for its members', so it comes after them. 0 follows the slash.
+        return f"{path}0" if is_archive(path) else path
+
+    if "job" not in files:
+        return files.sort_index()
+    return files.sort_index(key=lambda paths: pd.Index(map(key, paths, files["job"])))
 
 
 def lacking_sets(rows: pd.DataFrame, feature_sets: Sequence[FeatureSet]) -> pd.DataFrame:

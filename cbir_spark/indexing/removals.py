@@ -8,7 +8,6 @@ import pandas as pd
 
 from cbir_spark.advice import command, option
 from cbir_spark.errors import Cause, CbirError
-from cbir_spark.files.names import file_name
 from cbir_spark.indexing.inventory import under
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.table import schema
@@ -46,9 +45,8 @@ def guarded(plan: Plan, allow_mass_removal: bool, renamed: Callable[[], pd.Serie
 
 
 def seem_renamed(plan: Plan) -> pd.Series:
-    """Guess renames by size or name, for a dry run, which reads no file."""
-    names = set(map(file_name, plan.source.guessed_sizes().intersection(plan.new.index)))
-    return plan.gone["size"].isin(plan.new["size"]) | plan.gone.index.map(file_name).isin(names)
+    """Guess renames by size, for a dry run, which reads no file."""
+    return plan.gone["size"].isin(plan.new["size"])
 
 
 def _is_most(lost: pd.DataFrame, total: int) -> bool:

@@ -18,6 +18,7 @@ from cbir_spark.engines.interface import Engine
 from cbir_spark.engines.writer import Pending
 from cbir_spark.errors import CbirError
 from cbir_spark.files import fetching, listing, paths, reading
+from cbir_spark.files.archives.opened import is_compressed_tar
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.fetching import Job
 from cbir_spark.files.filesystems import Storage
@@ -26,7 +27,7 @@ from cbir_spark.indexing import archive_members, named_files
 from cbir_spark.indexing.chunks import Chunk
 from cbir_spark.indexing.inventory import Inventory, under
 
-_BYTES_LISTED_HERE, _SEEKABLE = 2**30, (".tar", ".zip", ".parquet")
+_BYTES_LISTED_HERE = 2**30
 _BYTES_IN_A_TASK = 32 * 2**20  # Of a pandas frame's contents. Spark Connect limits a row's size.
 
 
@@ -79,7 +80,9 @@ class ListedFiles(_ReadByWorkers):
     def _list_archives(self, archives: list[str]) -> list[archive_members.Listed]:
         """A job takes longer to start than the headers of a few local archives take to read."""
         is_few = self.files["size"][archives].sum() <= _BYTES_LISTED_HERE
-        if is_few and all(path.startswith("/") and path.endswith(_SEEKABLE) for path in archives):
+        if is_few and all(
+            path.startswith("/") and not is_compressed_tar(path) for path in archives
+        ):
             return archive_members.list_contents(archives, self._engine.storage)
         return super()._list_archives(archives)
 

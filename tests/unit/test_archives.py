@@ -5,12 +5,13 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from contextlib import suppress
 from random import Random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from archives import images, member, write
+from archives import contents, entries, fetched, images, member, write
 from pictures import encoded, photo
 from PIL import Image
 from tables import rows_of_files, write_index
@@ -23,19 +24,7 @@ from cbir_spark.files.archives.reader import ArchiveError
 from cbir_spark.files.filesystems import Storage
 
 KINDS = ["a.tar", "a.TAR", "a.tar.gz", "a.tgz", "a.tar.bz2", "a.tar.xz", "a.zip", "a.parquet"]
-
-
-def entries(archive):
-    return members.list_entries(listing.describe(str(archive), Storage()), Storage())
-
-
-def fetched(paths):
-    return list(fetching.fetch([(str(path), 0, 0) for path in paths], Storage()))
-
-
-def contents(archive):
-    found = fetched(f"{archive}/{name}" for name in entries(archive))
-    return {file.path.removeprefix(f"{archive}/"): file.content for file in found}
+KINDS += ["a.tar.zst", "a.arrow", "a.feather"]
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -54,7 +43,7 @@ def test_each_member_is_read_by_its_path_in_any_order(name, tmp_path):
 def test_no_name_leads_out_of_its_archive(name, tmp_path):
     files = {"./a.jpg": b"1", "/etc//b.jpg": b"2", "../c.jpg": b"3", "a.jpg": b"4"}
     found = contents(write(tmp_path / name, files))
-    assert found == {"a.jpg": b"4", "etc/b.jpg": b"2", "%2E%2E/c.jpg": b"3"}
+    assert found == {"a~1.jpg": b"1", "a.jpg": b"4", "etc/b.jpg": b"2", "%2E%2E/c.jpg": b"3"}
 
 
 def test_a_zip_from_windows_or_macos_has_the_same_names(tmp_path):
@@ -83,21 +72,26 @@ def test_a_parquet_row_with_no_name_of_its_own_goes_by_its_number(tmp_path):
     assert contents(tmp_path / "b.parquet") == {"content/x/a.jpg": one}
 
 
-@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz", "a.zip", "a.parquet"])
-def test_an_archive_that_is_cut_anywhere_is_damaged(name, tmp_path):
+@pytest.mark.parametrize(
+    "name", ["a.tar", "a.tar.gz", "a.tar.zst", "a.zip", "a.parquet", "a.arrow"]
+)
+def test_an_archive_that_is_cut_anywhere_is_never_taken_for_whole(name, tmp_path):
     archive = write(tmp_path / name, images(range(4)))
     whole = archive.read_bytes()
     end = len(whole.rstrip(b"\0"))
     for length in {*range(0, end, 512), *Random(0).sample(range(end), 20), end - 1}:
         archive.write_bytes(whole[:length])
-        with pytest.raises(ArchiveError, match="damaged"):
-            entries(archive)
+        with suppress(ArchiveError):
+            file = listing.describe(str(archive), Storage())
+            assert not members.contents_of(file, Storage()).is_whole
+            assert name in ("a.tar", "a.arrow")  # Between two members or batches.
+            assert set(contents(archive).values()) <= set(images(range(4)).values())
 
 
 @pytest.mark.parametrize("filler", [b"\0", b"x"])
 def test_a_spoilt_header_is_not_the_end_of_a_tar(filler, tmp_path):
     archive = write(tmp_path / "a.tar", images(range(4)))
-    start = entries(archive)["set/2.jpg"].place - 512
+    start = entries(archive)["set/2.jpg"].place[0] - 512
     whole = archive.read_bytes()
     archive.write_bytes(whole[:start] + filler * 512 + whole[start + 512 :])
     with pytest.raises(ArchiveError):
@@ -205,6 +199,12 @@ def test_a_tar_from_the_tar_command_is_read_as_tarfile_reads_it(format, tmp_path
     flags = [f"--format={format.replace('gnu', 'gnutar') if sys.platform == 'darwin' else format}"]
     subprocess.run(["tar", *flags, "-cf", "a.tar", "set"], cwd=tmp_path, check=True)
     with tarfile.open(tmp_path / "a.tar") as archive:
-        theirs = {one.name: archive.extractfile(one).read() for one in archive if one.isreg()}
-    assert len(theirs) >= len(names)
-    assert contents(tmp_path / "a.tar") == theirs
+        theirs = {
+            one.name: archive.extractfile(one).read()
+            for one in archive
+            if one.isreg() or one.islnk()
+        }
+    assert len(theirs) > len(names)
+    found = contents(tmp_path / "a.tar")
+    assert "link" in str(found.pop("set/link"))
+    assert found == theirs

@@ -1,1 +1,1 @@
-"""Images inside tar, zip and Parquet files, read where they lie."""
+"""Images inside tar, zip, Parquet and Arrow files, read where they lie."""

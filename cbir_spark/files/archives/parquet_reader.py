@@ -1,120 +1,75 @@
-"""Parquet files with a binary column of images, or Hugging Face's struct of `bytes` and `path`."""
+"""Parquet files."""
 
-from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import accumulate, islice
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from cbir_spark.errors import BadImageError, NotAnImageError
-from cbir_spark.files.archives.reader import Entry, Reader, check_count
-from cbir_spark.imaging import formats
+from cbir_spark import unpacking
+from cbir_spark.arrays import Integers
+from cbir_spark.files.archives.parquet_pages import MARK, TOKEN, Page, with_tokens
+from cbir_spark.files.archives.reader import Budget
+from cbir_spark.files.archives.table_reader import Leaf, TableReader, sizes_of
 
-_BATCH_BYTES, _BUFFER_BYTES = 4 * 2**20, 2**20
-_VALUES_TRIED = 1000  # A column with no image among its first values holds something else.
+_BATCH_BYTES, _BATCH_ROWS = 2**24, 2**13
+_BUFFER_BYTES = 2**14  # Arrow reads so far ahead, and one page of tokens fills that.
 
 
-class ParquetReader(Reader):
-    """A place is a row's number, plus its column's times the number of rows."""
+class ParquetReader(TableReader):
+    """A strand is a leaf of the schema, and a part is a row group."""
 
-    knows_sizes = False
+    @cached_property
+    def _footer(self) -> Any:
+        return pq.read_metadata(unpacking.window(self._file, 0, self._size))
 
-    def __init__(self, file: BinaryIO, size: int) -> None:
-        super().__init__(file, size)
-        # Page by page, since one row group may be the whole file.
-        options = {"pre_buffer": False, "buffer_size": _BUFFER_BYTES}
-        self._file = pq.ParquetFile(file, page_checksum_verification=True, **options)
-        facts = self._file.metadata
-        self._groups = [facts.row_group(number) for number in range(facts.num_row_groups)]
-        self._starts = [0, *accumulate(group.num_rows for group in self._groups)]
-        self._leaves = [leaf.path for leaf in self._file.schema]
-        self._cursor: tuple[Iterator[Any], int, int] = iter(()), 0, 0  # Its next and last places.
+    def _strands(self, budget: Budget) -> Sequence[int]:
+        kinds = (column.physical_type for column in self._footer.schema)
+        strands = [number for number, kind in enumerate(kinds) if kind.endswith("BYTE_ARRAY")]
+        chunks = (chunk for strand in strands for chunk in self._chunks(strand))
+        budget.check(sum(chunk.total_uncompressed_size for chunk in chunks))
+        return strands
 
-    def entries(self) -> Iterator[Entry]:
-        candidates = list(self._binary_columns())
-        leaves = [leaf for _, leaf, _ in candidates]
-        chunks = (group.column(leaf) for group in self._groups for leaf in leaves)
-        self._check_expansion(sum(chunk.total_uncompressed_size for chunk in chunks))
-        for column, leaf, named_by in candidates:
-            if not self._holds_images(leaf):
-                continue
-            check_count(self._starts[-1])
-            names = self._names(named_by)
-            for group, start in enumerate(self._starts[:-1]):
-                size = self._mean_size(group, leaf)
-                for row in range(start, self._starts[group + 1]):
-                    yield Entry(f"{column}/{names[row]}", size, leaf * self._starts[-1] + row)
-
-    def read(self, entry: Entry) -> bytes:
-        formats.check_file_size(entry.size)
-        values, place, end = self._cursor
-        self._cursor = iter(()), 0, 0  # After an error it would be out of step.
-        if not place <= entry.place < end:
-            leaf, row = divmod(entry.place, self._starts[-1])
-            group = bisect_right(self._starts, row) - 1
-            values, place = self._values(group, leaf), entry.place - row + self._starts[group]
-            end = place + self._groups[group].num_rows
-        content: bytes | None = next(islice(values, entry.place - place, None)).as_py()
-        self._cursor = values, entry.place + 1, end
-        if content is None:
-            raise NotAnImageError("the row holds no bytes")
-        return content
-
-    def _binary_columns(self) -> Iterator[tuple[str, int, str]]:
-        """Yield each one's name, the leaf with its bytes, and the leaf that may name its rows."""
-        for field in self._file.schema_arrow:
-            if _is_binary(field.type):
-                yield field.name, self._leaves.index(field.name), "path"
-            elif pa.types.is_struct(field.type) and any(
-                part.name == "bytes" and _is_binary(part.type) for part in field.type
-            ):
-                yield field.name, self._leaves.index(f"{field.name}.bytes"), f"{field.name}.path"
-
-    def _holds_images(self, leaf: int) -> bool:
-        groups = range(len(self._groups))
-        if any(self._mean_size(group, leaf) > formats.MAX_FILE_BYTES for group in groups):
-            return True  # Too large to try. Each row is then refused.
-        values = (
-            value for group in groups for value in self._values(group, leaf) if value.is_valid
+    def _fewest_members(self, images: Sequence[Leaf]) -> int:
+        flat = (
+            one for one, _ in images if not self._footer.schema.column(one).max_repetition_level
         )
-        for value in islice(values, _VALUES_TRIED):
-            try:
-                formats.identify(value.as_py()[: formats.HEAD_BYTES], "")
-            except NotAnImageError:
+        return int(self._footer.num_rows * len(list(flat)))
+
+    def _batches(self, strand: int, first_part: int) -> Iterator[tuple[int, pa.RecordBatch]]:
+        for group, chunk in enumerate(self._chunks(strand, first_part), first_part):
+            if not (rows := self._footer.row_group(group).num_rows):
                 continue
-            except BadImageError:  # An image, which wants another decoder.
-                pass
-            return True
-        return False
+            shown = with_tokens(self._file, self._size, chunk, self._footer.schema.column(strand))
+            file = pq.ParquetFile(
+                shown,
+                metadata=self._footer,
+                pre_buffer=False,
+                buffer_size=_BUFFER_BYTES,
+                page_checksum_verification=True,
+            )
+            size = min(1 + rows * _BATCH_BYTES // (1 + chunk.total_uncompressed_size), _BATCH_ROWS)
+            # By the leaf's number, since a name may repeat or hold a dot.
+            for batch in file.reader.iter_batches(size, [group], [strand], use_threads=False):
+                yield group, batch
 
-    def _names(self, leaf: str) -> list[str] | range:
-        """Return the rows' own names if they all differ, or else the rows' numbers."""
-        if leaf in self._leaves:
-            names = _leaf_of(self._file.read([leaf]).column(0).combine_chunks()).to_pylist()
-            # A URI may hold credentials.
-            if all(isinstance(name, str) and name and "://" not in name for name in names):
-                return names if len(set(names)) == len(names) else range(len(names))
-        return range(self._starts[-1])
+    def _located(self, values: pa.LargeBinaryArray) -> Integers:
+        located = sizes_of(values)
+        for cell in np.flatnonzero(pc.ends_with(values, MARK).fill_null(False)):
+            located[cell] = TOKEN.unpack(values[cell].as_py().removesuffix(MARK)[-TOKEN.size :])
+        return located
 
-    def _mean_size(self, group: int, leaf: int) -> int:
-        rows = self._groups[group]
-        return int(rows.column(leaf).total_uncompressed_size // max(rows.num_rows, 1))
+    def _page(self, strand: int, part: int, page: int, offset: int, size: int) -> IO[bytes]:
+        return unpacking.window(self._unpacked(strand, part, page), offset, size)
 
-    def _values(self, group: int, leaf: int) -> Iterator[Any]:
-        size = min(1 + _BATCH_BYTES // (1 + self._mean_size(group, leaf)), 64)
-        for batch in self._file.iter_batches(
-            size, [group], [self._leaves[leaf]], use_threads=False
-        ):
-            yield from _leaf_of(batch.column(0))
+    @lru_cache(maxsize=2)  # noqa: B019 - All readers share it, which bounds their memory.
+    def _unpacked(self, strand: int, part: int, start: int) -> IO[bytes]:
+        page = Page(self._file, start, next(self._chunks(strand, part)).compression)
+        return self._rewindable(page.unpacked(), start) if page.is_streamed else page.unpacked()
 
-
-def _leaf_of(column: pa.Array) -> pa.Array:
-    """Return the values within a column. A struct has only the field that was asked for."""
-    return column.flatten()[0] if pa.types.is_struct(column.type) else column
-
-
-def _is_binary(kind: pa.DataType) -> bool:
-    plain = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return "binary" in str(plain) and not plain.num_fields
+    def _chunks(self, strand: int, first_group: int = 0) -> Iterator[Any]:
+        for group in range(first_group, self._footer.num_row_groups):
+            yield self._footer.row_group(group).column(strand)

@@ -11,7 +11,7 @@ from pyarrow import fs
 
 from cbir_spark.errors import CbirError
 from cbir_spark.files import listing, paths
-from cbir_spark.files.archives import members
+from cbir_spark.files.archives import members, opened
 from cbir_spark.files.companions import links, naming
 from cbir_spark.files.companions.naming import Name, names_an_annotation
 from cbir_spark.files.filesystems import Storage
@@ -34,9 +34,9 @@ class Folder:
 
     @cached_property
     def names(self) -> dict[str, Name]:
-        is_table = self.archive.lower().endswith(".parquet")
+        is_table = opened.is_table(self.archive)
         names = {file: Name.of(file, is_table) for file in self.sizes if not file.startswith(".")}
-        if not self.archive or is_table or self.archive.lower().endswith(".zip"):
+        if not self.archive or not opened.is_tar(self.archive):
             return names
         # WebDataset's key ends at the first dot, so k.0.jpg and k.1.jpg both go with k.json.
         keys = {name.key for name in names.values() if not name.is_image}
@@ -174,4 +174,6 @@ class Folders:
                 tree[path].subfolders.add(part)
                 path += f"/{part}"
             tree[path].sizes[file] = entry.size
+            if entry.within:
+                tree[path].archive = paths.archives_above(f"{path}/")[-1]
         return tree
