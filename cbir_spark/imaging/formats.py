@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,7 +12,8 @@ from typing import Any
 from PIL import ExifTags, Image
 
 from cbir_spark.errors import BadImageError, Cause, NotAnImageError
-from cbir_spark.imaging import jpeg, png, tiff
+from cbir_spark.imaging import avif, jpeg, png, tiff
+from cbir_spark.silence import no_warnings
 
 HEAD_BYTES = 64  # Enough to recognise every format below.
 MAX_FILE_BYTES = 256 * 2**20
@@ -143,7 +143,7 @@ def unopened(name: str, reason: str = _TOO_LARGE) -> BadImageError:
 def decoding() -> Iterator[None]:
     """Turn whatever a decoder raises on a bad file into a BadImageError."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # Pillow warns of metadata we do not use.
+        with no_warnings():  # Pillow warns of metadata we do not use.
             yield
     except (BadImageError, MemoryError):
         raise
@@ -164,7 +164,7 @@ def open_image(data: bytes, name: str) -> Image.Image:
     _check_pixels(image, decoder)
     if decoder == "JPEG" and (whole := jpeg.completed(data)) is not data:
         return _header(whole, decoder)
-    return image
+    return avif.cropped(image, data) if decoder == "AVIF" else image
 
 
 def _header(data: bytes, decoder: str) -> Image.Image:

@@ -93,7 +93,21 @@ _CAUSE = " ".join(
     ]
 )
 
-_STEPS = {1: _FROM_1, 2: _Step({"cause": _CAUSE}, marks={})}
+# Their decoder ignored an AVIF's crop box.
+_PERHAPS_UNCROPPED = "(format = 'AVIF' AND NOT retry)"
+_FROM_2 = _Step(
+    derived={"cause": _CAUSE},
+    marks={
+        name: f"CASE WHEN {_PERHAPS_UNCROPPED} THEN {value} ELSE {otherwise} END"
+        for name, value, otherwise in (
+            ("retry", "true", "retry"),
+            ("reason", f"'{Cause.READ_AGAIN.reason}'", "reason"),
+            ("cause", f"'{Cause.READ_AGAIN}'", _CAUSE),
+        )
+    },
+)
+
+_STEPS = {1: _FROM_1, 2: _FROM_2}
 OLDEST_FORMAT = min(_STEPS)
 
 

@@ -1,6 +1,7 @@
 """Files that viewers show, in wrappings that Pillow alone refuses or misreads."""
 
 import io
+import struct
 import zlib
 from pathlib import Path
 
@@ -9,11 +10,12 @@ import numpy as np
 import pytest
 import tifffile
 from pictures import adobe_rgb_profile, as_adobe_rgb, difference, encoded, photo, stamped
-from PIL import Image, ImageOps, PngImagePlugin
+from PIL import Image, ImageOps, PngImagePlugin, features
 from tables import rows_of
 
 from cbir_spark import explain
 from cbir_spark.errors import BadImageError, NotAnImageError
+from cbir_spark.imaging import avif
 from cbir_spark.imaging.decode import decode
 
 ODD = Path(__file__).parents[3] / "shared" / "data" / "odd"
@@ -267,3 +269,22 @@ def test_each_sample_is_an_upright_copy_or_is_skipped_by_name():
         "picture.tga": "TGA",
         "raw_preview_first.dcr": "camera RAW (DCR)",
     }
+
+
+@pytest.mark.skipif(not features.check("avif"), reason="this Pillow has no AVIF")
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_an_avifs_crop_box_is_applied(orientation):
+    whole, exif = photo().resize((320, 200)), Image.Exif()
+    exif[0x0112], box = orientation, (160, 1, 100, 1, -70, 1, 30, 1)
+    # The box takes the place of a colour profile's, which has as many bytes.
+    data = encoded(whole, "AVIF", quality=95, exif=exif.tobytes(), icc_profile=b"x" * 28)
+
+    data = data.replace(b"colrprof" + b"x" * 28, b"clap" + struct.pack(">4IiIiI", *box))
+    start, listed = data.index(b"ipco") + 4, data.index(b"ipma") + 15
+    number = 1 + [name for name, _ in avif._boxes(memoryview(data)[start:])].index(b"clap")
+    # It must be marked as essential.
+    data = data[:listed] + data[listed:].replace(bytes([number]), bytes([128 + number]), 1)
+    found = decode(data)
+    wanted = decode(encoded(whole.crop((10, 80, 170, 180)), "PNG", exif=exif.tobytes()))
+    assert (found.format, found.width, found.height) == ("AVIF", wanted.width, wanted.height)
+    assert abs(found.array.astype(int) - wanted.array).mean() < 4
