@@ -9,6 +9,7 @@ import typer
 from cbir_spark.cli import demo, evaluation_commands, index_commands, search_commands
 from cbir_spark.engines import choice
 from cbir_spark.errors import CbirError
+from cbir_spark.files import writing
 
 _app = typer.Typer(
     help="Image search on Spark and Delta: by look, by part and by meaning, with proof of copies.",
@@ -66,5 +67,5 @@ def explained(error: Exception) -> str | None:
     if message := choice.explained(error):
         return message
     if isinstance(error, OSError):
-        return f"{error}: check the path and its permissions."
+        return f"{error}: {writing.advice(error)}"
     return None

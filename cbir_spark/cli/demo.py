@@ -1,5 +1,6 @@
 """A small collection from the photographs in scikit-image's wheel, indexed and searched."""
 
+import io
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +16,7 @@ from cbir_spark.cli.printing import Format, print_rows, say, write_page
 from cbir_spark.engines.choice import Choice
 from cbir_spark.engines.dataframes import SparkSession
 from cbir_spark.errors import CbirError
+from cbir_spark.files import writing
 
 # All are CC0 or in the public domain. scikit-image's documentation credits each.
 _PHOTOS = {
@@ -77,8 +79,8 @@ def write_collection(folder: Path) -> None:
             f"detail-{number}": _detail(photo, rng) for number in range(1, _DETAILS + 1)
         }
         if name in _QUERIES:
-            ImageOps.mirror(_detail(photo, rng, side=0.5)).save(
-                folder / "queries" / f"{name}.jpg", quality=90
+            _save(
+                ImageOps.mirror(_detail(photo, rng, side=0.5)), folder / "queries" / f"{name}.jpg"
             )
             versions["tilted"] = ImageOps.crop(
                 photo.rotate(6, Image.Resampling.BICUBIC), photo.height // 10
@@ -87,16 +89,15 @@ def write_collection(folder: Path) -> None:
             versions["grey"] = photo.convert("L")
         (folder / "photos" / name).mkdir(parents=True, exist_ok=True)
         for version, image in versions.items():
-            image.save(folder / "photos" / name / f"{version}.jpg", quality=90)
+            _save(image, folder / "photos" / name / f"{version}.jpg")
     _write_reuses(photos, folder / "reuses")
 
 
 def _write_reuses(photos: dict[str, Image.Image], folder: Path) -> None:
     """Write a crop and a collage, to be searched by part."""
     folder.mkdir(exist_ok=True)
-    photos["astronaut"].rotate(20, Image.Resampling.BICUBIC).crop((110, 50, 330, 270)).save(
-        folder / "crop.jpg"
-    )
+    tilted = photos["astronaut"].rotate(20, Image.Resampling.BICUBIC)
+    _save(tilted.crop((110, 50, 330, 270)), folder / "crop.jpg", quality=75)
     collage = Image.new("RGB", (720, 560), "#f4efe6")
     for name, corner, degrees in (
         ("coffee", (10, 10), 6),
@@ -106,7 +107,12 @@ def _write_reuses(photos: dict[str, Image.Image], folder: Path) -> None:
         piece = ImageOps.contain(photos[name], (340, 340)).convert("RGBA")
         piece = piece.rotate(degrees, Image.Resampling.BICUBIC, expand=True)
         collage.paste(piece, corner, piece)
-    collage.save(folder / "collage.jpg")
+    _save(collage, folder / "collage.jpg", quality=75)
+
+
+def _save(image: Image.Image, file: Path, quality: int = 90) -> None:
+    image.save(content := io.BytesIO(), "JPEG", quality=quality)
+    writing.write(file, content.getvalue())
 
 
 def _detail(photo: Image.Image, rng: Random, side: float = 0.42) -> Image.Image:

@@ -1,5 +1,6 @@
 """The commands that measure and improve ranking on labelled images."""
 
+import io
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from cbir_spark.cli.from_api import options_of
 from cbir_spark.cli.printing import Format, print_rows, say
 from cbir_spark.engines.choice import Choice
 from cbir_spark.evaluation.labels import read_csv
+from cbir_spark.files import writing
 from cbir_spark.report import plots
 from cbir_spark.search.user_tables import is_csv
 
@@ -68,7 +70,8 @@ def evaluate(
         engine, location, version, ImageIndex.evaluate, EvaluateOptions(**options)
     )
     if plot:
-        plots.plot(evaluation).savefig(plot)
+        plots.plot(evaluation).savefig(drawn := io.BytesIO(), format=plot.suffix[1:].lower())
+        writing.write(plot, drawn.getvalue())
         say(f"Wrote {plot}")
     parts = [evaluation.overall, evaluation.per_class] if per_class else [evaluation.overall]
     # A terminal shows the end of long output, so there the overall figures come last.

@@ -4,15 +4,16 @@ import csv
 import json
 import math
 import re
-import sys
 from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 
 from cbir_spark.engines.choice import standard_error
+from cbir_spark.files import writing
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?")  # From a joined CSV, whose numbers are text.
@@ -44,7 +45,8 @@ def print_rows(rows: pd.DataFrame, style: Format, heading: str | None = None) ->
         for record in records:
             print_json(record)
     elif style == Format.CSV:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
+        # The module quotes only the characters of its own line ending, so that must have both.
+        writer = csv.writer(SimpleNamespace(write=lambda line: print(line.removesuffix("\r\n"))))
         writer.writerow(map(_for_spreadsheet, rows.columns))
         writer.writerows(
             [_for_spreadsheet(value) for value in record.values()] for record in records
@@ -62,7 +64,7 @@ def print_json(record: Mapping[Any, Any]) -> None:
 
 
 def write_page(html: str, file: Path) -> None:
-    file.write_text(html, "utf-8")
+    writing.write(file, html)
     say(f"Wrote {file}")
 
 

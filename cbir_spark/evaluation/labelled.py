@@ -18,7 +18,7 @@ from cbir_spark.evaluation import labels as labelling
 from cbir_spark.evaluation.aggregates import Evaluation
 from cbir_spark.evaluation.labels import Labels
 from cbir_spark.evaluation.scoring import QueryScorer, answerable
-from cbir_spark.files import csv_files
+from cbir_spark.files import csv_files, writing
 from cbir_spark.methods import profile, registry
 from cbir_spark.methods.method import Method
 from cbir_spark.options import Place
@@ -39,7 +39,7 @@ class Tuning:
 
     def save(self, file: str | os.PathLike[str]) -> None:
         """Write the weights as a profile."""
-        Path(file).write_text(profile.dumps(self.weights))
+        writing.write(file, profile.dumps(self.weights))
 
     def __repr__(self) -> str:
         return self.held_out.to_string(index=False)

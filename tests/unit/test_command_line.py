@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -25,6 +26,36 @@ def cbir(capsys):
         return capsys.readouterr().out
 
     return run
+
+
+def test_any_name_comes_back_whole_from_a_csv(capsys):
+    names = ["/a\rb.jpg", "/c\n.jpg", '/d,"e".jpg', "/f\r\n"]
+    print_rows(pd.DataFrame({"path": names, "rank": 1}), Format.CSV)
+    text = capsys.readouterr().out
+    assert [row["path"] for row in csv.DictReader(io.StringIO(text, newline=""))] == names
+    assert text.startswith("path,rank\n")
+
+
+@pytest.mark.parametrize("name", ["page.html", "plot.png", "profile.json"])
+def test_a_full_disk_leaves_the_old_file_and_is_named(collection, location, tmp_path, name):
+    """The limit on a file's size stands in for the disk."""
+    arguments = {
+        "page.html": ["query", collection / "queries/cat.jpg", "--html"],
+        "plot.png": ["evaluate", "--sample", 20, "--plot"],
+        "profile.json": ["tune", "--sample", 40, "--generations", 1, "--profile"],
+    }[name]
+    (file := tmp_path / name).write_text("good")
+    script = (
+        "import resource; from cbir_spark.cli import main; from cbir_spark.files import writing\n"
+        "def limited(*given, write=writing.write):\n"
+        "    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); write(*given)\n"
+        "writing.write = limited; main()"
+    )
+    words = [*arguments, file, "--overwrite", "--index", location]
+    done = run([sys.executable, "-c", script, *words], check=False)
+    assert (done.returncode, file.read_text(), os.listdir(tmp_path)) == (1, "good", [name])
+    assert f"Cannot write {file}" in done.stderr
+    assert "the disk is full" in done.stderr
 
 
 def test_the_three_formats_hold_the_same_results(cbir, collection, location):

@@ -3,6 +3,8 @@
 import re
 from urllib.parse import unquote
 
+from cbir_spark.files import writing
+
 NO_DELTA = (
     "This Spark has no Delta Lake: start it with Delta's JARs and settings, as "
     "conf/spark.properties gives them."
@@ -43,9 +45,11 @@ def error_class(error: Exception) -> str:
 
 
 def own_message(error: Exception) -> str | None:
-    """Return the message of a CbirError on a worker, or one for a session without Delta's JARs."""
+    """Return the message of a CbirError on a worker, or one for a full disk or a lack of Delta."""
     if from_worker := _FROM_WORKER.search(str(error)):
         return from_worker[1]
+    if writing.is_disk_full(error):
+        return f"Spark cannot write the table or its temporary files: {writing.advice(error)}"
     return NO_DELTA if _DELTA_MISSING.search(str(error)) else None
 
 
