@@ -22,8 +22,11 @@ class Sheet(NamedTuple):
 def read(file: Path, wanted: Wanted) -> Sheet:
     """Read a CSV file. The header's row and its separator are found by the column names."""
     try:
-        lines = file.read_text("utf-8-sig").splitlines(keepends=True)
-    except UnicodeDecodeError:
+        with file.open(encoding="utf-8-sig") as text:
+            lines = list(text)
+        if "\0" in "".join(lines[:1]):  # UTF-16 with no byte order mark.
+            raise UnicodeError
+    except UnicodeError:
         raise CbirError(f"{file} is not UTF-8 text: save it as CSV UTF-8.") from None
     except OSError as error:
         raise CbirError(f"Cannot read {file} ({error.strerror}): check the path.") from error
@@ -64,11 +67,20 @@ def _rows(
                     f"more cells than the header: put quotes around text that holds {separator!r}"
                 )
             row = (row + [""] * width)[:width]
-            runs_on = len(text) > 1 and "".join(text).count('"') % 2
-            if runs_on or any("\n" in row[column] for column in sheet.columns):
+            if "\n" in "".join(cells) and not _has_closed_quotes(text, separator):
                 raise csv.Error("a quote is not closed")
             if row != sheet.header and all(row[column] for column in sheet.columns):
                 rows.append(row)
     except csv.Error as error:
         raise CbirError(f"{file}, line {start + reader.line_num}: {error}.") from error
     return rows
+
+
+def _has_closed_quotes(lines: list[str], separator: str) -> bool:
+    """Tell a line break within quotes from the rows that a stray quote has swallowed."""
+    try:
+        return bool(
+            list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+        )
+    except csv.Error:
+        return False

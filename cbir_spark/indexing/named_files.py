@@ -1,6 +1,7 @@
 """Files that a DataFrame names, one by one."""
 
 import os
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,6 +13,15 @@ from cbir_spark.files.archives.members import Member
 from cbir_spark.files.filesystems import PARALLEL_READS, Storage
 from cbir_spark.files.reading import Fetched
 from cbir_spark.indexing.inventory import Row
+
+# What lists gain on their way through editors and spreadsheets. A real name may have any of these.
+_MISSPELLINGS = {
+    r"\s\Z|/\s": "which starts or ends with a space or a line break",
+    r"[\ufeff\u200b-\u200f\u202a-\u202e]": "which holds an invisible character",
+    r"[\"'\u201d\u2019]\Z": "which is in quotes",
+    r"\\": "which has backslashes",
+    r"%[0-9A-Fa-f]{2}": "which is percent-encoded",
+}
 
 
 def spelt(name: str) -> str:
@@ -43,4 +53,5 @@ def _find(path: str, storage: Storage) -> Row:
             return path, entry.size, archive[2], Member(path, archive[2], archive, entry)
     elif file := listing.describe(path, storage):
         return *file, None
-    raise RefusedReadError(cause=Cause.NO_FILE)
+    hints = (hint for sign, hint in _MISSPELLINGS.items() if re.search(sign, path))
+    raise RefusedReadError(", ".join([Cause.NO_FILE.reason, *hints]), Cause.NO_FILE)

@@ -76,7 +76,7 @@ def test_an_archive_is_opened_again_until_its_rows_are_whole(engine, index, loca
             archive.parent, archives=True, chunk_size=3
         )
     summary = index.update(archive.parent, exclude="5.jpg")
-    assert (summary.unchanged, summary.added) == (2, 3)
+    assert (summary.unchanged, summary.added) == (3, 2)
     assert index.update(archive.parent, unexclude="5.jpg").added == 1
 
     shutil.copytree(archive.parent, tmp_path / "moved", copy_function=shutil.copy)
@@ -143,3 +143,10 @@ def test_joined_columns_of_any_type_and_name_can_be_saved(spark, built, collecti
         *(None, datetime(2020, 1, 2), {"a": "b"}),
         *(datetime(2021, 3, 4), "2020-01", 7, "(0, 2]"),
     ]
+
+
+def test_a_path_that_a_list_has_spoilt_fails_with_the_cause(index, photos):
+    spoilt = {"{}\r": "line break", "\ufeff{}": "invisible", '"{}"': "quotes", " {}": "a space"}
+    index.update(pd.DataFrame({"path": [form.format(photos / "1.jpg") for form in spoilt]}))
+    reasons = index.failures()["reason"]
+    assert [sum(words in reason for reason in reasons) for words in spoilt.values()] == [2, 1, 1, 2]

@@ -9,6 +9,7 @@ from tables import rows_of_files, write_index
 
 from cbir_spark import CbirError, Indexed, Searcher
 from cbir_spark.cli import main
+from cbir_spark.evaluation.labels import read_csv
 from cbir_spark.files import reading
 from cbir_spark.files.filesystems import Storage
 
@@ -85,3 +86,16 @@ def test_a_file_stays_for_a_link_that_the_filter_leaves_out(tmp_path):
     assert [row.path for row in groups if row.keep] == [str(files[1])]
     joined = groups.join(pd.DataFrame({"path": [files[1].as_uri()], "sku": [1]}))
     assert [row.sku for row in joined] == [1, None, None]
+
+
+def test_a_line_break_within_quotes_is_read_and_a_stray_quote_is_named(tmp_path):
+    file = tmp_path / "labels.csv"
+    file.write_bytes('path,label\r\na.jpg,"two\r\nlines"\r\nb\u2028.jpg,cat\r\n'.encode())
+    assert read_csv(file) == [("a.jpg", "two\nlines"), ("b\u2028.jpg", "cat")]
+    for rows in ('a.jpg,"cat\nb.jpg,dog\n', 'a.jpg,"cat\nb.jpg,"dog"\n'):
+        file.write_text(f"path,label\n{rows}")
+        with pytest.raises(CbirError, match="a quote is not closed"):
+            read_csv(file)
+    file.write_text("path,label\na.jpg,cat\n", "utf-16-le")
+    with pytest.raises(CbirError, match="not UTF-8"):
+        read_csv(file)
