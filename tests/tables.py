@@ -50,6 +50,12 @@ def stored(location):
     return {row["path"]: row for row in rows}
 
 
+def paths_in_files(location):
+    """The paths in every Parquet file of the folder, whether or not a version needs that."""
+    files = (file for file in location.rglob("*.parquet") if "_delta_log" not in file.parts)
+    return {path for file in files for path in pq.ParquetFile(file).read(["path"])[0].to_pylist()}
+
+
 def expected(source, features=()):
     return {row["path"]: row for row in rows_of(source, features).to_pylist()}
 

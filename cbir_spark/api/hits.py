@@ -48,6 +48,7 @@ class Ranked(Result):
         is_shown = self._page_numbers(cards) == (number or 1)
         rows = self._rows[is_shown]
         images = self._images(self._snapshots[0], rows["path"].unique().tolist(), gallery.COLUMNS)
+        rows = rows[rows["path"].isin(images.keys())]
         room = max(cards - int(self._cards()[is_shown].sum()), 0)
         sections = self._sections(rows.drop(columns=list(self._joined)), images, room)
         captions = {row["path"]: self._captions(row) for row in rows.to_dict("records")}

@@ -11,6 +11,7 @@ from cbir_spark.errors import CbirError
 from cbir_spark.files import paths
 from cbir_spark.indexing import drop_move
 from cbir_spark.indexing.options import IndexOptions
+from cbir_spark.indexing.repair import repair
 from cbir_spark.indexing.run import IndexRun
 from cbir_spark.indexing.summary import Summary
 from cbir_spark.options import Place, takes
@@ -72,6 +73,8 @@ class ImageIndex(Reader):
             >>> summary = index.update("photos", exclude=["thumbs", "*.gif"]).check()
             >>> print(summary.added, summary.removed)
         """
+        if options.repair:
+            options = repair(self._writable, options, self._progress)
         run = IndexRun(self._engine, self._writable, options, self._progress)
         summary = run.preview() if options.dry_run else run.carry_out()
         for problem in summary.problems:

@@ -31,9 +31,7 @@ from cbir_spark.parts.part_rows import Box, corners_of
 
 Filter: TypeAlias = "str | Column | DataFrame | pd.DataFrame | Iterable[str]"
 
-_METHOD, _LABELS = Kind(str, "M"), Kind(str, "FROM")
-# A filter may be read twice, which an iterator would not allow.
-_SQL = Kind(str, "SQL", lambda _, given: list(given) if hasattr(type(given), "__next__") else given)
+_METHOD, _LABELS, _SQL = Kind(str, "M"), Kind(str, "FROM"), Kind(str, "SQL")
 _METHODS = f"one of {', '.join(registry.METHODS)}. The first is the default."
 _LABEL_SOURCES = "the word folder, or a CSV file or table with the columns path and label."
 

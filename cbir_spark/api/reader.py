@@ -1,7 +1,8 @@
 """Every way to read an index. ImageIndex and Searcher both offer them, on any engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
+from io import IOBase
 from typing import Any, TypeVar, cast
 
 import pandas as pd
@@ -27,7 +28,7 @@ from cbir_spark.curation.audit import findings, shared_traits
 from cbir_spark.curation.duplicate_groups import duplicate_groups
 from cbir_spark.engines.dataframes import Column, DataFrame
 from cbir_spark.engines.interface import Engine
-from cbir_spark.errors import CbirError
+from cbir_spark.errors import CbirError, DamagedIndexError, VersionGoneError
 from cbir_spark.evaluation import aggregates
 from cbir_spark.evaluation.aggregates import Evaluation
 from cbir_spark.evaluation.labelled import LabelledImages, Tuning, read_labels
@@ -42,16 +43,39 @@ from cbir_spark.search.index_view import IndexView
 from cbir_spark.search.outliers import outliers
 from cbir_spark.table.location import Location
 
+_TRIES = 3
+
 Public = TypeVar("Public", bound=Callable[..., Any])
 
 
+def _repeatable(value: Any) -> Any:
+    return list(value) if isinstance(value, Iterator) and not isinstance(value, IOBase) else value
+
+
 def public(method: Public) -> Public:
-    """Turn the engine's errors in a method into CbirError, where a user can put them right."""
+    """Turn the engine's errors in a method into CbirError, where a user can put them right.
+
+    If the version that it reads is erased meanwhile, it starts again on the latest one.
+    """
 
     @wraps(method)
-    def call(self: "Reader", /, *arguments: Any, **keywords: Any) -> Any:
-        with self._table.translating_errors():
-            return method(self, *arguments, **keywords)
+    def call(self: "Reader", /, *given: Any, **named: Any) -> Any:
+        arguments = list(map(_repeatable, given))
+        keywords = {name: _repeatable(value) for name, value in named.items()}
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                with self._table.translating_errors():
+                    return method(self, *arguments, **keywords)
+            except (VersionGoneError, DamagedIndexError):
+                opened = self._opened
+                if (
+                    not tries_left
+                    or self._pinned is not None
+                    or (opened and opened.snapshot.is_latest())
+                ):
+                    raise
+                self._opened = None
+        return None
 
     return cast(Public, call)
 

@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import pandas as pd
@@ -14,7 +15,7 @@ from cbir_spark.arrays import take
 from cbir_spark.engines import frame
 from cbir_spark.engines.dataframes import DataFrame
 from cbir_spark.engines.snapshot import Snapshot
-from cbir_spark.errors import CbirError
+from cbir_spark.errors import CbirError, VersionGoneError
 from cbir_spark.search import user_tables
 from cbir_spark.search.index_view import IndexView
 from cbir_spark.search.user_tables import UserTable
@@ -55,9 +56,11 @@ class Result(ABC):
             >>> index.search("query.jpg").join(products).to_pandas()
         """
         wanted = self._rows["path"].tolist()
-        found = user_tables.columns_for(
-            wanted, table, on, self._snapshots, self._engine, self._progress
-        )
+        find = partial(user_tables.columns_for, wanted, table, on, self._engine, self._progress)
+        try:
+            found = find(self._snapshots)
+        except VersionGoneError:
+            found = find([self._engine.table(one.location).snapshot() for one in self._snapshots])
         joined = copy.copy(self)
         joined._rows = self._rows.copy()
         for name, column in zip(found.column_names, found.columns, strict=True):
@@ -89,7 +92,9 @@ class Result(ABC):
             >>> index.search("query.jpg").save("hits", overwrite=True)
         """
         rows = frame.to_arrow(self._rows.assign(index_version=self.version), self._types)
-        self._engine.table(Location.parse(location)).save(rows, overwrite)
+        table = self._engine.table(Location.parse(location))
+        with table.translating_errors():
+            table.save(rows, overwrite)
 
     def to_html(self) -> str:
         """Return a self-contained page."""
@@ -128,9 +133,13 @@ class Result(ABC):
     @abstractmethod
     def _page_count(self) -> int: ...
 
-    @staticmethod
-    def _images(snapshot: Snapshot, paths: list[str], columns: Sequence[str]) -> Images:
-        found = schema.from_arrow(snapshot.read(["path", *columns], ("path", paths)))
+    def _images(self, snapshot: Snapshot, paths: list[str], columns: Sequence[str]) -> Images:
+        """Return the stored columns. Once the version has gone, only the latest one has any."""
+        names, table = ["path", *columns], self._engine.table(snapshot.location)
+        try:
+            found = schema.from_arrow(snapshot.read(names, ("path", paths)))
+        except VersionGoneError:
+            found = schema.from_arrow(table.snapshot().read(names, ("path", paths)))
         return {path: take(found, row) for row, path in enumerate(found["path"])}
 
     def _captions(self, row: Mapping[Any, Any]) -> list[str]:

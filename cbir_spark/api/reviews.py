@@ -85,8 +85,11 @@ class Reviewed(Result):
         records: dict[File, Record] = {}
         for source, some in groupby(sorted(files), itemgetter(0)):
             columns = "size", "modified", *enlargements.COLUMNS
-            found = self._images(self._snapshots[source], [file.path for file in some], columns)
-            records |= {File(source, path): record for path, record in found.items()}
+            paths = [file.path for file in some]
+            found = self._images(self._snapshots[source], paths, columns)
+            records |= {
+                File(source, path): found.get(path, dict.fromkeys(columns)) for path in paths
+            }
         return records
 
     def _enlarged(self, requests: list[Request]) -> list[tuple[Request, Enlargement]]:

@@ -55,7 +55,7 @@ class Searcher(Reader):
 
     @property
     def _view(self) -> IndexView:
-        is_local = self._table.location.is_local
-        if is_local or time.monotonic() - self._checked > _SECONDS_BETWEEN_CHECKS:
+        is_due = self._opened is None or self._table.location.is_local
+        if is_due or time.monotonic() - self._checked > _SECONDS_BETWEEN_CHECKS:
             self.refresh()
         return self._loaded

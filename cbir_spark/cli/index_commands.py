@@ -39,7 +39,7 @@ def index(
     """Bring the index in line with its sources, reading only what has changed."""
     # Spark takes a while to start, so mistakes are looked for first.
     chosen, roots = IndexOptions(**options), [paths.canonical(one) for one in sources or ()]
-    if not roots:
+    if not (roots or chosen.repair):
         check_present(Location.parse(location))
     for root in () if chosen.allow_mass_removal or chosen.read_with_spark else roots:
         if not (paths.is_uri(root) or os.path.exists(root)):

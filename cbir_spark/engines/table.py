@@ -6,10 +6,10 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Any
+from itertools import filterfalse
+from typing import Any, TypeVar
 
 import pyarrow as pa
-from pyarrow import fs
 
 from cbir_spark.advice import either, option
 from cbir_spark.engines.frame import Frame
@@ -18,12 +18,14 @@ from cbir_spark.engines.writer import Writer
 from cbir_spark.errors import CbirError
 from cbir_spark.files import paths
 from cbir_spark.files.filesystems import Storage
+from cbir_spark.progress import Progress
 from cbir_spark.table import damage, migrations
+from cbir_spark.table import folder as table_folder
 from cbir_spark.table.history import Command, Commit
 from cbir_spark.table.lease import S3Lease, lock_folder
 from cbir_spark.table.location import Location
 
-_HARMLESS = re.compile(r"_delta_log|\.DS_Store")
+AnyWriter = TypeVar("AnyWriter", bound=Writer)
 
 
 class Table(ABC):
@@ -53,6 +55,14 @@ class Table(ABC):
         """Open it as a user's own table. Return None if there is none."""
 
     @abstractmethod
+    def data_files(self) -> list[str]:
+        """Return the latest version's Parquet files, by their paths within the table's folder."""
+
+    @abstractmethod
+    def repair(self, progress: Progress) -> None:
+        """Make a damaged index readable, with its properties and the rows that are sound."""
+
+    @abstractmethod
     def _save(self, rows: pa.Table, overwrite: bool) -> None: ...
 
     @abstractmethod
@@ -79,18 +89,23 @@ class Table(ABC):
             return self.location.text
         return detail.folder if detail else None
 
-    def foreign_files(self, detail: Detail | None) -> list[str]:
+    def listable_folder(self, detail: Detail | None) -> str | None:
+        """Return the folder if this process can reach its files itself."""
+        folder = self.folder(detail)
+        return folder if folder and self._can_list(folder) else None
+
+    def foreign_files(self, detail: Detail) -> list[str]:
         """Return what lies in the table's folder and is not Delta's. VACUUM would delete it."""
-        others = (name for name in self._names(detail) if not _HARMLESS.fullmatch(name))
-        return sorted(name for name in others if not (detail and damage.DATA_FILE.fullmatch(name)))
+        names = self._names(detail)
+        return sorted(name for name in names if not table_folder.is_deltas(name, detail.properties))
 
     def check_vacant(self) -> None:
         """Refuse to make a table among other files."""
-        if foreign := self.foreign_files(None):
-            lost_log = " If it was an index, its _delta_log is missing: restore that, or empty it."
+        if others := sorted(filterfalse(table_folder.is_harmless, self._names(None))):
+            lost_log = f" If it was an index, its _delta_log is missing. {damage.advice()}"
             raise CbirError(
-                f"{self.location} already holds other files, such as {foreign[0]}: name a new or "
-                f"empty folder.{lost_log if damage.DATA_FILE.fullmatch(foreign[0]) else ''}"
+                f"{self.location} already holds other files, such as {others[0]}: name a new or "
+                f"empty folder.{lost_log if table_folder.DATA_FILE.fullmatch(others[0]) else ''}"
             )
 
     def check_takes_results(self, overwrite: bool) -> None:
@@ -117,9 +132,17 @@ class Table(ABC):
             raise CbirError("Two joined columns differ only in spaces or punctuation: rename one.")
         self._save(rows.rename_columns(names), overwrite)
 
-    @contextmanager
-    def writing(self, detail: Detail | None, command: Command) -> Iterator[Writer]:
+    def writing(self, detail: Detail | None, command: Command) -> AbstractContextManager[Writer]:
         """Hold the index, by the same lock or lease on every engine."""
+        return self._holding(detail, command, self._writer)
+
+    @contextmanager
+    def _holding(
+        self,
+        detail: Detail | None,
+        command: Command,
+        start: Callable[[str], AbstractContextManager[AnyWriter]],
+    ) -> Iterator[AnyWriter]:
         run = f"{command}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}"
         folder, lease = self._folder_to_guard(detail), None
         with ExitStack() as held:
@@ -128,7 +151,7 @@ class Table(ABC):
             elif folder and folder.startswith("s3://"):
                 cancel = held.enter_context(self._cancellable(run))
                 lease = held.enter_context(S3Lease(folder, self.storage, on_loss=cancel))
-            writer = held.enter_context(self._writer(run))
+            writer = held.enter_context(start(run))
             if lease:
                 writer.check_lease = lease.check
             try:
@@ -149,17 +172,16 @@ class Table(ABC):
         return True
 
     def _names(self, detail: Detail | None) -> list[str]:
-        """Return the names in the table's folder."""
+        """Return what is in the table's folder, by relative paths."""
         folder = self.folder(detail)
         assert folder
         filesystem, root = self.storage.open(folder)
         try:
             if filesystem.get_file_info(root).is_file:
                 return [folder]
-            entries = filesystem.get_file_info(fs.FileSelector(root, allow_not_found=True))
+            return list(table_folder.entries(folder, self.storage, detail and detail.properties))
         except OSError as error:
             raise damage.unreachable(folder, error) from error
-        return [entry.base_name for entry in entries]
 
 
 def invalid_filter(reason: object) -> CbirError:

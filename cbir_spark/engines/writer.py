@@ -69,8 +69,11 @@ class Writer(ABC):
         """Join small files, without changing a row."""
 
     @abstractmethod
-    def vacuum(self) -> None:
-        """Delete the files that no version within the retention needs."""
+    def vacuum(self, hours: float) -> None:
+        """Delete Delta's files that no version needs within the table's retention, of so long."""
+
+    def purge(self) -> None:  # noqa: B027 - Only Spark writes to a table that has any.
+        """Write files again without the rows that deletion vectors hide."""
 
 
 def lost_race(location: object) -> IndexBusyError:

@@ -14,7 +14,8 @@ from cbir_spark.errors import Cause
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.features.registry import FEATURE_SETS
 from cbir_spark.progress import Progress
-from cbir_spark.table import migrations, properties, schema
+from cbir_spark.table import backup, folder, migrations, properties, schema
+from cbir_spark.table.backup import Backup
 from cbir_spark.table.history import Command, Note
 from cbir_spark.table.properties import Properties
 
@@ -27,13 +28,31 @@ _RENEWED_AFTER = 0.1
 class Commits:
     """The table is whole after each of them."""
 
-    def __init__(self, table: Table, writer: Writer, detail: Detail | None) -> None:
-        self.table, self.writer = table, writer
-        self._retention = properties.retention_hours(detail.properties) if detail else None
+    def __init__(self, table: Table, writer: Writer, detail: Detail) -> None:
+        self.table, self.writer, self._properties = table, writer, detail.properties
+        self._retention: float | None = properties.retention_hours(detail.properties)
+        self._folder = table.listable_folder(detail)
+        self._backup = backup.read(self._folder, table.storage) if self._folder else None
+        self.sources = self._backup.sources if self._backup else []  # For the backup.
+        self._has_new_files = False
 
     def set_properties(self, changed: Properties) -> None:
         if changed:
+            self._properties = {**self._properties, **changed}
+            self.back_up()  # First, so that it never lacks an exclusion.
             self.writer.set_properties(changed)
+
+    def back_up(self) -> None:
+        """Record what a repair needs, if that has changed."""
+        if not self._folder:
+            return
+        files = self._backup.files if self._backup and not self._has_new_files else None
+        if folder.has_deletion_vectors(self._properties):  # Then files hold deleted rows too.
+            files = []
+        files = self.table.data_files() if files is None else files
+        if (now := Backup(self._properties, self.sources, files)) != self._backup:
+            backup.write(self._folder, self.table.storage, now)
+        self._backup, self._has_new_files = now, False
 
     def note(self, note: Note) -> None:
         """Make a commit that changes no row, and stands in the history."""
@@ -83,6 +102,13 @@ class Commits:
         rule = Rule(values={"path": "s.moved", "modified": "coalesce(s.now, t.modified)"})
         self._renewed().merge(rows, [rule], pd.Index(moves["path"]), NO_PATHS)
 
+    def take_properties(self, latest: Properties) -> None:
+        """Take those that were read under the lock, since another run may have come and gone."""
+        self._properties = latest
+
+    def compact(self) -> None:
+        self._renewed().compact()
+
     def _renewed(self) -> Writer:
         """Return the writer, having renewed the version before the run's first change of rows."""
         hours, self._retention = self._retention, None
@@ -90,13 +116,15 @@ class Commits:
             age = time.time() - self.table.history(1)[0].time / 1000
             if age > _RENEWED_AFTER * hours * 3600:
                 self.note(Note.RENEWED)
+        self._has_new_files = True
         return self.writer
 
 
 @contextmanager
-def committing(table: Table, detail: Detail | None, command: Command) -> Iterator[Commits]:
+def committing(table: Table, detail: Detail, command: Command) -> Iterator[Commits]:
     with table.writing(detail, command) as writer:
-        yield Commits(table, writer, detail)
+        yield (commits := Commits(table, writer, detail))
+        commits.back_up()
 
 
 def _of_paths(paths: list[str]) -> pa.Table:

@@ -47,7 +47,11 @@ class IndexOptions(Options):
         (),
     )
     _: KW_ONLY
-    exclude: Places = declare(GLOBS, "From now on, keep out the files or folders that match.", ())
+    exclude: Places = declare(
+        GLOBS,
+        "From now on, keep out the files or folders that match. Versions that hold them go too.",
+        (),
+    )
     unexclude: Places = declare(GLOBS, "Lift an exclusion, as the index's status lists it.", ())
     features: str | Sequence[str] = declare(
         NAMES, f"From now on, also store this feature set: {', '.join(registry.optional())}.", ()
@@ -61,10 +65,16 @@ class IndexOptions(Options):
         f"with @revision if wanted. At first it is {models.DEFAULT}.",
     )
     archives: bool | None = declare(
-        SWITCH, "From now on, index the images inside tar, zip and Parquet files, or stop."
+        SWITCH, "From now on, index the images inside tar, zip, Parquet and Arrow files, or stop."
     )
     retain_days: float | None = declare(
         DAYS, "From now on, keep old versions this long. At first it is 7."
+    )
+    repair: bool = declare(
+        FLAG,
+        "First mend a damaged index. Its options and sound rows stay, and the rest is read again, "
+        "from the sources that it knows if none are given.",
+        False,
     )
     dry_run: bool = declare(FLAG, "Show the plan, and change nothing.", False)
     allow_mass_removal: bool = declare(
@@ -90,6 +100,8 @@ class IndexOptions(Options):
     def check(self) -> None:
         globs.matching([], [], as_list(self.exclude))
         registry.with_defaults([*self.features, *self.drop_features])
+        if self.repair and self.dry_run:
+            raise CbirError(f"A repair has no dry run: leave out {option('dry_run')}.")
         dropping = option("drop_features")
         if both := set(self.drop_features) & self._added:
             raise CbirError(f"{min(both)} is both asked for and in {dropping}: choose.")
@@ -101,7 +113,10 @@ class IndexOptions(Options):
     def applied_to(self, stored: Properties, progress: Progress) -> dict[str, str]:
         """Return all of the table's properties, with these options' changes."""
         properties.check_features_known(stored)
-        changed, optional = dict(stored), set(registry.optional())
+        changed, optional = (
+            {**stored, **properties.for_resumed_retention(stored)},
+            set(registry.optional()),
+        )
         features = {*properties.features(stored), *self._added} - {*self.drop_features}
         if features & optional or properties.FEATURES in stored:
             changed[properties.FEATURES] = " ".join(sorted(features & optional))

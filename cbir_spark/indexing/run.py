@@ -1,5 +1,6 @@
 """The index run: list, plan, migrate, commit in chunks, account and tidy up."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,9 @@ from cbir_spark.errors import Cause, CbirError, WorkerDiedError
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.files import paths
 from cbir_spark.files.exclusions import Exclusions
+from cbir_spark.files.listing import outermost
 from cbir_spark.indexing import (
+    erasure,
     health_checks,
     removals,
     retries,
@@ -44,6 +47,7 @@ class IndexRun:
         self, engine: Engine, table: Table, options: IndexOptions, progress: Progress
     ) -> None:
         self._engine, self._table, self._options, self._progress = engine, table, options, progress
+        self._began = time.time()
         given: Any = options.sources
         self._frame = as_frame(given)
         named = [] if self._frame else as_list(given)
@@ -72,11 +76,13 @@ class IndexRun:
             with table.writing(None, Command.INDEX) as writer:
                 writer.create(schema.whole(), wanted)
         with committing(table, detail or table.index_detail(), Command.INDEX) as commits:
-            snapshot = table.snapshot()  # Another run may have come and gone.
+            snapshot = table.snapshot()
+            commits.take_properties(snapshot.detail.properties)
             # With rows at stake, list under the lock: an older listing would remove newer ones.
             if source is None or snapshot.detail.files:
                 source = self._list(snapshot.detail)
             plan = self._plan(source, snapshot)
+            commits.sources = outermost([*commits.sources, *self._roots])
             commits.migrate(snapshot.format, self._progress)
             changed = dict(plan.properties.items() - snapshot.detail.properties.items())
             commits.set_properties(changed)
@@ -198,9 +204,12 @@ class IndexRun:
         failed = health_checks.failed_reads(summary.changes, plan.failed_before, allowed)
         problems += failed or retries.recent_failures(plan, after, allowed, self._table)
         problems += health_checks.failed_archives(plan, after, allowed)
+        for remark in health_checks.unfinished_archives(plan, after):
+            self._progress(remark)
         problems += health_checks.stuck_upgrades(plan, after)
         problems += health_checks.no_images(plan, after, self._progress)
         if snapshot:
             upkeep.compact(commits, snapshot.detail, self._progress)
+        problems += erasure.erase(commits, plan, after, self._began, self._progress)
         problems += upkeep.vacuum(commits, plan.properties, self._progress)
         return replace(summary, problems=tuple(problems))

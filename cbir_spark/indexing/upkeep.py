@@ -10,28 +10,35 @@ from cbir_spark.table.history import Note, vacuum_is_due
 from cbir_spark.table.properties import Properties, retention_hours
 
 SPARE_FILES = 24  # Beyond what the table's bytes need. Each run that adds images leaves a few.
-_HISTORY = 2000  # Commits.
+HISTORY = 2000  # Commits.
 
 
 def compact(commits: Commits, detail: Detail, progress: Progress) -> None:
     if detail.files > SPARE_FILES + detail.size / FILE_BYTES:
         progress("Compacting the table")
-        commits.writer.compact()
+        commits.compact()
 
 
 def vacuum(commits: Commits, properties: Properties, progress: Progress) -> list[str]:
     """Delete what is due, and return the problems that stood in the way."""
-    table = commits.table
-    history = table.history(_HISTORY)
-    if not vacuum_is_due(history, retention_hours(properties), time.time()):
+    table, hours = commits.table, retention_hours(properties)
+    history = table.history(HISTORY)
+    if not vacuum_is_due(history, hours, time.time()):
         return []
+    progress("Deleting files that are past their retention")
+    problems = vacuum_safely(commits, hours)
+    if not problems and table.history(1)[0].version == history[0].version:
+        commits.note(Note.VACUUMED)  # VACUUM does not always leave a commit.
+    return problems
+
+
+def vacuum_safely(commits: Commits, hours: float) -> list[str]:
+    """Delete what is past a retention of so many hours, unless another's file would go too."""
+    table = commits.table
     if foreign := table.foreign_files(table.index_detail()):
         return [
             f"Old versions were not deleted, because that would delete {foreign[0]} too: move it "
             "out of the index's folder."
         ]
-    progress("Deleting files that are past their retention")
-    commits.writer.vacuum()
-    if table.history(1)[0].version == history[0].version:  # It does not always leave a commit.
-        commits.note(Note.VACUUMED)
+    commits.writer.vacuum(hours)
     return []

@@ -77,7 +77,8 @@ class IndexView:
 
     def failed_files(self, where: Any) -> pd.DataFrame:
         """Return the path, size, modified and reason of the failed files that pass a filter."""
-        faulty = self.snapshot.read([*_OF_A_FAILURE, "status"], scope=Scope.FAULTY).to_pandas()
+        faulty = self.snapshot.read([*_OF_A_FAILURE, "status"], scope=Scope.FAULTY)
+        faulty = faulty.to_pandas(timestamp_as_object=True)  # Before pandas 2, times end in 2262.
         failed: pd.DataFrame = faulty[faulty.pop("status") == schema.FAILED]
         if where is None or failed.empty:
             return failed

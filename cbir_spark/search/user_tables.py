@@ -51,9 +51,9 @@ def columns_for(
     wanted: Sequence[str],
     source: UserTable,
     on: str | None,
-    snapshots: Sequence[Snapshot],
     engine: Engine,
     progress: Progress,
+    snapshots: Sequence[Snapshot],
 ) -> pa.Table:
     """Return the user's columns but the key, with a row for each of the `wanted` paths."""
     file_names = set(map(file_name, wanted))

@@ -10,12 +10,12 @@ from typing import Any
 
 from pyarrow import fs
 
-from cbir_spark.advice import command, either, option
-from cbir_spark.errors import CbirError, DamagedIndexError
+from cbir_spark.advice import command, either
+from cbir_spark.errors import CbirError, DamagedIndexError, VersionGoneError
 from cbir_spark.files.filesystems import Storage
+from cbir_spark.table.folder import DATA_FILE
 from cbir_spark.table.location import Location
 
-DATA_FILE = re.compile(r"\.?part-\d+-[\w.-]+\.parquet(\.crc)?")
 # A commit, its checksums or a checkpoint. Each shows that the version was once there.
 _LOG_FILE = re.compile(r"\.?(\d{20})\.(json|crc|json\.crc|checkpoint[\w.-]*\.parquet)")
 # A commit's first line counts the actions that follow.
@@ -30,10 +30,7 @@ _SETTING_METADATA = ("CREATE TABLE", "SET TBLPROPERTIES", "ADD COLUMNS", "ADD CO
 
 
 def advice() -> str:
-    return (
-        f"Restore it from a backup, or delete the index and run {command('update')} again, with "
-        f"every {option('exclude')} and other setting that it had."
-    )
+    return f"Restore it from a backup, or run {command('update', repair=True)}."
 
 
 def absent(location: Location, storage: Storage | None) -> CbirError:
@@ -54,9 +51,17 @@ def unreachable(folder: str, error: Exception) -> CbirError:
     return CbirError(f"Cannot look into {folder} ({error}): check the location and credentials.")
 
 
-def no_version(location: object, version: int) -> CbirError:
-    return CbirError(
-        f"Version {version} of {location} does not exist or is past its retention: "
+def check_reachable(folder: str, error: Exception) -> None:
+    """Report a read that the storage failed or refused, which says nothing of the file."""
+    is_from_s3 = "AWS Error" in str(error) and not isinstance(error, FileNotFoundError)
+    if is_from_s3 or isinstance(error, PermissionError):
+        raise unreachable(folder, error) from error
+
+
+def no_version(location: object, version: int) -> VersionGoneError:
+    return VersionGoneError(
+        f"Version {version} of {location} does not exist, is past its retention, or held excluded "
+        "images: "
         f"{command('status')} shows recent ones."
     )
 
@@ -74,8 +79,15 @@ def damaged(location: object, file: str, is_missing: bool) -> DamagedIndexError:
         f"The index {location} is damaged: its file {file} "
         f"{'is missing' if is_missing else 'is cut short or overwritten'}. {advice()}"
     )
-    error.is_missing = is_missing
+    error.file, error.is_missing = file, is_missing
     return error
+
+
+def beyond_repair(location: object, file: str) -> CbirError:
+    return CbirError(
+        f"Without {file}, the options of {location} are not known, so a repair could index what "
+        "was excluded. Restore that file, or delete the index and build it with every option."
+    )
 
 
 def check_log(location: object, folder: str, storage: Storage) -> dict[int, int]:

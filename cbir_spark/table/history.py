@@ -18,7 +18,7 @@ ROW_METRICS = {
 }
 FILES_ADDED, FILES_REMOVED = "numTargetFilesAdded", "numTargetFilesRemoved"
 
-_RUN_NAME = re.compile(r"(index|drop|move)-\d{8}T\d{6}Z-[0-9a-f]{4}")
+_RUN_NAME = re.compile(r"(index|drop|move|repair)-\d{8}T\d{6}Z-[0-9a-f]{4}")
 _KEEPS_ROWS = re.compile(r"SET TBLPROPERTIES|ADD COLUMNS?|OPTIMIZE|VACUUM (START|END)")
 
 
@@ -28,6 +28,7 @@ class Command(StrEnum):
     INDEX = "index"
     DROP = "drop"
     MOVE = "move"
+    REPAIR = "repair"
 
 
 class Note(StrEnum):
@@ -61,6 +62,11 @@ class Commit(NamedTuple):
         name, command = (run[0], Command(run[1])) if run else (None, None)
         metrics = info.get("operationMetrics") or {}
         return cls(info["version"], time, operation, metrics, name, command, note or None)
+
+    @property
+    def is_upkeep(self) -> bool:
+        """Whether a platform may have made it in the background, between two commits of a run."""
+        return self.operation == OPTIMIZE or self.operation.startswith("VACUUM")
 
     @property
     def is_vacuum(self) -> bool:

@@ -13,7 +13,8 @@ from cbir_spark.table.migrations import FORMAT, FORMAT_PROPERTY
 Properties = Mapping[str, str]
 
 FEATURES, MODELS, ARCHIVES, NOTE = "cbir.features", "cbir.models", "cbir.archives", "cbir.upkeep"
-_LINKING = "cbir.linking"
+ERASED = "cbir.erased"  # A digest of the exclusions whose images the old files no longer hold.
+_LINKING, _SUSPENDED = "cbir.linking", "cbir.retention"
 _RETENTION = "delta.deletedFileRetentionDuration"
 INITIAL = {
     FORMAT_PROPERTY: str(FORMAT),
@@ -82,3 +83,22 @@ def for_retention(days: float) -> dict[str, str]:
     hours = round(min(days, _MOST_DAYS) * 24)
     kept = {_RETENTION: hours, "delta.logRetentionDuration": hours + 30 * 24}
     return {name: f"interval {amount} hours" for name, amount in kept.items()}
+
+
+def for_no_retention(properties: Properties) -> dict[str, str]:
+    """Return the properties that suspend the retention, and record it in case the run is killed."""
+    return {
+        _RETENTION: "interval 0 hours",
+        _SUSPENDED: properties.get(_RETENTION, INITIAL[_RETENTION]),
+    }
+
+
+def for_resumed_retention(properties: Properties) -> dict[str, str]:
+    suspended = properties.get(_SUSPENDED)
+    return {_RETENTION: suspended, _SUSPENDED: ""} if suspended else {}
+
+
+def for_a_new_log(properties: Properties) -> dict[str, str]:
+    """Return the index's own properties, without the Delta features that someone turned on."""
+    own = ("cbir.", *for_retention(0))
+    return INITIAL | {name: value for name, value in properties.items() if name.startswith(own)}

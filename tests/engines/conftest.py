@@ -56,8 +56,14 @@ def location(tmp_path):
 
 
 @pytest.fixture
-def index(engine, location):
-    return ImageIndex(engine, location)
+def said():
+    """The lines of progress that `index` gives."""
+    return []
+
+
+@pytest.fixture
+def index(engine, location, said):
+    return ImageIndex(engine, location, progress=said.append)
 
 
 @pytest.fixture(scope="session")

@@ -157,8 +157,8 @@ FILE = {"size": 1, "partitionValues": {}, "modificationTime": 0, "dataChange": T
         (protocol(["deletionVectors"]), False),
         (protocol(["notYetInvented"]), False),
         ({"add": {"path": "s3://bucket/part-0.parquet", **FILE}}, False),
-        (protocol(writer=["changeDataFeed"]), True),
-        ({"protocol": {"minReaderVersion": 1, "minWriterVersion": 3}}, True),
+        (protocol(writer=["rowTracking", "domainMetadata"]), True),
+        ({"protocol": {"minReaderVersion": 1, "minWriterVersion": 6}}, True),
     ],
 )
 def test_a_table_that_is_more_than_parquet_files_is_left_to_spark(
@@ -265,3 +265,13 @@ main(["status", "--index", "main.photos.index"])
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.stderr.splitlines()[-1].endswith("on S3: install cbir-spark[spark]."), done.stderr
     assert (len(stored(tmp_path / "index")), len(stored(tmp_path / "hits"))) == (9, 10)
+
+
+def test_an_index_that_deltalake_has_rewritten_is_searched_and_updated(location, photos):
+    index = ImageIndex.local(location)
+    (photos / "broken.jpg").write_bytes(b"\xff\xd8\xff")
+    index.update(photos)
+    DeltaTable(location).update(updates={"flatness": "0.125"})
+    assert len(index.search(photos / "0.jpg", top=3)) == 3
+    (photos / "1.jpg").unlink()
+    assert index.update(photos).removed == 1

@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -10,26 +11,17 @@ import pytest
 from deltalake import DeltaTable
 from pictures import blobs, encoded, photo, save
 from pyspark.sql.functions import col
-from tables import DAMAGE, expected, rows_of, rows_of_files, stored, write_index
+from tables import DAMAGE, expected, paths_in_files, rows_of, rows_of_files, stored, write_index
 
 from cbir_spark import CbirError, ImageIndex, Searcher
 from cbir_spark.engines.choice import engine_for
+from cbir_spark.engines.spark.delta_table import SparkTable
 from cbir_spark.engines.writer import Rule
 from cbir_spark.errors import DamagedIndexError
 from cbir_spark.indexing import retries, row_builder, run
 from cbir_spark.indexing.commits import NO_PATHS
 from cbir_spark.table.history import Command
 from cbir_spark.table.location import Location
-
-
-@pytest.fixture
-def said():
-    return []
-
-
-@pytest.fixture
-def index(engine, location, said):
-    return ImageIndex(engine, location, progress=said.append)
 
 
 def test_an_exclusion_holds_until_it_is_lifted(index, location, photos, tmp_path, said):
@@ -229,7 +221,7 @@ def test_a_filter_may_be_a_column_and_labels_may_be_numbers(spark, built, collec
 
 
 @pytest.mark.contract
-def test_a_background_optimize_does_not_stop_a_run(engine, location, photos, tmp_path, monkeypatch):
+def test_background_upkeep_does_not_stop_a_run(engine, location, photos, tmp_path):
     ImageIndex.local(location).update(photos, chunk_size=4)
     folder, done, path = str(location), str(tmp_path / "optimized"), str(photos / "0.jpg")
     schema = pa.schema({"path": pa.string()})
@@ -238,6 +230,10 @@ def test_a_background_optimize_does_not_stop_a_run(engine, location, photos, tmp
         if not os.path.exists(done):
             os.mkdir(done)
             DeltaTable(folder).optimize.compact()
+            stray = Path(folder, "part-00000-killed-c000.snappy.parquet")
+            stray.touch()
+            os.utime(stray, (0, 0))
+            DeltaTable(folder).vacuum(dry_run=False, full=True)
         return [pa.record_batch([[path]], schema=schema)]
 
     table = engine_for(engine).table(Location.parse(location))
@@ -247,7 +243,8 @@ def test_a_background_optimize_does_not_stop_a_run(engine, location, photos, tmp
         else:
             rows, writer.check_lease = pa.table({"path": [path]}), optimize_meanwhile
         writer.merge(rows, [Rule(values={"size": "7"})], pd.Index([path]), NO_PATHS)
-    assert [commit.operation == "OPTIMIZE" for commit in table.history(2)] == [False, True]
+    operations = [commit.operation for commit in table.history(4)]
+    assert operations[1:] == ["VACUUM END", "VACUUM START", "OPTIMIZE"]
     assert (len(stored(location)), stored(location)[path]["size"]) == (10, 7)
 
 
@@ -262,6 +259,20 @@ def test_where_the_folder_cannot_be_listed_vacuum_still_spares_other_files(
     monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "16.4")
     assert "would delete 1.jpg" in index.update(photos).problems[0]
     assert os.path.exists(stray)
+
+    # Now the dry run stops before it reaches that file.
+    dry_run = SparkTable._dry_run
+    monkeypatch.setattr("cbir_spark.engines.spark.writer.DRY_RUN_FILES", 1)
+    monkeypatch.setattr(
+        SparkTable, "_dry_run", lambda table: [name for name in dry_run(table) if "jpg" not in name]
+    )
+    index.update(photos, retain_days=0).check()
+    assert os.path.exists(stray)
+    assert len(list(Path(folder).glob("*.parquet"))) == 1
+
+    index.update(photos, retain_days=3, exclude="2.jpg").check()
+    assert str(photos / "2.jpg") not in paths_in_files(Path(folder))
+    assert (os.path.exists(stray), index.status().retention_days) == (True, 3)
 
 
 def test_rows_from_earlier_decoders_are_read_again_once(index, location, photos, tmp_path):

@@ -19,7 +19,9 @@ Options = dict[str, str] | None
 
 # With any other feature, a table is more than plain Parquet files, or asks more of its writers.
 _PLAIN_TO_READ = {"timestampNtz", "vacuumProtocolCheck"}
-_PLAIN_TO_WRITE = {*_PLAIN_TO_READ, "appendOnly", "invariants"}
+# With no files of its own, the change data feed shows a file's rows as deleted and inserted.
+_PLAIN_TO_WRITE = {*_PLAIN_TO_READ, "appendOnly", "invariants", "changeDataFeed"}
+_PLAIN_TO_WRITE |= {"checkConstraints", "generatedColumns"}  # Unless the table has any.
 _used_by: list[int] = []  # The process in which deltalake first ran.
 
 
@@ -82,7 +84,9 @@ def load(uri: str, number: int, options: Options) -> Version:
     )
     to_write = (
         to_read
-        and protocol.min_writer_version in (1, 2, 7)
+        and protocol.min_writer_version in (1, 2, 3, 4, 7)
+        and not any(name.startswith("delta.constraints.") for name in metadata.configuration)
+        and "delta.generationExpression" not in table.schema().to_json()
         and set(protocol.writer_features or ()) <= _PLAIN_TO_WRITE
     )
     files = dict(sorted(zip(map(unquote, names), sizes, strict=True)))

@@ -4,7 +4,7 @@ import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import pandas as pd
@@ -16,13 +16,15 @@ from cbir_spark.engines.embedded import sql
 from cbir_spark.engines.embedded.delta_log import DeltaLog
 from cbir_spark.engines.embedded.log_reader import Version
 from cbir_spark.engines.snapshot import Detail, Only, Scope, Snapshot
-from cbir_spark.table import damage, migrations, schema
+from cbir_spark.table import damage, folder, migrations, schema
 
 _READ_ERRORS = (OSError, ValueError)
 # Each page has a checksum. Unchecked, a spoilt number would pass.
 _VERIFIED = {
     "fragment_scan_options": ds.ParquetFragmentScanOptions(page_checksum_verification=True)
 }
+# Spark's times would otherwise be read as nanoseconds, which end in 2262.
+_format = partial(ds.ParquetFileFormat, coerce_int96_timestamp_unit="us")
 _SCOPES = {
     Scope.IMAGES: pc.field("status") == schema.INDEXED,
     Scope.FAULTY: (pc.field("status") == schema.FAILED) | pc.field("retry"),
@@ -30,8 +32,8 @@ _SCOPES = {
 }
 
 
-def detail_of(version: Version, folder: str) -> Detail:
-    return Detail(version.properties, len(version.sizes), sum(version.sizes.values()), folder)
+def detail_of(version: Version, place: str) -> Detail:
+    return Detail(version.properties, len(version.sizes), sum(version.sizes.values()), place)
 
 
 class ArrowSnapshot(Snapshot):
@@ -124,17 +126,23 @@ class ArrowSnapshot(Snapshot):
     def _dataset(self) -> ds.Dataset:
         files = [f"{self._log.root}/{name}" for name in self.sizes]
         dataset = ds.FileSystemDataset.from_paths(
-            files, self._schema, ds.ParquetFileFormat(), self._log.filesystem
+            files, self._schema, _format(), self._log.filesystem
         )
         with self._naming_damage(dataset, self._check_footers):
             self._check_footers(dataset)
+        # deltalake writes text as views, which PyArrow 25 and earlier cannot filter by. Read as
+        # dictionaries, they are cast to the schema's strings.
+        fields = (field for file in dataset.get_fragments() for field in file.physical_schema)
+        if views := {field.name for field in fields if str(field.type) == "string_view"}:
+            plain = _format(dictionary_columns=views)
+            return ds.FileSystemDataset.from_paths(files, self._schema, plain, self._log.filesystem)
         return dataset
 
     def _check_footers(self, rows: ds.Dataset) -> None:
         """A footer has no checksum, and a column whose name is spoilt there would read as nulls."""
         rows.count_rows()  # This reads all of the footers at once.
         for file in rows.get_fragments():
-            if not set(file.physical_schema.names) <= set(self.stored_schema.names):
+            if folder.strange_columns(file.physical_schema.names, self.stored_schema.names):
                 raise pa.ArrowInvalid("a column is not the table's")
 
     @cached_property

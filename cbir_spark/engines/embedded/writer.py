@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,14 +13,16 @@ from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Sc
 from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import RemoveAction
 
-from cbir_spark.engines.embedded import data_files, sql
+from cbir_spark.engines.embedded import data_files, repair, sql
 from cbir_spark.engines.embedded.delta_log import DeltaLog
 from cbir_spark.engines.embedded.snapshot import ArrowSnapshot
 from cbir_spark.engines.writer import CONFLICT_TRIES, FILE_BYTES, Pending, Rule, Writer, lost_race
 from cbir_spark.errors import IndexBusyError
-from cbir_spark.table import damage, history, migrations
+from cbir_spark.table import folder, history, migrations
+from cbir_spark.table.backup import Backup
 from cbir_spark.table.migrations import Assignment
-from cbir_spark.table.properties import Properties, retention_hours
+from cbir_spark.table.properties import Properties, for_a_new_log
+from cbir_spark.table.schema import whole as whole_schema
 
 # The writer makes its own checkpoints, and lets old commits expire only while it holds the lease.
 _NO_HOOKS = PostCommitHookProperties(create_checkpoint=False, cleanup_expired_logs=False)
@@ -138,20 +139,41 @@ class ArrowWriter(Writer):
             small_files, lambda draft, name: draft.base.read_file(name), changes_rows=False
         )
 
-    def vacuum(self) -> None:
-        latest = self._latest()
-        table = self._log.table(latest.version)
-        hours = int(retention_hours(latest.detail.properties))
-        with self._log.translating_errors():
+    def vacuum(self, hours: float) -> None:
+        latest, log = self._latest(), self._log
+        table = log.table(latest.version)
+        with log.translating_errors():
             # `full` also finds the files that a killed run never committed.
-            expired = table.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)
+            expired = table.vacuum(int(hours), True, enforce_retention_duration=False, full=True)
             self.check_lease()
-            for name in filter(damage.DATA_FILE.fullmatch, expired):
-                with suppress(FileNotFoundError):  # An earlier VACUUM, or a killed one, took it.
-                    self._log.filesystem.delete_file(f"{self._log.root}/{name}")
-                if self._log.location.is_local:  # There Spark keeps a checksum beside each file.
-                    data_files.discard(self._log, [f".{name}.crc"])
+            for name in expired:
+                if name.endswith(".parquet") and folder.is_deltas(name, latest.detail.properties):
+                    folder.delete(log.location.text, log.storage, name)
             table.cleanup_metadata()
+
+    def start_again(self, backup: Backup) -> None:
+        """Replace the log by one whose first versions have the backup's properties and files."""
+        with self._log.translating_errors():
+            added = repair.backed_up_files(self._log, backup)
+            self.check_lease()
+            repair.delete_log(self._log)
+        self.create(whole_schema(), for_a_new_log(backup.properties))
+        self._commit_files(self._latest(), added, {})
+
+    def drop_damaged(self) -> list[str]:
+        """Replace each damaged file by its sound row groups, and return their names."""
+
+        def sound_rows(draft: _Draft, name: str) -> pa.Table | None:
+            stored = draft.base.stored_schema
+            groups = list(repair.row_groups(self._log, name, stored))
+            if all(rows is not None for rows in groups):
+                return None
+            sound = (_with_schema(rows, stored) for rows in groups if rows is not None)
+            return pa.concat_tables([stored.empty_table(), *sound])
+
+        draft = _Draft(self._latest(), self.run)
+        self._swap(draft, draft.rewritten(list(draft.base.sizes), sound_rows))
+        return draft.replaced
 
     def checkpoint(self) -> None:
         """Record the latest version, which also shows if its commit is ever lost."""
@@ -179,7 +201,7 @@ class ArrowWriter(Writer):
                 self._swap(draft, draft.rewritten(choose(draft.base), change))
                 return
             except IndexBusyError:
-                if not tries_left or self._log.history(1)[0].operation != history.OPTIMIZE:
+                if not tries_left or not self._log.history(1)[0].is_upkeep:
                     raise
 
     def _swap(self, draft: _Draft, rows: Iterable[pa.Table]) -> None:
@@ -197,10 +219,13 @@ class ArrowWriter(Writer):
         # deltalake calls each of these commits a WRITE, so the metadata says what it was.
         if label := draft.run if changes_rows else history.OPTIMIZE:
             facts["userMetadata"] = label
-        table = self._log.table(latest.version)  # So it sees what has been committed since.
+        self._commit_files(latest, [*added, *removed], facts)
+
+    def _commit_files(self, base: ArrowSnapshot, actions: list[Any], facts: dict[str, Any]) -> None:
+        table = self._log.table(base.version)  # So it sees what has been committed since.
         self._commit(
             lambda: table.create_write_transaction(
-                [*added, *removed],
+                actions,
                 "append",
                 table.schema(),
                 commit_properties=CommitProperties(custom_metadata=facts),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -17,12 +18,12 @@ from cbir_spark.engines.spark.snapshot import SparkSnapshot
 from cbir_spark.engines.spark.user_frames import SparkFrame
 from cbir_spark.engines.spark.writer import SparkWriter
 from cbir_spark.engines.table import Table
-from cbir_spark.engines.writer import Writer
-from cbir_spark.errors import CbirError, NeedsSparkError
+from cbir_spark.errors import CbirError, DamagedIndexError, NeedsSparkError
 from cbir_spark.files import paths
 from cbir_spark.files.filesystems import Storage
+from cbir_spark.progress import Progress
 from cbir_spark.table import damage
-from cbir_spark.table.history import Commit
+from cbir_spark.table.history import Command, Commit
 from cbir_spark.table.location import Location
 
 _ABSENT = re.compile("NOT_FOUND|DOES_NOT_EXIST|MISSING_DELTA_TABLE|NOT_A_DELTA_TABLE")
@@ -96,8 +97,7 @@ class SparkTable(Table):
 
         Delta takes some ten seconds of jobs to open its first table, and one more for each scan.
         """
-        # A Connect server has its own disk, and Databricks reads a table's files only as a table.
-        if self.location.is_local and not (frames.is_connect(self.spark) or paths.on_databricks()):
+        if self._is_near:
             with suppress(NeedsSparkError):
                 return self._driver.images(self.location, version)
         return None
@@ -113,6 +113,29 @@ class SparkTable(Table):
         place = self.location
         exists = self.spark.catalog.tableExists(place.sql) if place.in_catalog else self.detail()
         return SparkFrame(self.read()) if exists else None
+
+    def data_files(self) -> list[str]:
+        images = self.on_driver(None)
+        files = images.snapshot.parquet_files() if images else self.read().inputFiles()
+        return sorted(map(self._relative, files or ()))
+
+    def repair(self, progress: Progress) -> None:
+        """Leave it to the driver where that can reach the files, since it saves more of them."""
+        if self._is_near:
+            with suppress(NeedsSparkError):
+                self._driver.table(self.location).repair(progress)
+                return
+        try:
+            with self.translating_errors():
+                detail = self.index_detail()
+        except DamagedIndexError as error:
+            if self.location.in_catalog or not self.listable_folder(None):
+                raise damage.beyond_repair(self.location, error.file) from error
+            self._driver.table(self.location).repair(progress)  # Spark cannot make a log anew.
+            return
+        with self._holding(detail, Command.REPAIR, self._writer) as writer:
+            for name in writer.drop_damaged():
+                progress(f"Gave up the damaged file {name}")
 
     def read(self, version: int | None = None) -> DataFrame:
         travel = "" if version is None else f" VERSION AS OF {int(version)}"
@@ -136,8 +159,8 @@ class SparkTable(Table):
             writer.save(paths.for_spark(self.location.text))
 
     @contextmanager
-    def _writer(self, run: str) -> Iterator[Writer]:
-        yield SparkWriter(self.spark, self, run)
+    def _writer(self, run: str) -> Iterator[SparkWriter]:
+        yield SparkWriter(self.spark, self, run, self._dry_run)
 
     def _folder_to_guard(self, detail: Detail | None) -> str | None:
         if paths.on_databricks():
@@ -151,6 +174,13 @@ class SparkTable(Table):
 
     def _cancellable(self, run: str) -> AbstractContextManager[Callable[[], object]]:
         return frames.cancellable(self.spark, run)
+
+    @property
+    def _is_near(self) -> bool:
+        """A Connect server has its own disk, and Databricks reads a table's files only as one."""
+        return self.location.is_local and not (
+            frames.is_connect(self.spark) or paths.on_databricks()
+        )
 
     def _check_log(self) -> None:
         if self._files_at and self._can_list(self._files_at):
@@ -168,8 +198,24 @@ class SparkTable(Table):
         if folder and self._can_list(folder):
             return super()._names(detail)
         if detail:  # Databricks refuses to read a table's folder as anything else.
-            found = self.spark.sql(f"VACUUM {self.location.sql} DRY RUN").collect()
-        else:  # Spark's listing misses only names that VACUUM spares.
-            files = frames.binary_files(self.spark, folder) if folder else None
-            found = [] if files is None else files.select("path").collect()
-        return [row[0].rstrip("/").rpartition("/")[2] for row in found]
+            return self._dry_run()
+        # Spark's listing misses only names that VACUUM spares.
+        files = frames.binary_files(self.spark, folder) if folder else None
+        found = [] if files is None else files.select("path").collect()
+        return [row[0].rpartition("/")[2] for row in found]
+
+    def _dry_run(self) -> list[str]:
+        found = self.spark.sql(f"VACUUM {self.location.sql} DRY RUN").collect()
+        return [self._relative(row[0]) for row in found]
+
+    def _relative(self, uri: str) -> str:
+        """Return a path within the table's folder. Spark encodes only some of its URIs."""
+        prefix = paths.as_prefix(self._files_at or "")
+        spellings = [paths.respell(one).rstrip("/") for one in (uri, unquote(uri))]
+        inside = (
+            one.removeprefix(start)
+            for one in spellings
+            for start in (prefix, unquote(prefix))
+            if one.startswith(start)
+        )
+        return next(inside, uri)

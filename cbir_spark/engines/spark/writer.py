@@ -1,6 +1,6 @@
 """Committing to an index through Delta's SQL."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 import pandas as pd
@@ -11,18 +11,24 @@ from cbir_spark.engines.spark import faults, frames, snapshot, transfer
 from cbir_spark.engines.spark.frames import literal
 from cbir_spark.engines.table import Table
 from cbir_spark.engines.writer import CONFLICT_TRIES, Pending, Rule, Writer, lost_race
-from cbir_spark.errors import WorkerDiedError
-from cbir_spark.table.history import OPTIMIZE
+from cbir_spark.errors import CbirError, DamagedIndexError, WorkerDiedError
+from cbir_spark.table import folder
 from cbir_spark.table.migrations import Assignment
 from cbir_spark.table.properties import Properties
 
 _REMOVED = "removed"  # The status of a source row that deletes its target.
+DRY_RUN_FILES = 1000  # VACUUM's dry run lists no more.
+_MARGIN = 1.01
 _BROADCAST_ROWS = 10_000  # Up to this many new rows go to the table's files, not the reverse.
 
 
 class SparkWriter(Writer):
-    def __init__(self, spark: SparkSession, table: Table, run: str) -> None:
+    def __init__(
+        self, spark: SparkSession, table: Table, run: str, dry_run: Callable[[], list[str]]
+    ) -> None:
+        """`dry_run` returns what VACUUM would delete, by paths within the table's folder."""
         super().__init__(run)
+        self._dry_run = dry_run
         self._spark, self._table, self._name = spark, table, table.location.sql
 
     def create(self, schema: pa.Schema, properties: Properties) -> None:
@@ -76,8 +82,53 @@ class SparkWriter(Writer):
     def compact(self) -> None:
         self._execute(f"OPTIMIZE {self._name}")
 
-    def vacuum(self) -> None:
-        self._execute(f"VACUUM {self._name}")
+    def vacuum(self, hours: float) -> None:
+        if self._table.listable_folder(self._table.detail()):
+            self._execute(f"VACUUM {self._name}")
+            return
+        # Here only the dry run shows the folder, and it may stop before it reaches another's file.
+        # LITE deletes just what the log names, but needs Delta 3.3 and enough of the log.
+        refusal = None
+        try:
+            self._execute(f"VACUUM {self._name} LITE")
+        except Exception as error:
+            if not faults.is_from_spark(error):
+                raise
+            refusal = error
+        detail, left = self._table.index_detail(), self._dry_run()
+        is_seen_whole = len(left) < DRY_RUN_FILES
+        if left and is_seen_whole and all(folder.is_deltas(one, detail.properties) for one in left):
+            # A little longer, for a file that has grown old enough since the dry run.
+            self._execute(f"VACUUM {self._name} RETAIN {hours * _MARGIN} HOURS")
+        elif left and refusal:
+            raise CbirError(
+                f"{self._table.location} has more old files than VACUUM's dry run shows, and LITE "
+                "was refused: see that its folder holds nothing else, and run VACUUM yourself."
+            ) from refusal
+
+    def purge(self) -> None:
+        self._execute(f"REORG TABLE {self._name} APPLY (PURGE)")
+
+    def drop_damaged(self) -> list[str]:
+        """Write the table again without the files that cannot be read, and return their names."""
+        damaged: list[str] = []
+        while True:
+            # A literal filter on the name keeps Spark from opening a file.
+            sound = " AND ".join(
+                ["true", *(f"_metadata.file_name <> {literal(one)}" for one in damaged)]
+            )
+            rows = f"SELECT * FROM {self._name} WHERE {sound}"
+            try:
+                with self._table.translating_errors():
+                    self._spark.sql(f"SELECT max(xxhash64(*)) FROM ({rows})").collect()
+                break
+            except DamagedIndexError as error:
+                if (name := error.file.rpartition("/")[2]) in damaged or "_delta_log" in error.file:
+                    raise
+                damaged.append(name)
+        if damaged:
+            self._execute(f"INSERT OVERWRITE {self._name} {rows}")
+        return damaged
 
     @property
     def _stored(self) -> DataFrame:
@@ -111,7 +162,7 @@ class SparkWriter(Writer):
                     ) from error
                 if not faults.is_conflict(error):
                     raise
-                if not tries_left or self._table.history(1)[0].operation != OPTIMIZE:
+                if not tries_left or not self._table.history(1)[0].is_upkeep:
                     raise lost_race(self._table.location) from error
 
 

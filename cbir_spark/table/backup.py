@@ -1,0 +1,38 @@
+"""A small file beside a table's log, from which a repair can make the log anew."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from cbir_spark.files import paths, writing
+from cbir_spark.files.filesystems import Storage
+
+NAME = "_cbir_backup.json"  # VACUUM spares a name that starts with an underscore.
+
+
+class Backup(NamedTuple):
+    properties: Mapping[str, str]
+    sources: Sequence[str]  # Those that runs have listed.
+    files: Sequence[str]  # The data files of the version that the last run left.
+
+
+def read(folder: str, storage: Storage) -> Backup | None:
+    """Return None if it is missing or spoilt."""
+    filesystem, root = storage.open(folder)
+    with (
+        suppress(FileNotFoundError, ValueError, TypeError),
+        filesystem.open_input_stream(f"{root}/{NAME}") as stream,
+    ):
+        return Backup(**json.loads(stream.read()))
+    return None
+
+
+def write(folder: str, storage: Storage, backup: Backup) -> None:
+    content = json.dumps(backup._asdict(), indent=1).encode()
+    if not paths.is_uri(folder):
+        writing.write(f"{folder}/{NAME}", content)
+        return
+    filesystem, root = storage.open(folder)
+    with filesystem.open_output_stream(f"{root}/{NAME}") as stream:  # An object appears whole.
+        stream.write(content)
