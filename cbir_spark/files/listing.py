@@ -15,6 +15,8 @@ from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.paths import LEASE_SUFFIX, as_prefix, is_uri, is_within, storable
 
 File = tuple[str, int, int]  # Canonical path, bytes, and milliseconds since 1970.
+# 1900-01-02 and the end of 9999. Spark 3.5 refuses an earlier time, and Python a later one.
+_EARLIEST, _LATEST = -2_208_902_400_000, 253_402_300_799_999
 
 
 @dataclass
@@ -44,8 +46,9 @@ def list_files(sources: Sequence[str], storage: Storage, leave_out: str | None =
         try:
             _list_store(listing, source, storage, leave_out)
         except OSError as error:
+            cause = str(error).partition("\n")[0]  # Azure goes on with a request's details.
             raise CbirError(
-                f"Cannot list {source} ({error}): check the endpoint and credentials."
+                f"Cannot list {source} ({cause}): check the endpoint and credentials."
             ) from error
     return listing
 
@@ -58,11 +61,16 @@ def describe(path: str, storage: Storage) -> File | None:
             entry = filesystem.get_file_info(inner)
         except ValueError:  # A key that holds //.
             return None
-        return (path, entry.size, (entry.mtime_ns or 0) // 10**6) if entry.is_file else None
+        return (path, entry.size, file_time(entry.mtime_ns)) if entry.is_file else None
     with suppress(FileNotFoundError, NotADirectoryError, ValueError):
         if stat.S_ISREG((status := os.stat(path)).st_mode):
-            return path, status.st_size, status.st_mtime_ns // 10**6
+            return path, status.st_size, file_time(status.st_mtime_ns)
     return None
+
+
+def file_time(nanoseconds: int | None) -> int:
+    """Return a file's time in milliseconds, or the nearest time that every engine can store."""
+    return min(max((nanoseconds or 0) // 10**6, _EARLIEST), _LATEST)
 
 
 def wait_out_clock_tick(modified: int) -> None:
@@ -84,7 +92,7 @@ def _list_store(listing: Listing, source: str, storage: Storage, leave_out: str 
         path = source + entry.path.removeprefix(root.rstrip("/"))
         is_index = leave_out and (is_within(path, leave_out) or path == leave_out + LEASE_SUFFIX)
         if entry.is_file and not is_index:
-            listing.files.append((path, entry.size, (entry.mtime_ns or 0) // 10**6))
+            listing.files.append((path, entry.size, file_time(entry.mtime_ns)))
 
 
 def _entries(filesystem: fs.FileSystem, root: str) -> list[fs.FileInfo] | None:
@@ -96,7 +104,7 @@ def _entries(filesystem: fs.FileSystem, root: str) -> list[fs.FileInfo] | None:
     own = None
     with suppress(OSError):
         own = filesystem.get_file_info(root)
-    if own is not None and own.is_file and own.size and filesystem.type_name != "s3":
+    if own is not None and own.is_file and own.size and filesystem.type_name != "py::s3":
         return [own]
     below = filesystem.get_file_info(fs.FileSelector(root, allow_not_found=True, recursive=True))
     if own is not None and own.is_file and (own.size or not below):
@@ -135,25 +143,34 @@ class _Walk:
             real = os.path.dirname(real)
         return real in self.covered
 
-    def _enter(self, path: str, real: str) -> None:
-        try:
-            status = os.stat(path)
-            if stat.S_ISREG(status.st_mode):
-                name = storable(path)
-                self.listing.files.append((name, status.st_size, status.st_mtime_ns // 10**6))
-            elif stat.S_ISDIR(status.st_mode):
-                self._enter_folder(as_prefix(path), as_prefix(real))
-        except FileNotFoundError:
-            if os.path.islink(path):  # Perhaps to a disk that is not mounted: no sign of deletion.
+    def _enter(self, top: str, real_top: str) -> None:
+        waiting = [
+            (top, real_top, False)
+        ]  # A stack, since folders nest deeper than Python's calls.
+        while waiting:
+            path, real, is_link = waiting.pop()
+            if is_link:
+                self.links.append(path)
+                continue
+            try:
+                status = os.stat(path)
+                if stat.S_ISREG(status.st_mode):
+                    modified = file_time(status.st_mtime_ns)
+                    self.listing.files.append((storable(path), status.st_size, modified))
+                elif stat.S_ISDIR(status.st_mode):
+                    waiting += reversed(self._children(as_prefix(path), as_prefix(real)))
+            except FileNotFoundError:
+                if os.path.islink(path):  # Perhaps to a disk that is not mounted, so not deleted.
+                    self.listing.unseen.append(path)
+            except OSError:
                 self.listing.unseen.append(path)
-        except OSError:
-            self.listing.unseen.append(path)
 
-    def _enter_folder(self, prefix: str, real_prefix: str) -> None:
+    def _children(self, prefix: str, real_prefix: str) -> list[tuple[str, str, bool]]:
+        """Return the path and real path of what a folder holds, and whether each is a link."""
         with os.scandir(prefix) as scanned:
             entries = sorted((entry.name, entry.is_symlink()) for entry in scanned)
-        for name, is_link in entries:
-            if is_link:
-                self.links.append(prefix + name)
-            elif real_prefix + name not in self.covered:
-                self._enter(prefix + name, real_prefix + name)
+        return [
+            (prefix + name, real_prefix + name, is_link)
+            for name, is_link in entries
+            if is_link or real_prefix + name not in self.covered
+        ]

@@ -1,4 +1,6 @@
 import os
+import subprocess
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -126,6 +128,61 @@ def test_each_file_is_listed_once(tmp_path, monkeypatch):
     assert listed(*sources, leave_out=str(tmp_path / "photos/index")) == sorted(
         [*files, str(tmp_path / "photos/far/c.jpg")]
     )
+
+
+@pytest.fixture
+def deep(tmp_path):
+    """Give a function that nests folders of one name, and puts a file in the first and the last."""
+
+    def nest(name, depth):
+        (tmp_path / "top.jpg").write_bytes(b"x")
+        folder = os.open(tmp_path, os.O_RDONLY)
+        for _ in range(depth):
+            os.mkdir(name, dir_fd=folder)
+            folder, above = os.open(name, os.O_RDONLY, dir_fd=folder), folder
+            os.close(above)
+        os.close(os.open("low.jpg", os.O_CREAT, dir_fd=folder))
+        os.close(folder)
+        return listing.list_files([str(tmp_path)], Storage())
+
+    yield nest
+    subprocess.run(["rm", "-rf", tmp_path], check=True)  # Python's own removal recurses.
+
+
+def test_folders_may_nest_deeper_than_calls_can(deep):
+    found = deep("d", 1200)
+    assert [os.path.basename(file[0]) for file in found.files] == ["low.jpg", "top.jpg"]
+    assert not found.unseen
+
+
+def test_a_folder_whose_path_is_too_long_fails_by_name(deep, tmp_path):
+    found = deep("folder", 1200)
+    assert [file[0] for file in found.files] == [f"{tmp_path}/top.jpg"]
+    assert [path.endswith("/folder/folder") for path in found.unseen] == [True]
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        (datetime(1601, 1, 1), datetime(1900, 1, 2)),
+        (datetime(1900, 1, 2, 0, 0, 1), datetime(1900, 1, 2, 0, 0, 1)),
+        (datetime(2400, 1, 1), datetime(2400, 1, 1)),
+        (None, datetime(9999, 12, 31, 23, 59, 59, 999_000)),
+    ],
+)
+def test_a_files_time_is_one_that_every_engine_can_store(tmp_path, monkeypatch, given, kept):
+    def milliseconds(moment):
+        return (moment - datetime(1970, 1, 1)) // timedelta(milliseconds=1)
+
+    def status(path, real=os.stat, **options):  # Few file systems can hold these times.
+        nanoseconds = milliseconds(given) * 10**6 if given else 10**25
+        return os.stat_result(real(path, **options), {"st_mtime_ns": nanoseconds})
+
+    file = str(save(blobs(1), tmp_path / "a.jpg"))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", status)
+        found = [*listing.list_files([file], Storage()).files, listing.describe(file, Storage())]
+    assert [modified for _, _, modified in found] == [milliseconds(kept)] * 2
 
 
 def test_the_bytes_decide_what_is_an_image(tmp_path):
