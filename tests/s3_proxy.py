@@ -1,9 +1,13 @@
 """An HTTP proxy on loopback, for those of S3's answers that SeaweedFS cannot give."""
 
+import math
+import re
 import threading
+import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from random import Random
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -12,6 +16,7 @@ class Request(NamedTuple):
     method: str
     key: str
     prefix: str | None  # Of a listing.
+    region: str | None = None  # That it was signed for.
 
 
 def refusal(status, code, message):
@@ -20,6 +25,24 @@ def refusal(status, code, message):
         f"</Message><RequestId>{'0' * 16}</RequestId><HostId>{'0' * 76}</HostId></Error>"
     )
     return status, {"Content-Type": "application/xml"}, body.encode()
+
+
+SLOW_DOWN = refusal(503, "SlowDown", "Please reduce your request rate.")
+
+
+class Throttle:
+    """An `answer` that turns half of all requests away, until `seconds` after it sees an image."""
+
+    def __init__(self, seconds=math.inf):
+        self.refused, self._seconds, self._end, self._random = 0, seconds, math.inf, Random(0)
+
+    def __call__(self, request):
+        if request.key.endswith(".jpg"):
+            self._end = min(self._end, time.monotonic() + self._seconds)
+        if time.monotonic() < self._end and self._random.random() < 0.5:
+            self.refused += 1
+            return SLOW_DOWN
+        return None
 
 
 @contextmanager
@@ -35,7 +58,9 @@ def proxy(port, answer=lambda request: None, rewrite=lambda listing: listing):
             prefix = query.get("prefix", [""])[0] if "list-type" in query else None
             key = unquote(url.path).removeprefix("/bucket").removeprefix("/")
             sent = self.body()
-            status, headers, body = answer(Request(self.command, key, prefix)) or self.forward(sent)
+            signed = re.search(r"/([\w-]+)/s3/aws4_request", self.headers.get("Authorization", ""))
+            request = Request(self.command, key, prefix, signed and signed[1])
+            status, headers, body = answer(request) or self.forward(sent)
             body = body if prefix is None else rewrite(body)
             if self.command != "HEAD" or "Content-Length" not in headers:
                 headers = headers | {"Content-Length": len(body)}

@@ -182,9 +182,9 @@ class S3:
             region_name="us-east-1",
         )
 
-    def put(self, key, content):
-        self.client.put_object(Bucket="bucket", Key=key, Body=content)
-        return f"s3://bucket/{key}"
+    def put(self, key, content, bucket="bucket"):
+        self.client.put_object(Bucket=bucket, Key=key, Body=content)
+        return f"s3://{bucket}/{key}"
 
     def is_writable(self):
         try:
@@ -197,14 +197,15 @@ class S3:
 
 @contextmanager
 def s3_server(folder):
-    """SeaweedFS with one bucket, called `bucket`, behind a Gate."""
+    """SeaweedFS with one bucket, called `bucket`, behind a Gate. Anyone may read a `public`."""
     credentials = [{"accessKey": "tester", "secretKey": SECRET}]
     identity = {
         "name": "tester",
         "credentials": credentials,
         "actions": ["Admin", "Read", "Write", "List"],
     }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    anyone = {"name": "anonymous", "actions": ["Read:public", "List:public"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity, anyone]}))
     names = [
         f"{part}.port{kind}"
         for part in ("s3", "master", "volume", "filer")

@@ -17,10 +17,10 @@ from cbir_spark.errors import BadImageError, Cause, CbirError, RefusedReadError
 from cbir_spark.files.filesystems import PARALLEL_READS, Storage
 from cbir_spark.files.listing import File
 from cbir_spark.files.paths import is_uri
+from cbir_spark.files.throttling import is_throttled, patiently
 from cbir_spark.imaging import formats
 
 _PEEK_FROM = 2**20  # From this size, the first bytes decide whether the rest is worth reading.
-_ANSWER_BYTES = 2**14
 _BYTES_AHEAD = 48 * 2**20
 # Reads overlap once they have taken this share of the time, and enough of it to tell. Threads cost
 # a fifth of a small image's work. Counting slow reads would mistake a busy core for a slow disk.
@@ -29,13 +29,16 @@ _FILES_ANNOUNCED = 4
 _PAUSES = (0.3, 1.5)  # Seconds before each further attempt.
 _OUTAGE = 32  # Passing errors in a row that show the storage to be down.
 _ODD_KEY = "its key holds //, /./ or /../: copy the object to a plain key"
+_ANSWER_STARTS = re.compile(
+    r"(?:AWS|Azure) Error"
+)  # The key, which may hold any word, comes before.
 # What the storage answers of one file, which no further attempt in this run would change.
 _REFUSALS = {
     re.compile(
-        r"InvalidObjectState|object's (storage class|access tier)"
+        r"InvalidObjectState|BlobArchived|object's (storage class|access tier)"
     ): "the object is archived: restore it",
     re.compile(r"\bKMS\.|\bkms:|KMS key"): "the object's KMS key is denied or disabled",
-    re.compile(r"ACCESS_DENIED|HTTP status 403"): Cause.READ_REFUSED.reason,
+    re.compile(r"ACCESS_DENIED|HTTP status 403|] 40[13] "): Cause.READ_REFUSED.reason,
     # Where the object is shorter than the answer, none of it arrives.
     re.compile(r"Failed to flush response stream"): (
         "the store refused the read: the object may be archived or its KMS key denied"
@@ -66,18 +69,18 @@ def read(path: str, storage: Storage) -> bytes:
     if is_uri(path):
         if {"", ".", ".."} & set(path.split("/")[3:]):  # Clients refuse or rewrite such a key.
             raise formats.unopened(path, _ODD_KEY)
-        filesystem, inner = storage.open(path)
-        with filesystem.open_input_file(inner) as remote:
-            try:
-                return read_image(remote, remote.size(), path)
-            except OSError as error:
-                if "NETWORK_CONNECTION" not in str(error):
-                    # S3's account of a refusal lands in our buffer, and is legible in a clean one.
-                    remote.seek(0)
-                    remote.readinto(bytearray(_ANSWER_BYTES))
-                raise
+        return patiently(lambda: _download(path, storage))
     with open(path, "rb") as local:
         return read_image(local, os.fstat(local.fileno()).st_size, path)
+
+
+def _download(uri: str, storage: Storage) -> bytes:
+    store, inner = storage.store(uri)
+    with store.download(inner) as (remote, size):
+        data = read_image(remote, size, uri, can_rewind=False)
+    if len(data) < size:
+        raise OSError("the download was cut short")
+    return data
 
 
 def read_image(file: IO[bytes], size: int, path: str, can_rewind: bool = True) -> bytes:
@@ -98,7 +101,7 @@ def refusal(error: OSError) -> str | None:
         return str(error)
     if isinstance(error, PermissionError | IsADirectoryError | NotADirectoryError):
         return Cause.READ_REFUSED.reason
-    answer = str(error).rpartition("AWS Error")[2] if error.filename is None else ""  # Not the key.
+    answer = _ANSWER_STARTS.split(str(error))[-1] if error.filename is None else ""
     return next((words for sign, words in _REFUSALS.items() if sign.search(answer)), None)
 
 
@@ -185,6 +188,7 @@ def attempt(work: Callable[[], Found]) -> Found | BadImageError | OSError:
             return error
         except OSError as error:
             pause = next(pauses, None)
-            if pause is None or not may_pass(error):
+            # Throttling has been waited for already.
+            if pause is None or is_throttled(error) or not may_pass(error):
                 return error
             time.sleep(pause)

@@ -15,6 +15,7 @@ from typing import Any
 from cbir_spark.errors import CbirError, IndexBusyError
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.paths import LEASE_SUFFIX
+from cbir_spark.files.throttling import patiently
 
 _CONDITIONAL_WRITES_FROM = (1, 36)  # Of boto3.
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
@@ -49,7 +50,7 @@ class S3Lease:
         if not key:
             raise CbirError(f"{table} is a whole bucket: name a folder in it for the index.")
         self._object = {"Bucket": bucket, "Key": key}
-        self._client, self._errors = _client(storage)
+        self._client, self._errors = _client(table, storage)
         self._owner, self._etag, self._renewed = uuid.uuid4().hex, "", 0.0
         self._mutex, self._done = threading.Lock(), threading.Event()
 
@@ -68,12 +69,12 @@ class S3Lease:
         self._done.set()
         # Released by a conditional write: a delete could remove a successor's lease.
         with self._mutex, suppress(*self._errors):
-            self._put(0, IfMatch=self._etag)
+            patiently(lambda: self._put(0, IfMatch=self._etag), self._seconds / 4)
 
     def check(self) -> None:
         """Renew the lease, or stop the run. Called before each commit."""
         try:
-            held = self._renew()
+            held = patiently(self._renew)
         except self._errors as error:
             raise CbirError(
                 f"Cannot renew the lease on {self._table} ({error}): run again when S3 is back."
@@ -82,20 +83,23 @@ class S3Lease:
             raise IndexBusyError(f"Another run has taken over {self._table}: this one has stopped.")
 
     def _take(self) -> None:
-        if not self._put(self._seconds, IfNoneMatch="*"):
-            response, holder = self._current()
+        def put(seconds: float, **condition: str) -> bool:
+            return patiently(lambda: self._put(seconds, **condition))
+
+        if not put(self._seconds, IfNoneMatch="*"):
+            response, holder = patiently(self._current)
             now = parsedate_to_datetime(response["ResponseMetadata"]["HTTPHeaders"]["date"])
             # Both times are in whole seconds, so one more is allowed.
             left = holder["seconds"] + 1 - (now - response["LastModified"]).total_seconds()
-            if (holder["seconds"] and left > 0) or not self._put(
-                self._seconds, IfMatch=response["ETag"]
-            ):
+            # Our own write may have arrived although it was answered with an error.
+            is_held = holder["seconds"] and left > 0 and holder["owner"] != self._owner
+            if is_held or not put(self._seconds, IfMatch=response["ETag"]):
                 raise IndexBusyError(
                     f"Another run, on {holder['host']}, is writing to {self._table}: wait for it "
                     "to end. "
                     f"If it was killed, its lease expires in {max(left, 1):.0f} s."
                 )
-        if self._put(0, IfNoneMatch="*"):
+        if put(0, IfNoneMatch="*"):
             raise CbirError(
                 f"The store of {self._table} ignores conditional writes, so two runs could corrupt "
                 "the table: upgrade it, or use Delta's DynamoDB log store."
@@ -134,17 +138,16 @@ class S3Lease:
     def _keep_renewing(self) -> None:
         while not self._done.wait(self._seconds / 8):
             try:
-                held = self._renew()
+                held = patiently(self._renew, self._seconds / 8)
             except self._errors:
                 held = time.monotonic() - self._renewed < self._seconds / 2
             if not held and not self._done.is_set():
                 self._on_loss()
 
 
-def _client(storage: Storage) -> tuple[Any, tuple[type[Exception], ...]]:
+def _client(table: str, storage: Storage) -> tuple[Any, tuple[type[Exception], ...]]:
     try:
         import boto3
-        from botocore.config import Config
         from botocore.exceptions import BotoCoreError, ClientError
     except ImportError:
         raise CbirError("Writing an index to S3 needs boto3: install cbir-spark[s3].") from None
@@ -152,13 +155,5 @@ def _client(storage: Storage) -> tuple[Any, tuple[type[Exception], ...]]:
         raise CbirError(
             f"The lease on S3 needs a newer boto3 than {boto3.__version__}: install cbir-spark[s3]."
         )
-    client = boto3.session.Session().client(
-        "s3",
-        endpoint_url=storage.endpoint,
-        region_name=storage.region,
-        aws_access_key_id=storage.access_key,
-        aws_secret_access_key=storage.secret_key,
-        aws_session_token=storage.session_token,
-        config=Config(connect_timeout=5, read_timeout=5, retries={"max_attempts": 2}),
-    )
+    client = storage.bucket(table).client(read_timeout=5, retries={"max_attempts": 2})
     return client, (BotoCoreError, ClientError)

@@ -85,9 +85,7 @@ def test_many_refused_objects_in_a_row_are_no_outage(s3, answer, reason):
 
 @pytest.mark.parametrize("on_spark", [False, True])
 def test_the_documented_policy_is_enough_and_a_profile_is_read(s3, tmp_path, monkeypatch, on_spark):
-    (block,) = re.findall(
-        r"```json\n(.*?)```", (ROOT / "docs/operations.md").read_text(), re.DOTALL
-    )
+    (block,) = re.findall(r"```json\n(.*?)```", (ROOT / "docs/storage.md").read_text(), re.DOTALL)
     listing_rule, *object_rules = json.loads(block)["Statement"]
     actions = {
         "GET": "GetObject",

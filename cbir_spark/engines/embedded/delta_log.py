@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow.parquet as pq
 from pyarrow import fs
@@ -25,6 +24,14 @@ if TYPE_CHECKING:
 
 # Colours, and the body of an answer from S3, which may quote a session token.
 _NOT_SHOWN = re.compile(r"\x1b\[\d+m|<(\?xml|Error).*", re.DOTALL)
+# deltalake cannot tell throttling from an outage. A listing of the log or a renewal of the lease,
+# which can, comes before each use of it.
+_RETRIES = {
+    "max_retries": "100",
+    "retry_timeout": "50s",
+    "backoff_config.init_backoff": "25ms",
+    "backoff_config.max_backoff": "2s",
+}
 
 
 class DeltaLog:
@@ -117,20 +124,19 @@ class DeltaLog:
         """How deltalake reaches S3."""
         if self.location.is_local:
             return None
-        storage = self.storage
-        keys = storage.access_key, storage.secret_key, storage.session_token
+        storage, bucket = self.storage, self.storage.bucket(self.location.text)
         # deltalake is never left to look for keys. It reads no profile, and asks the instance's
         # metadata service even where AWS_EC2_METADATA_DISABLED forbids that.
-        access, secret, token = keys if storage.access_key else _keys_of_the_sdk()
+        access, secret, token = bucket.keys()
         options = {
             "AWS_ENDPOINT_URL": storage.endpoint,
-            "AWS_REGION": self.filesystem.region,
+            "AWS_REGION": bucket.region,
             "AWS_ACCESS_KEY_ID": access,
             "AWS_SECRET_ACCESS_KEY": secret,
             "AWS_SESSION_TOKEN": token,
             "AWS_SKIP_SIGNATURE": None if access else "true",
             "AWS_ALLOW_HTTP": str((storage.endpoint or "").startswith("http://")).lower(),
-            "max_retries": "3",  # The default goes on for minutes when S3 is away.
+            **_RETRIES,
         }
         return {name: value for name, value in options.items() if value}
 
@@ -178,16 +184,3 @@ class DeltaLog:
                 f"A fork of a process that has opened an index can search, but cannot do this with "
                 f"{self.location}: start the process by the method spawn."
             )
-
-
-def _keys_of_the_sdk() -> tuple[str | None, ...]:
-    """Return the keys of the AWS SDK's own chain, such as a profile's, renewed if they expire."""
-    credentials = _credentials()
-    return tuple(credentials.get_frozen_credentials())[:3] if credentials else (None,) * 3
-
-
-@cache
-def _credentials() -> Any:
-    import boto3
-
-    return boto3.Session().get_credentials()
