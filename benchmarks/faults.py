@@ -1,6 +1,7 @@
 """Re-indexing under faults, too long for CI. It exits with an error if a table comes out wrong.
 
-    python benchmarks/faults.py DATA [kills] [races] [outage] [latency] [--engine local|spark|both]
+    python benchmarks/faults.py DATA [kills] [races] [outage] [latency] [throttling]
+        [--engine local|spark|both]
 
 `kills` needs nothing more. The others need SeaweedFS's `weed` on the PATH. With `both`, each
 engine in turn is killed and the other finishes its work, and the two race against each other.
@@ -29,9 +30,10 @@ from cbir_spark.engines.spark.session import start_local
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 import servers
+from s3_proxy import Throttle, proxy
 from tables import expected, stored
 
-SCENARIOS = ("kills", "races", "outage", "latency")
+SCENARIOS = ("kills", "races", "outage", "latency", "throttling")
 
 
 def churn(photos, pool, rng):
@@ -106,10 +108,9 @@ def kills(pool, scratch, count, engines):
     yield f"{count} kills, each followed by a run"
 
 
-def cbir_index(source, location, *options):
-    return servers.run(
-        ["cbir", "index", source, "--index", location, "--format", "json", *options], check=False
-    )
+def cbir_index(source, location, *options, **variables):
+    command = ["cbir", "index", source, "--index", location, "--format", "json", *options]
+    return servers.run(command, check=False, **variables)
 
 
 def rows(spark, location):
@@ -166,6 +167,21 @@ def outage(spark, s3, scratch, clean, engines):
     yield "S3 gone mid-run, then a run"
 
 
+def throttling(s3, scratch, engines):
+    """Throttle from the first request until a minute after the first image is asked for."""
+    ImageIndex.local(scratch / "unhindered").update("s3://bucket/photos/0")
+    for engine in dict.fromkeys(engines):
+        location, throttle = f"s3://bucket/throttled-{engine}", Throttle(60)
+        options = ["--engine", engine, "--chunk-size", 50 if engine == "local" else 500]
+        with proxy(s3.port, throttle) as endpoint:
+            started = time.perf_counter()
+            done = cbir_index("s3://bucket/photos/0", location, *options, AWS_ENDPOINT_URL=endpoint)
+            seconds = time.perf_counter() - started
+        assert done.returncode == 0, done.stderr
+        assert stored(location) == stored(scratch / "unhindered")
+        yield f"A minute of 503s on {engine} ({throttle.refused:,} of them, {seconds:.0f} s in all)"
+
+
 def latency(spark, s3, scratch):
     """On a running Spark, so that its start does not hide the difference."""
     figures = []
@@ -200,6 +216,10 @@ def on_s3(pool, scratch, wanted, stack, engines):
     ]
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(lambda upload: s3.put(upload[0], upload[1].read_bytes()), uploads))
+    if "throttling" in wanted:
+        yield from throttling(s3, scratch, engines)
+    if set(wanted) == {"throttling"}:
+        return
     spark = start_local({}, s3=True)
     ImageIndex(spark, "s3://bucket/clean").update("s3://bucket/photos/0")
     clean = rows(spark, "s3://bucket/clean")
