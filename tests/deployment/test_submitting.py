@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import site
@@ -9,10 +10,11 @@ import pyspark
 import pytest
 import yaml
 from pictures import blobs, save
+from pyspark.sql import SparkSession
 from servers import BIN, ROOT, descendants, process, run, wait_until
 from tables import expected, stored
 
-from cbir_spark.engines.spark.session import SETTINGS, local_settings
+from cbir_spark.engines.spark.session import SETTINGS, local_settings, start_local
 
 
 def bare_environment(folder):
@@ -137,14 +139,25 @@ def properties(name):
 
 
 def test_the_properties_files_agree_with_the_commands_own_session(monkeypatch):
-    monkeypatch.delenv("CBIR_JARS", raising=False)
+    for name in ("CBIR_JARS", "AWS_ENDPOINT_URL", "AWS_REGION"):
+        monkeypatch.delenv(name, raising=False)
     assert SETTINGS.items() <= properties("spark.properties").items()
     differing = properties("spark.properties").items() - properties("s3.properties").items()
     assert dict(differing).keys() == {"spark.jars.packages"}
     for name, s3 in (("spark.properties", False), ("s3.properties", True)):
         assert properties(name)["spark.jars.packages"] == local_settings(s3)["spark.jars.packages"]
-    provider = "spark.hadoop.fs.s3a.aws.credentials.provider"
-    assert properties("s3.properties")[provider] == local_settings(True)[provider]
+    for_s3 = local_settings(True).items() - local_settings().items()
+    assert for_s3 <= properties("s3.properties").items()
+
+
+def test_a_local_spark_is_given_our_python_and_the_environment_stays_as_it_was(monkeypatch):
+    for name in ("PYSPARK_PYTHON", "SPARK_LOCAL_IP"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(SparkSession.Builder, "getOrCreate", lambda _: dict(os.environ))
+    before, inherited = dict(os.environ), start_local({})
+    assert inherited["PYSPARK_PYTHON"] == sys.executable
+    assert inherited["SPARK_LOCAL_IP"] == "127.0.0.1"
+    assert dict(os.environ) == before
 
 
 def test_the_kubernetes_recipe_names_files_that_exist(clone):

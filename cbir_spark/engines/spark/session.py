@@ -179,10 +179,8 @@ def local_settings(s3: bool = False) -> dict[str, str]:
 def start_local(extra: Mapping[str, str], s3: bool = False) -> SparkSession:
     from pyspark.sql import SparkSession
 
-    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     builder = SparkSession.builder.config(map={**local_settings(s3), **extra})
-    with handler_kept(), _standard_error_to_log() as log:
+    with handler_kept(), _launch_environment(), _standard_error_to_log() as log:
         try:
             spark = builder.getOrCreate()
         except Exception as error:
@@ -220,13 +218,16 @@ def _s3a_settings() -> dict[str, str]:
     """Make Spark find S3 as every other AWS tool does. No secret passes through here."""
     storage, hadoop = Storage.configured(), "org.apache.hadoop.fs.s3a"
     in_settings = f"{hadoop}.TemporaryAWSCredentialsProvider,{hadoop}.SimpleAWSCredentialsProvider"
+    unsigned = f"{hadoop}.AnonymousAWSCredentialsProvider"
     settings = {
-        "aws.credentials.provider": f"{in_settings},{_DEFAULT_CHAIN[_major_version()]}",
+        "aws.credentials.provider": f"{in_settings},{_DEFAULT_CHAIN[_major_version()]},{unsigned}",
         "endpoint": storage.endpoint,
         "endpoint.region": storage.region,
         "path.style.access": "true" if storage.endpoint else None,
         "attempts.maximum": "3",  # The defaults go on for many minutes when S3 is away.
         "retry.limit": "3",
+        "retry.throttle.limit": "9",
+        "retry.throttle.interval": "100ms",
     }
     return {f"spark.hadoop.fs.s3a.{name}": value for name, value in settings.items() if value}
 
@@ -244,6 +245,27 @@ def _check_java() -> None:
             f"{'version ' + found[1] if found else 'none'}: "
             "install it, and set JAVA_HOME or PATH to it."
         )
+
+
+@contextmanager
+def _launch_environment() -> Iterator[None]:
+    """Set what the JVM inherits, unless the user has, and take it back once that has started."""
+    defaults = {
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        # Workers would take the PATH's Python, which is not ours unless the environment is active.
+        "PYSPARK_PYTHON": sys.executable,
+        # PySpark sets these itself, and assumes the same values where they are absent.
+        "SPARK_AUTH_SOCKET_TIMEOUT": "15",
+        "SPARK_BUFFER_SIZE": "65536",
+    }
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name, value in added.items():
+            if os.environ.get(name) == value:
+                del os.environ[name]
 
 
 @contextmanager
