@@ -130,6 +130,13 @@ def test_masks_under_any_name_are_known_by_their_size(tmp_path):
     assert found(tmp_path, ["x/1.png", "y/2.png"]) == [["x/1.png"], ["x/2.png", "y/2.png"]]
 
 
+@pytest.mark.parametrize("previews", [".thumbnails", "previews"])
+def test_a_thumbnail_does_not_take_its_images_label(tmp_path, previews):
+    written(tmp_path, ["train/cat/a.jpg", "labels/a.txt", f"{previews}/a.jpg"])
+    (sample,) = find_samples([f"{tmp_path}/train/cat/a.jpg"], Storage())
+    assert f"{tmp_path}/labels/a.txt" in {one.path for one in sample.companions}
+
+
 def test_a_label_that_fits_two_images_is_doubtful(tmp_path):
     written(tmp_path, ["left/1.jpg", "right/1.jpg", "labels/1.txt"])
     for sample in find_samples(

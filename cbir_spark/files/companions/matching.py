@@ -31,7 +31,7 @@ class Match(NamedTuple):
         does a match in another branch of the tree rule out one in the file's own.
         """
         own, theirs = ((one.has_one_topic, one.root_depth) for one in (self, doubtful))
-        return self.is_certain and own >= theirs
+        return self.is_certain and (own > theirs or (own == theirs and self.has_one_topic))
 
 
 class Matcher:
