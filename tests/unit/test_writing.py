@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pictures
 import pytest
-from pictures import decoded, encoded, photo, receipt, save, scanned, stamped, window
-from PIL import ImageEnhance, ImageFilter, ImageOps
+from pictures import decoded, encoded, photo, receipt, save, scanned, screenshot, stamped, window
+from PIL import ImageDraw, ImageEnhance, ImageFilter, ImageOps
 from tables import rows_of, write_index
 
 from cbir_spark import Searcher, explain
@@ -162,3 +162,18 @@ def test_pages_of_one_template_may_have_different_labels(tmp_path):
 def test_an_explanation_goes_by_the_writing():
     assert "two pages" in explain(receipt("12.50"), receipt("12.70")).failed_check
     assert explain(*(encoded(scanned(receipt("12.50"), seed)) for seed in (5, 6))).copy
+
+
+@pytest.mark.parametrize("ink", ["white", "black"])
+def test_screenshots_that_differ_in_a_bright_bubble_are_two_pages(ink):
+    def with_bubble(text):
+        ImageDraw.Draw(image := screenshot(1, 6, (900, 640))).rectangle(
+            (400, 570, 860, 625), "orange"
+        )
+        return stamped(image, text, (420, 586), 18, ink)
+
+    one, other = map(
+        with_bubble, ("Meet at 14:30, gate code 8812", "Paid 250 EUR to Anna today ok")
+    )
+    assert explain(one, other).copy is None
+    assert explain(one, encoded(one, quality=80)).copy is not None

@@ -14,6 +14,7 @@ _LARGEST_SIDE = 2000  # Of a square with the same area. That is a sheet of A4 at
 _THICKEST_STROKE = 15  # Pixels.
 _SQUARE = np.ones((_THICKEST_STROKE,) * 2, np.uint8)
 _SAMPLE_STEP = 5
+_SHADES = np.array([0.5, 0.85])  # Of the paper. On a darker panel, all writing is light.
 _FEWEST_GLYPHS, SMALLEST_GLYPH = 8, 5  # The second is in pixels.
 # These are shares of a usual stroke's strength. On a page the usual pixel is bare, and the ground
 # around the usual stroke varies by 0.02. In a photo it varies by 0.4.
@@ -48,7 +49,7 @@ class Writing:
         usual = np.median(unevenness.ravel()[strokes]), np.median(ink.ravel()[::_SAMPLE_STEP])
         if max(usual) > _PLAIN * strength:
             return None
-        if (panels := _dark_panels(grey, ground)).any():
+        if (panels := _light_on_dark(grey, ground)).any():
             light_ground = _ground(255 - grey)
             ink = np.where(panels, cv2.subtract(light_ground, 255 - grey), ink)
             unevenness = np.where(panels, _unevenness(light_ground), unevenness)
@@ -69,16 +70,33 @@ def _unevenness(ground: Integers) -> Integers:
     return np.asarray(cv2.morphologyEx(ground, cv2.MORPH_GRADIENT, _SQUARE))
 
 
-def _dark_panels(grey: Integers, ground: Integers) -> Flags:
-    """Return the dark areas that are thicker than any stroke, with the light writing on them."""
-    dark_below = np.median(ground.ravel()[::_SAMPLE_STEP]) // 2
-    if not (is_thick := ground < dark_below).any():
-        return np.asarray(is_thick)
-    count, parts = cv2.connectedComponents((grey < dark_below).view(np.uint8))
-    is_panel = np.zeros(count, np.uint8)
-    is_panel[parts[is_thick]] = 1
-    is_panel[0] = 0
-    return np.asarray(cv2.morphologyEx(is_panel.take(parts), cv2.MORPH_CLOSE, _SQUARE).view(bool))
+def _light_on_dark(grey: Integers, ground: Integers) -> Flags:
+    """Return the panels that bear light writing: areas darker than the paper, and thick.
+
+    Each shade is taken by itself, since a dark title bar may adjoin a grey side bar.
+    """
+    found, darker = np.zeros(grey.shape, bool), 0.0
+    for below in np.median(ground.ravel()[::_SAMPLE_STEP]) * _SHADES:
+        if (is_thick := (darker <= ground) & (ground < below) & ~found).any():
+            # Dark writing on a panel is part of it, and the closing takes in light writing.
+            count, parts = cv2.connectedComponents(((grey < below) & ~found).view(np.uint8))
+            is_panel = np.bincount(parts[is_thick], minlength=count).astype(bool)
+            is_panel[0] = False
+            panels = cv2.morphologyEx(is_panel.take(parts).view(np.uint8), cv2.MORPH_CLOSE, _SQUARE)
+            found |= _lightly_written(grey, panels) if darker else panels.view(bool)
+        darker = below
+    return found
+
+
+def _lightly_written(grey: Integers, panels: Integers) -> Flags:
+    """Return those panels whose pixels stray further above their usual level than below it."""
+    count, parts, boxes, _ = cv2.connectedComponentsWithStats(panels)
+    is_light = np.zeros(count, bool)
+    for part, (left, top, width, height, _) in enumerate(boxes[1:], 1):
+        box = np.s_[top : top + height, left : left + width]
+        levels = grey[box][parts[box] == part]
+        is_light[part] = levels.mean() > np.median(levels)
+    return np.asarray(is_light.take(parts))
 
 
 def _grey(file: ImageFile) -> Integers:
