@@ -11,6 +11,9 @@ SIZES = {"a_b": (90, 60), "axb": (60, 90), "it's": (64, 64), "A.B": (128, 64)}
 # Most of these would mean something else in DuckDB's own dialect.
 CHOSEN = {
     "width / height > 1.2": {"a_b", "A.B"},
+    "1.0 * width / height >= 1.5 AND (width / 1.0) BETWEEN 1 AND 100": {"a_b"},
+    "upper('ß') = 'SS' AND NOT 'İx' ILIKE 'ix' AND 'İx' ILIKE 'İX' AND width = 64": {"it's"},
+    "contains(path, '${x}')": set(),
     'format = "PNG"': {"A.B"},
     "`WIDTH` BETWEEN 61 AND 90 AND NOT little_content": {"a_b", "it's"},
     r"path LIKE '%/a\_b.%'": {"a_b"},
@@ -58,6 +61,9 @@ def test_a_mistake_is_named(index):
     "condition",
     [
         "CAST(width / 50 AS int) = 1",  # DuckDB rounds, and Spark truncates.
+        "width / height >= 16.0 / 9",  # Spark rounds the second to six places.
+        r"path RLIKE '\\bStra\\b'",
+        "path RLIKE '(?i)été'",
         "share[frames] > 0",
         "width > '63.6'",  # DuckDB rounds the text.
         "modified > '24-01-01'",

@@ -49,7 +49,10 @@ _SIGNATURES: dict[type, tuple[_Kind | None, _Kind | None]] = {
     for operation in operations
 }
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?)?")
-_NESTED_CLASS = re.compile(r"\[[^]]*(\[|&&)")  # Java's regular expressions read it otherwise.
+# Java reads these otherwise: nested classes, the edges of words, and letter case beyond ASCII.
+_JAVAS_OWN = re.compile(r"\[[^]]*(\[|&&)|\\[bB]|\(\?\w*i.*[^\0-\x7f]")
+# Spark turns these letters into two, and DuckDB into one.
+_SPELT_OUT = {exp.Upper: ("ß", "SS"), exp.Lower: ("İ", "i\u0307"), exp.ILike: ("İ", "i\u0307")}
 # Spark compares a float with a decimal as a double, and DuckDB would round the decimal instead.
 _WIDER = {pa.float32(): pa.float64(), pa.list_(pa.float32()): pa.list_(pa.float64())}
 
@@ -112,15 +115,31 @@ def _kind_of(node: Any) -> _Kind | None:
             _common_kind(node, [branch.this for branch in branches], _Kind.TRUTH)
             values = [one.args.get(name) for one in branches for name in ("true", "false")]
             return _common_kind(node, [*filter(None, [*values, node.args.get("default")])], _ANY)
-        case exp.RegexpLike() if not operands[1].is_string or _NESTED_CLASS.search(
-            operands[1].name
-        ):
+        case exp.RegexpLike() if not operands[1].is_string or _JAVAS_OWN.search(operands[1].name):
+            pass
+        case exp.Div() if _is_rounded(node):
             pass
         case _ if type(node) in _SIGNATURES:
             wanted, result = _SIGNATURES[type(node)]
             common = _common_kind(node, operands, wanted)
             return result or common
     raise _left_to_spark(node.sql("spark"))
+
+
+def _is_rounded(quotient: Any) -> bool:
+    """Say whether Spark would round it as a decimal, where that can show: not beside a literal."""
+    literals = (one for one in quotient.find_all(exp.Literal) if one.is_number)
+    if not any(re.fullmatch(r"\d*\.\d*", one.name) for one in literals):
+        return False
+    outer = quotient.parent
+    while isinstance(outer, exp.Paren):
+        outer = outer.parent
+    others = (
+        (one for one in outer.iter_expressions() if one.unnest() is not quotient) if outer else ()
+    )
+    return not (
+        isinstance(outer, (*_COMPARISONS, exp.Between)) and all(one.is_number for one in others)
+    )
 
 
 def _common_kind(node: Any, operands: list[Any], wanted: _Kind | None) -> _Kind | None:
@@ -152,6 +171,10 @@ def _for_duckdb(tree: Any) -> str:
     for item in list(tree.find_all(exp.Bracket)):  # Spark counts from 0, and DuckDB from 1.
         position = exp.Literal.number(item.expressions[0].to_py() + 1)
         item.replace(exp.Anonymous(this="list_extract", expressions=[item.this, position]))
+    for mapping in list(tree.find_all(*_SPELT_OUT)):
+        for side in mapping.args.keys() & {"this", "expression"}:
+            operands = [mapping.args[side], *map(exp.Literal.string, _SPELT_OUT[type(mapping)])]
+            mapping.set(side, exp.Anonymous(this="replace", expressions=operands))
     for like in list(tree.find_all(exp.Like, exp.ILike)):  # Only Spark has a default escape.
         _wrap(like, exp.Escape(expression=exp.Literal.string("\\")))
     for total in list(tree.find_all(exp.Add)):  # INTERVAL 1 DAY 2 HOURS is a sum with no brackets.

@@ -50,6 +50,8 @@ def filtered(frame: DataFrame, condition: str | Column) -> DataFrame:
     """Return the rows that meet a user's condition."""
     from pyspark.errors import AnalysisException
 
+    if isinstance(condition, str):  # Spark would expand ${...} even inside quotes.
+        condition = condition.replace("${", "\\u0024{")
     try:
         chosen = frame.where(condition)
         chosen.schema  # noqa: B018 - Connect checks a plan only when asked.
