@@ -29,7 +29,7 @@ def fetch(jobs: Iterable[Job], storage: Storage) -> Iterator[Fetched]:
         if found is Fetched:
             yield from run
         elif found is Member:
-            yield from members.fetch(run, storage)
+            yield from reading.until_an_outage(members.fetch(run, storage))
         elif found:
             yield from members.fetch_named(found, list(run), storage)
         else:

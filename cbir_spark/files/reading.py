@@ -29,9 +29,8 @@ _FILES_ANNOUNCED = 4
 _PAUSES = (0.3, 1.5)  # Seconds before each further attempt.
 _OUTAGE = 32  # Passing errors in a row that show the storage to be down.
 _ODD_KEY = "its key holds //, /./ or /../: copy the object to a plain key"
-_ANSWER_STARTS = re.compile(
-    r"(?:AWS|Azure) Error"
-)  # The key, which may hold any word, comes before.
+# The key, which may hold any word, comes before this.
+_ANSWER_STARTS = re.compile(r"(?:AWS|Azure) Error")
 # What the storage answers of one file, which no further attempt in this run would change.
 _REFUSALS = {
     re.compile(
@@ -112,8 +111,12 @@ def may_pass(error: OSError) -> bool:
 
 def fetch_all(files: Iterable[File], storage: Storage) -> Iterator[Fetched]:
     """Yield each file's bytes or error, in order. Give up if the storage seems to be down."""
+    return until_an_outage(_fetch_in_order(iter(files), storage))
+
+
+def until_an_outage(files: Iterable[Fetched]) -> Iterator[Fetched]:
     errors_in_a_row = 0
-    for fetched in _fetch_in_order(iter(files), storage):
+    for fetched in files:
         error = fetched.content
         errors_in_a_row = (
             errors_in_a_row + 1 if isinstance(error, OSError) and may_pass(error) else 0

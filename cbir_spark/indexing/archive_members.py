@@ -83,8 +83,12 @@ def add_members(
             continue
         found, contents = list(_member_rows(archive, *listed)), listed[1]
         stale += [member[0] for member in found if member[0] in failed]  # This reader may succeed.
-        absent = (one for one in held[path] if one[0][len(path) + 1 :] not in contents.entries)
-        kept: list[Row] = [] if contents.is_whole else [(*file, None) for file in absent]
+        unfinished = tuple(f"{path}/{start}" for start in contents.unfinished)
+        kept: list[Row] = [
+            (*file, None)
+            for file in held[path]
+            if file[0].startswith(unfinished) and file[0][len(path) + 1 :] not in contents.entries
+        ]
         names = [member[0] for member in (*found, *kept)]
         excluded = exclusions.names(names, source.roots or None)
         wanted = [one[:3] for one, is_out in zip(found + kept, excluded, strict=True) if not is_out]

@@ -67,7 +67,7 @@ def unfinished_archives(plan: Plan, after: pd.DataFrame) -> list[str]:
     listed = after.index[after["cause"] == Cause.ARCHIVE_UNFINISHED].intersection(plan.files.index)
     others = f" So may {len(listed) - 1:,} more." * (len(listed) > 1)
     return [
-        f"{path} may be cut short, since it or an archive inside it lacks its end. What it holds "
+        f"{path} may be cut short, since it lacks its end. What it holds "
         f"is indexed, and none of its rows is removed.{others}"
         for path in listed[:1]
     ]

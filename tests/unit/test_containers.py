@@ -202,7 +202,8 @@ def test_a_damaged_or_too_deep_inner_archive_is_named(tmp_path):
     assert found.pop("good.zip/a.jpg") == ONE
     causes = {name: error.cause for name, error in found.items()}
     assert causes == {"bad.zip": Cause.BAD_ARCHIVE, "good.zip": Cause.ARCHIVE_OPENED}
-    assert not is_whole(outer)
+    listed = members.contents_of(listing.describe(str(outer), Storage()), Storage())
+    assert (listed.unfinished, listed.is_whole) == (("bad.zip/",), True)
     for _ in range(opened.DEEPEST):
         inner = write(tmp_path / "a.zip", {"a.zip": inner}).read_bytes()
     assert "only 4 deep" in str(contents(tmp_path / "a.zip")["/".join(["a.zip"] * 4)])
@@ -314,3 +315,32 @@ def test_reading_a_compressed_tar_in_any_order_unpacks_it_once(room, tmp_path, m
     for name in Random(0).sample(sorted(files), len(files)):
         assert fetched([f"{archive}/{name}"])[0].content == files[name]
     assert len(starts) == 1 or not room
+
+
+def test_a_cut_zip_of_zips_is_not_taken_for_its_inner_ones(tmp_path):
+    inner = {
+        f"{name}.zip": write(tmp_path / "in.zip", {"a.jpg": ONE}).read_bytes() for name in "abc"
+    }
+    whole = write(tmp_path / "a.zip", inner, compression=0).read_bytes()
+    for lost in (100, 1500):
+        (tmp_path / "a.zip").write_bytes(whole[:-lost])
+        with pytest.raises(ArchiveError):
+            entries(tmp_path / "a.zip")
+    (tmp_path / "a.zip").write_bytes(b"MZ a program that unpacks it" + whole)
+    assert len(pictures_in(tmp_path / "a.zip")) == 3
+
+
+def test_a_cell_never_takes_another_rows_name(tmp_path):
+    table = pa.table({"path": ["a.pdf", "b.pdf", "c.pdf"], "pages": [[], [ONE, TWO], [THREE]]})
+    found = contents(write_table(tmp_path / "a.parquet", table))
+    assert found == {"pages/1/0": ONE, "pages/1/1": TWO, "pages/2/0": THREE}
+
+
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 19, reason="this Arrow cannot cast views")
+def test_an_arrow_file_as_other_libraries_write_it(tmp_path):
+    kinds = pa.DictionaryArray.from_arrays([0, 0], pa.array(["cat"], pa.string_view()))
+    table = pa.table({"image": pa.array([ONE, TWO], pa.binary_view()), "kind": kinds})
+    archive = write_table(tmp_path / "a.feather", table)
+    # They do not all start with a stream, so only the footer counts.
+    archive.write_bytes(archive.read_bytes().replace(b"\xff" * 4, bytes(4), 1))
+    assert contents(archive) == {"image/0": ONE, "image/1": TWO}

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cbir_spark import unpacking
 from cbir_spark.arrays import Integers
-from cbir_spark.files.archives.reader import Budget
+from cbir_spark.files.archives.reader import ArchiveError, Budget
 from cbir_spark.files.archives.table_reader import (
     LARGEST_BATCH,
     TableReader,
@@ -23,7 +23,10 @@ _NO_LENGTH_FROM = 2**40  # Before a magic number that occurs by chance, the byte
 
 
 class ArrowReader(TableReader):
-    """There is one strand. A part is where a batch starts, and the whole file is one page."""
+    """There is one strand, and the whole file is one page.
+
+    A part is a batch's number in a file, and where it starts in a stream.
+    """
 
     def _strands(self, budget: Budget) -> Sequence[int]:
         self._file.seek(max(self._size - len(_STREAM_END), 0))
@@ -31,11 +34,17 @@ class ArrowReader(TableReader):
         return [0]
 
     def _batches(self, strand: int, first_part: int) -> Iterator[tuple[int, pa.RecordBatch]]:
-        self._messages = file = _Messages(
-            unpacking.window(self._file, 0, self._size), Budget(self._size)
-        )
-        is_stream = file.read(8).rstrip(b"\0") != _FILE_MAGIC  # A file wraps a stream.
-        file.seek(0 if is_stream else 8)
+        self._messages = file = _Messages(self._file, self._size)
+        start = file.read(len(_FILE_MAGIC))
+        file.seek(0)
+        if start.startswith(b"FEA1"):
+            raise ArchiveError("version 1 of Feather is not supported: save it again")
+        if start == _FILE_MAGIC:
+            batches = pa.ipc.open_file(pa.PythonFile(file, "r"))
+            for part in range(first_part, batches.num_record_batches):
+                file.last = b""
+                yield part, batches.get_batch(part)
+            return
         stream = pa.ipc.open_stream(pa.PythonFile(file, "r"))
         stands_alone = "dictionary" not in str(stream.schema)  # Else a batch needs earlier ones.
         if first_part:
@@ -46,7 +55,7 @@ class ArrowReader(TableReader):
                 yield part, stream.read_next_batch()
             except StopIteration:
                 break
-        if is_stream and file.read(8).strip():
+        if file.read(8).strip():
             raise pa.ArrowInvalid("more follows the end of the stream")
 
     def _located(self, values: pa.LargeBinaryArray) -> Integers:
@@ -64,10 +73,11 @@ class ArrowReader(TableReader):
 class _Messages(io.RawIOBase):
     """A file that refuses a batch which is too large to hold, before Arrow unpacks it."""
 
-    def __init__(self, file: IO[bytes], budget: Budget) -> None:
-        self._file, self._budget, self.last = file, budget, b""
+    def __init__(self, file: IO[bytes], size: int) -> None:
+        self._file, self._budget, self.last = unpacking.window(file, 0, size), Budget(size), b""
 
     def read(self, size: int = -1) -> bytes:
+        size = min(size, self._budget.archive_size)  # In a damaged file it may be anything.
         if size > LARGEST_BATCH:
             raise too_large_a_batch()
         self.last = self._file.read(size)

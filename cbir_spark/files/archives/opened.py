@@ -42,7 +42,12 @@ _ENDINGS = re.compile(r"(?:(?<=[^/])\.[^/]*)?\Z")
 
 class Contents(NamedTuple):
     entries: dict[str, Entry]  # By name.
-    is_whole: bool  # If not, it may have had more members, which keep their rows.
+    # How the names start of any members that may be missing, and which keep their rows.
+    unfinished: tuple[str, ...] = ()
+
+    @property
+    def is_whole(self) -> bool:
+        return "" not in self.unfinished
 
     @property
     def outcome(self) -> NotAnImageError:
@@ -99,7 +104,7 @@ class OpenArchive:
         for entry in reader.entries(budget):
             budget.spend(members=1)
             listed.append(entry._replace(within=within) if within else entry)
-        entries, is_whole = _by_name(listed), reader.is_whole
+        entries, unfinished = _by_name(listed), [""] * (not reader.is_whole)
         inner = [one for one in entries.values() if is_archive(one.name) and not one.problem]
         deeper = []
         for archive in sorted(inner, key=lambda entry: entry.place):
@@ -107,18 +112,19 @@ class OpenArchive:
             entries[archive.name] = archive._replace(problem=outcome)
             found = contents.entries.items()
             deeper += [one._replace(name=f"{archive.name}/{name}") for name, one in found]
-            is_whole &= contents.is_whole
-        return Contents(_by_name([*deeper, *entries.values()]) if deeper else entries, is_whole)
+            unfinished += [f"{archive.name}/{start}" for start in contents.unfinished]
+        entries = _by_name([*deeper, *entries.values()]) if deeper else entries
+        return Contents(entries, tuple(unfinished))
 
     def _inner_contents(self, archive: Entry, budget: Budget) -> tuple[Contents, BadImageError]:
         """Return an inner archive's members, and what its own row says."""
         if len(archive.within) + 1 >= DEEPEST:
-            return Contents({}, True), _TOO_DEEP
+            return Contents({}), _TOO_DEEP
         try:
             with self._reading():
                 contents = self._contents((*archive.within, archive), budget)
         except RefusedReadError:
-            return Contents({}, False), ArchiveError()
+            return Contents({}, ("",)), ArchiveError()
         return contents, contents.outcome
 
     def _reader(self, within: tuple[Entry, ...]) -> Reader:

@@ -26,6 +26,7 @@ NOWHERE = -1  # The page of a cell that only its batch can give.
 # A column holds images if one in so many of its cells looks like one. Fewer do so by chance.
 _RAREST = 1000
 _BASE64 = re.compile(rb"(?:data:[^,]*;base64,)?([\w+/-]{40}[\w+/\s-]*)")
+_NO_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 _NO_BYTES = NotAnImageError("the row holds no bytes")
 
 Leaf = tuple[int, int]  # The number of a strand, and that of a leaf in its batches.
@@ -73,8 +74,8 @@ class TableReader(Reader):
         found, names = self._listed(images, budget), self._names({*paths.values()} - {*images})
         for leaf, entries in found.items():
             column = fields[leaf][:-1] if fields[leaf][1:][-1:] == ("bytes",) else fields[leaf]
-            own = names.get(paths[leaf], [])
-            if not len(own) == len(set(own) - {None}) == len(entries):
+            own: list[Any] = [names[paths[leaf]].get(entry.name) for entry in entries]
+            if len(set(own) - {None}) < len(entries):
                 own = [entry.name for entry in entries]
             for entry, name in zip(entries, own, strict=True):
                 yield entry._replace(name="/".join([*column, name]))
@@ -143,24 +144,20 @@ class TableReader(Reader):
             budget.check(members=count + sum(map(len, found.values())))
             numbers = range(counts[leaf, part], counts[leaf, part] + count)
             counts[leaf, part] += count
-            facts = zip(numbers, located.tolist(), cells.positions.tolist(), strict=True)
-            for number, (size, page, offset), position in facts:
+            facts = zip(numbers, located.tolist(), _spelt(cells), strict=True)
+            for number, (size, page, offset), name in facts:
                 place = leaf[0], part, page, *((leaf[1], number) if page == NOWHERE else (offset,))
-                name = "/".join(map(str, position))
                 found[leaf].append(Entry(name, size, place, None if size else _NO_BYTES))
             del cells
         return found
 
-    def _names(self, leaves: set[Leaf | None]) -> dict[Leaf | None, list[Any]]:
-        """Return each cell's text, or None if it is no name. A URI may hold credentials."""
-        names = defaultdict[Leaf | None, list[Any]](list)
+    def _names(self, leaves: set[Leaf | None]) -> dict[Leaf | None, dict[str, str]]:
+        """Return each leaf's names by position. A URI is none, as it may hold credentials."""
+        names = defaultdict[Leaf | None, dict[str, str]](dict)
         for leaf, _, cells in self._wanted(list(filter(None, leaves))):
-            names[leaf] += (
-                one.decode(errors="replace")
-                if one and cells.is_text and b"://" not in one
-                else None
-                for one in cells.values.to_pylist()
-            )
+            for position, text in zip(_spelt(cells), cells.values.to_pylist(), strict=True):
+                if text and cells.is_text and b"://" not in text:
+                    names[leaf][position] = text.decode(errors="replace")
             del cells
         return names
 
@@ -196,7 +193,9 @@ def _leaves(array: pa.Array, fields: tuple[str, ...], positions: Integers) -> It
     elif pa.types.is_dictionary(kind):
         if array.dictionary.nbytes * len(array) > LARGEST_BATCH * max(len(array.dictionary), 1):
             raise too_large_a_batch()
-        yield from _leaves(array.dictionary_decode(), fields, positions)
+        values = array.dictionary  # Arrow cannot take from views.
+        values = values.cast(_NO_VIEWS.get(str(values.type), values.type))
+        yield from _leaves(values.take(array.indices), fields, positions)
     elif pa.types.is_struct(kind):
         for field, child in zip(kind, array.flatten(), strict=True):
             yield from _leaves(child, (*fields, field.name), positions)
@@ -211,6 +210,10 @@ def _leaves(array: pa.Array, fields: tuple[str, ...], positions: Integers) -> It
         yield from _leaves(array.flatten(), fields, deeper)
     elif not kind.num_fields:
         yield Cells(fields, array.cast(pa.large_binary()), "string" in str(kind), positions)
+
+
+def _spelt(cells: Cells) -> list[str]:
+    return ["/".join(map(str, position)) for position in cells.positions.tolist()]
 
 
 def _heads(cells: Cells) -> Iterator[bytes]:

@@ -12,7 +12,7 @@ from typing import IO
 
 from cbir_spark import unpacking
 from cbir_spark.errors import BadImageError, NotAnImageError
-from cbir_spark.files.archives.reader import MOST_MEMBERS, Budget, Entry, Reader
+from cbir_spark.files.archives.reader import Budget, Entry, Reader
 from cbir_spark.files.paths import is_archive
 from cbir_spark.imaging import formats
 
@@ -39,15 +39,17 @@ class ZipReader(Reader):
     def _members(self) -> list[zipfile.ZipInfo]:
         members: list[zipfile.ZipInfo] = []
         end = self._size
-        while not members or (end and self._is_a_zip_up_to(end)):  # `cat` may have joined several.
+        while True:  # `cat` may have joined several, and the last says where it starts.
             part = unpacking.window(self._file, 0, end)
-            # The count is read first, because zipfile takes 400 bytes for each member.
-            stated = zipfile._EndRecData(part)[zipfile._ECD_ENTRIES_TOTAL]  # type: ignore[attr-defined]
-            Budget(0).check(members=min(len(members) + stated, MOST_MEMBERS + 1))
-            if not (found := zipfile.ZipFile(part).infolist()):
+            is_no_zip = part.read(len(_SIGNATURE)) != _SIGNATURE
+            if end < self._size and is_no_zip:  # It is nothing, or a program that unpacks the rest.
                 break
-            members += found
-            end = min(member.header_offset for member in found)
+            # The count is read first, because zipfile takes 400 bytes for each member.
+            *_, stated, _, offset, _, _, _ = zipfile._EndRecData(part)  # type: ignore[attr-defined]
+            Budget(0).check(members=len(members) + stated)
+            listed = zipfile.ZipFile(part)
+            members += listed.infolist()
+            end = max(min(listed.start_dir - offset, end - 1), 0)
         return sorted(members, key=lambda member: member.header_offset)
 
     def entries(self, budget: Budget) -> Iterator[Entry]:
@@ -76,10 +78,6 @@ class ZipReader(Reader):
         if zlib.crc32(content) != self._members[entry.place[0]].CRC:
             raise zipfile.BadZipFile("a member fails its checksum")
         return content
-
-    def _is_a_zip_up_to(self, end: int) -> bool:
-        start = unpacking.window(self._file, 0, end)
-        return start.read(len(_SIGNATURE)) == _SIGNATURE and zipfile.is_zipfile(start)
 
 
 def _problem(member: zipfile.ZipInfo, name: str) -> BadImageError | None:
