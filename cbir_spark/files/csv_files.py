@@ -1,7 +1,11 @@
 """CSV files as people save them, in which the columns are found by their names."""
 
 import csv
+import io
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,20 +26,30 @@ class Sheet(NamedTuple):
 def read(file: Path, wanted: Wanted) -> Sheet:
     """Read a CSV file. The header's row and its separator are found by the column names."""
     try:
-        with file.open(encoding="utf-8-sig") as text:
-            lines = list(text)
+        text = file.read_bytes().decode("utf-8-sig").replace("\r\n", "\n")
+        lines = list(io.StringIO(text, newline=""))
         if "\0" in "".join(lines[:1]):  # UTF-16 with no byte order mark.
             raise UnicodeError
     except UnicodeError:
         raise CbirError(f"{file} is not UTF-8 text: save it as CSV UTF-8.") from None
     except OSError as error:
         raise CbirError(f"Cannot read {file} ({error.strerror}): check the path.") from error
-    for number, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
-        for separator in ",;\t|":
-            header = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            if sum(map(bool, header)) > 1 and (columns := find_columns(header, wanted)):
+    for number, separator in product(range(min(len(lines), _LINES_ABOVE_HEADER)), ",;\t|"):
+        some = lines[number : number + _LINES_ABOVE_HEADER]  # A cell may be wrapped.
+        reader = csv.reader(some, delimiter=separator, skipinitialspace=True)
+        with suppress(csv.Error):
+            header = next(reader)
+            is_whole = reader.line_num == 1 or _has_closed_quotes(
+                some[: reader.line_num], separator
+            )
+            if (
+                is_whole
+                and sum(map(bool, header)) > 1
+                and (columns := find_columns(header, wanted))
+            ):
                 sheet = Sheet([name.strip() for name in header], columns, [])
-                return sheet._replace(rows=_rows(file, lines, number + 1, separator, sheet))
+                start = number + reader.line_num
+                return sheet._replace(rows=_rows(file, lines, start, separator, sheet))
     names = " and ".join(f"`{name}`" for name in wanted) + " and others" * (len(wanted) == 1)
     raise CbirError(f"{file} has no header row with the columns {names}: add one.")
 
@@ -67,7 +81,7 @@ def _rows(
                     f"more cells than the header: put quotes around text that holds {separator!r}"
                 )
             row = (row + [""] * width)[:width]
-            if "\n" in "".join(cells) and not _has_closed_quotes(text, separator):
+            if re.search("[\r\n]", "".join(cells)) and not _has_closed_quotes(text, separator):
                 raise csv.Error("a quote is not closed")
             if row != sheet.header and all(row[column] for column in sheet.columns):
                 rows.append(row)

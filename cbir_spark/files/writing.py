@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 from cbir_spark.errors import CbirError
 
@@ -15,11 +16,15 @@ def write(file: str | os.PathLike[str], content: bytes | str) -> None:
     """Put the content in the file's place. If that fails, what was there stays as it was."""
     real = os.path.realpath(file)  # A link stays a link.
     draft = os.path.join(os.path.dirname(real), f".cbir-{secrets.token_hex(8)}.tmp")
+    data = content.encode() if isinstance(content, str) else content
     try:
+        if os.path.exists(file) and not os.path.isfile(file):  # A pipe or a device stays one.
+            Path(file).write_bytes(data)
+            return
         with open(draft, "xb") as stream:
             with suppress(OSError):  # There may be no file yet, and some disks keep no modes.
                 shutil.copymode(real, draft)
-            stream.write(content.encode() if isinstance(content, str) else content)
+            stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())
         os.replace(draft, real)

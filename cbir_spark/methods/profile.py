@@ -37,7 +37,7 @@ def load(profile: Profile) -> dict[str, float]:
 def _read(file: Path) -> dict[str, float]:
     try:
         content = json.loads(file.read_bytes())
-        recipe, weights = content["recipe"], dict(content["weights"])
+        recipe, weights = float(content["recipe"]), dict(content["weights"])
     except OSError as error:
         raise CbirError(
             f"Cannot read the profile {file} ({error.strerror}): check the path."

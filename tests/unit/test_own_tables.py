@@ -99,3 +99,10 @@ def test_a_line_break_within_quotes_is_read_and_a_stray_quote_is_named(tmp_path)
     file.write_text("path,label\na.jpg,cat\n", "utf-16-le")
     with pytest.raises(CbirError, match="not UTF-8"):
         read_csv(file)
+
+
+def test_a_wrapped_header_cell_and_a_quoted_carriage_return_are_read(tmp_path):
+    (file := tmp_path / "labels.csv").write_bytes(b'path,"Price\n(EUR)",label\r\n"a\rb",1,cat\r\n')
+    assert read_csv(file) == [("a\rb", "cat")]
+    file.write_bytes(b"path,label\ra.jpg,cat\r")
+    assert read_csv(file) == [("a.jpg", "cat")]
