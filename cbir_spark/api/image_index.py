@@ -11,7 +11,7 @@ from cbir_spark.errors import CbirError
 from cbir_spark.files import paths
 from cbir_spark.indexing import drop_move
 from cbir_spark.indexing.options import IndexOptions
-from cbir_spark.indexing.repair import repair
+from cbir_spark.indexing.repair import repaired
 from cbir_spark.indexing.run import IndexRun
 from cbir_spark.indexing.summary import Summary
 from cbir_spark.options import Place, takes
@@ -74,9 +74,10 @@ class ImageIndex(Reader):
             >>> print(summary.added, summary.removed)
         """
         if options.repair:
-            options = repair(self._writable, options, self._progress)
-        run = IndexRun(self._engine, self._writable, options, self._progress)
-        summary = run.preview() if options.dry_run else run.carry_out()
+            summary = repaired(self._engine, self._writable, options, self._progress)
+        else:
+            run = IndexRun(self._engine, self._writable, options, self._progress)
+            summary = run.preview() if options.dry_run else run.carry_out()
         for problem in summary.problems:
             self._progress(problem)
         return summary

@@ -59,8 +59,8 @@ class Table(ABC):
         """Return the latest version's Parquet files, by their paths within the table's folder."""
 
     @abstractmethod
-    def repair(self, progress: Progress) -> None:
-        """Make a damaged index readable, with its properties and the rows that are sound."""
+    def repair(self, progress: Progress) -> bool:
+        """Make an index readable, with its properties and sound rows. Say if any may be lost."""
 
     @abstractmethod
     def _save(self, rows: pa.Table, overwrite: bool) -> None: ...

@@ -33,26 +33,25 @@ class Commits:
         self._retention: float | None = properties.retention_hours(detail.properties)
         self._folder = table.listable_folder(detail)
         self._backup = backup.read(self._folder, table.storage) if self._folder else None
-        self.sources = self._backup.sources if self._backup else []  # For the backup.
-        self._has_new_files = False
+        # A run keeps these up to date, for the backup.
+        _, self.sources, _, self.rows = self._backup or Backup({}, [], [], 0)
 
     def set_properties(self, changed: Properties) -> None:
         if changed:
             self._properties = {**self._properties, **changed}
-            self.back_up()  # First, so that it never lacks an exclusion.
+            self.back_up(self._backup.files if self._backup else None)  # So it lacks no exclusion.
             self.writer.set_properties(changed)
 
-    def back_up(self) -> None:
+    def back_up(self, files: Sequence[str] | None = None) -> None:
         """Record what a repair needs, if that has changed."""
         if not self._folder:
             return
-        files = self._backup.files if self._backup and not self._has_new_files else None
         if folder.has_deletion_vectors(self._properties):  # Then files hold deleted rows too.
             files = []
         files = self.table.data_files() if files is None else files
-        if (now := Backup(self._properties, self.sources, files)) != self._backup:
+        if (now := Backup(self._properties, self.sources, files, self.rows)) != self._backup:
             backup.write(self._folder, self.table.storage, now)
-        self._backup, self._has_new_files = now, False
+        self._backup = now
 
     def note(self, note: Note) -> None:
         """Make a commit that changes no row, and stands in the history."""
@@ -106,9 +105,6 @@ class Commits:
         """Take those that were read under the lock, since another run may have come and gone."""
         self._properties = latest
 
-    def compact(self) -> None:
-        self._renewed().compact()
-
     def _renewed(self) -> Writer:
         """Return the writer, having renewed the version before the run's first change of rows."""
         hours, self._retention = self._retention, None
@@ -116,7 +112,6 @@ class Commits:
             age = time.time() - self.table.history(1)[0].time / 1000
             if age > _RENEWED_AFTER * hours * 3600:
                 self.note(Note.RENEWED)
-        self._has_new_files = True
         return self.writer
 
 

@@ -38,6 +38,7 @@ def drop(table: Table, source: str, progress: Progress) -> int:
     with committing(table, detail, Command.DROP) as commits:
         rows = _stored_under(stored_rows.read(table.snapshot()), source)
         commits.delete(rows.index)
+        commits.rows -= len(rows)
         commits.sources = [one for one in commits.sources if not paths.is_within(one, source)]
     listed = rows.index[rows["modified"].notna()].tolist()  # The others came from a DataFrame.
     is_excluded = Exclusions.stored(detail.properties).names(listed).all()
@@ -61,11 +62,10 @@ def move(engine: Engine, table: Table, old: str, new: str) -> int:
         if (exclusions := before.moved(old.rstrip("/"), new)) != before:
             commits.set_properties(exclusions.properties())
         commits.move(moves)
-        staying = (one for one in commits.sources if not paths.is_within(one, old))
-        moved = (
-            new + one.removeprefix(old) for one in commits.sources if paths.is_within(one, old)
-        )
-        commits.sources = listing.outermost([*staying, *(list(moved) or [new])])
+        commits.sources = [
+            new + one.removeprefix(old) if paths.is_within(one, old) else one
+            for one in commits.sources
+        ]
     return len(rows)
 
 

@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import compress
 
@@ -23,7 +22,6 @@ from cbir_spark.table import damage, folder, properties, schema
 from cbir_spark.table.history import OPTIMIZE
 
 _COLUMNS = ["path", "content_hash", "status"]
-_FILE_NAME = re.compile(rb"part-[\w.-]+")
 
 
 def erase(
@@ -40,17 +38,18 @@ def erase(
     if not exclusions.anchors or (is_done and remaining.all()):
         return []
 
-    detail, traces = table.index_detail(), _Traces(plan, after)
+    detail = table.index_detail()
+    versions: Collection[int] | None
     if folder.has_deletion_vectors(detail.properties):
         commits.writer.purge()
     if place := table.listable_folder(detail):
         old = _old_files(table, place, detail)
         parts = (_rows_of(table, place, entry, began) for entry in old.values())
-        names = list(compress(old, traces.are_in(parts)))
+        names = list(compress(old, _hold_excluded(parts, plan, after)))
         versions = _versions_with(table, place, names) if names else None
         for name in names:
             folder.delete(place, table.storage, name)
-    elif any(traces.are_in(_old_versions(table))):
+    elif any(_hold_excluded(_old_versions(table), plan, after)):
         versions = range(_last_replaced(table) + 1)
         if problems := _vacuum_everything(commits, detail):
             return [f"Excluded images are still in the table's old files. {problems[0]}"]
@@ -63,33 +62,34 @@ def erase(
     return []
 
 
-class _Traces:
-    """It finds excluded images among old rows, under the names that they had before a move too."""
+def _hold_excluded(
+    parts: Iterable[pd.DataFrame | None], plan: Plan, after: pd.DataFrame
+) -> list[bool]:
+    """Say of each part of the old rows whether it holds an excluded image. None cannot be read.
 
-    def __init__(self, plan: Plan, after: pd.DataFrame) -> None:
-        self._plan, self._after = plan, after
-
-    def are_in(self, parts: Iterable[pd.DataFrame | None]) -> list[bool]:
-        """Say of each part whether it holds any. None stands for one that cannot be read."""
-        left = [rows if rows is None else self._that_left(rows) for rows in parts]
-        hashes = {
-            one
-            for rows in left
-            if rows is not None
-            for one in rows["content_hash"][rows["is_excluded"]]
-        }
-        hashes -= set(self._after["content_hash"])
-        return [
-            rows is None or bool((rows["is_excluded"] | rows["content_hash"].isin(hashes)).any())
-            for rows in left
-        ]
-
-    def _that_left(self, rows: pd.DataFrame) -> pd.DataFrame:
-        plan, is_held = self._plan, self._after.index.get_indexer(pd.Index(rows["path"])) >= 0
-        rows = rows[(rows["status"] == schema.INDEXED) & ~is_held]
-        exclusions = Exclusions.stored(plan.properties)
-        named = exclusions.names(rows["path"].tolist(), plan.source.roots or None)
-        return rows.assign(is_excluded=named | rows["path"].isin(plan.excluded))
+    An image is followed by its hash to its earlier paths, and by those to its earlier contents.
+    """
+    held_hashes, old, holds = pd.Index(after["content_hash"].unique()), [], []
+    for number, rows in enumerate(parts):
+        holds.append(rows is None)
+        if rows is not None:
+            rows = rows[rows["status"] == schema.INDEXED].assign(part=number)
+            rows["path_left"] = after.index.get_indexer(pd.Index(rows["path"])) < 0
+            rows["hash_left"] = held_hashes.get_indexer(pd.Index(rows["content_hash"])) < 0
+            old.append(rows[rows["path_left"] | rows["hash_left"]])
+    if not old:
+        return holds
+    rows = pd.concat(old, ignore_index=True)
+    named = Exclusions.stored(plan.properties).names(
+        rows["path"].tolist(), plan.source.roots or None
+    )
+    found, before = rows["path_left"] & (named | rows["path"].isin(plan.excluded)), 0
+    while found.sum() > before:
+        before = found.sum()
+        found |= rows["hash_left"] & rows["content_hash"].isin(rows["content_hash"][found])
+        found |= rows["path_left"] & rows["path"].isin(rows["path"][found])
+    parts_found = set(rows["part"][found])
+    return [is_unread or number in parts_found for number, is_unread in enumerate(holds)]
 
 
 def _old_files(table: Table, place: str, detail: Detail) -> dict[str, fs.FileInfo]:
@@ -119,14 +119,20 @@ def _rows_of(table: Table, place: str, entry: fs.FileInfo, began: float) -> pd.D
     return pd.DataFrame(columns=_COLUMNS)
 
 
-def _versions_with(table: Table, place: str, names: list[str]) -> range:
-    """Return the span of the versions that need any of these files, from the commits' text."""
+def _versions_with(table: Table, place: str, names: list[str]) -> set[int]:
+    """Return the versions that need any of these files, by when each was added and removed."""
     filesystem, root = table.storage.open(place)
-    wanted, mentions = {name.rpartition("/")[2].encode() for name in names}, []
-    for version in sorted(damage.check_log(table.location, place, table.storage)):
+    commits = sorted(damage.check_log(table.location, place, table.storage))
+    wanted, added, versions = set(names), dict[str, int](), set[int]()
+    for version in commits:
         with filesystem.open_input_stream(f"{root}/_delta_log/{version:020}.json") as commit:
-            mentions += [version] * (not wanted.isdisjoint(_FILE_NAME.findall(commit.read())))
-    return range(min(mentions, default=0), max(mentions, default=0))
+            actions = list(map(json.loads, filter(None, commit.read().splitlines())))
+        for kind, action in (pair for one in actions for pair in one.items()):
+            if kind == "add":
+                added.setdefault(action["path"], version)
+            elif kind == "remove" and action["path"] in wanted:  # Its addition may have expired.
+                versions.update(range(added.pop(action["path"], commits[0]), version))
+    return versions
 
 
 def _old_versions(table: Table) -> Iterator[pd.DataFrame]:
@@ -151,7 +157,12 @@ def _vacuum_everything(commits: Commits, detail: Detail) -> list[str]:
         commits.set_properties(properties.for_resumed_retention(suspended))
 
 
-def _in_words(versions: range) -> str:
-    if len(versions) > 1:
-        return f", so versions {versions[0]} to {versions[-1]} have gone"
-    return "".join(f", so version {version} has gone" for version in versions)
+def _in_words(versions: Collection[int]) -> str:
+    firsts = sorted(one for one in versions if one - 1 not in versions)
+    lasts = sorted(one for one in versions if one + 1 not in versions)
+    spans = (
+        f"{one} to {last}" if one < last else f"{one}"
+        for one, last in zip(firsts, lasts, strict=True)
+    )
+    words = ("versions {} have" if len(versions) > 1 else "version {} has").format(", ".join(spans))
+    return f", so {words} gone" if versions else ""

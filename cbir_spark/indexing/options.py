@@ -129,6 +129,8 @@ class IndexOptions(Options):
         if self.exclude or self.unexclude:
             added, lifted = as_list(self.exclude), as_list(self.unexclude)
             changed |= Exclusions.stored(stored).changed(added, lifted).properties()
+            if lifted and stored.get(properties.ERASED):  # The same exclusions may come again.
+                changed[properties.ERASED] = ""
         return changed
 
     def _model(self, stored: Properties, progress: Progress) -> models.Model:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from cbir_spark.advice import option
@@ -39,7 +40,7 @@ class Plan:
     upgrades: pd.DataFrame
     lacking: pd.DataFrame  # Of the last two, those that need nothing but sets: a flag for each.
     gone: pd.DataFrame  # Rows.
-    excluded: pd.Index  # Those of them that an exclusion names.
+    excluded: pd.Index  # Those of them that an exclusion names, or that moved under one.
     closed: pd.Index  # Archives and their members, in an index that no longer opens them.
     failed_before: pd.Index  # And unchanged since.
 
@@ -69,7 +70,7 @@ def make_plan(
     excluded = _excluded_rows(source, stored, exclusions, options, progress)
     exclusions = exclusions.anchored(source.files.index.tolist(), source.roots)
 
-    files = source.files[~source.excluded(exclusions)]
+    files = source.files[~(is_out := source.excluded(exclusions))]
     has_row = files.index.isin(stored.index)
     rows = stored.loc[files.index[has_row]]
     mark = "modified" if "modified" in files else "content_hash"
@@ -88,6 +89,7 @@ def make_plan(
     unlisted = stored[~is_listed]
     is_excluded = unlisted.index.isin(source.files.index) | excluded[~is_listed]
     gone = source.covers(unlisted) | is_excluded | unlisted.index.isin(closed)
+    is_excluded |= gone.to_numpy() & _seem_moved(unlisted, source.files[is_out])
     # A row from a DataFrame has no time, and its path need not name a file.
     readable = unlisted["modified"].notna() & source.reads_any_path
     upgrades = unlisted[outdated[~is_listed] & ~gone & readable].sort_index()
@@ -112,6 +114,16 @@ def make_plan(
         closed=closed,
         failed_before=rows.index[has_failed & is_settled & is_same],
     )
+
+
+def _seem_moved(rows: pd.DataFrame, files: pd.DataFrame) -> Flags:
+    """Flag the rows that have the size and time of one of the files, which are not read."""
+    if not (len(rows) and len(files) and "modified" in files):
+        return np.zeros(len(rows), bool)
+    own, theirs = (
+        pd.MultiIndex.from_frame(one[["size", "modified"]].astype(float)) for one in (rows, files)
+    )
+    return np.asarray(own.isin(theirs))
 
 
 def _closed_archives(stored: pd.DataFrame, wanted: Properties) -> pd.Index:

@@ -199,7 +199,7 @@ class IndexRun:
     ) -> Summary:
         snapshot, allowed = self._table.snapshot() if wrote else None, self._options.max_failures
         after = stored_rows.read(snapshot) if snapshot else plan.stored
-        summary = summarise(plan, after, removed.paths)
+        summary, commits.rows = summarise(plan, after, removed.paths), len(after)
         problems = health_checks.unseen_places(plan) + removed.problems
         failed = health_checks.failed_reads(summary.changes, plan.failed_before, allowed)
         problems += failed or retries.recent_failures(plan, after, allowed, self._table)

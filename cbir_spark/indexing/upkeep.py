@@ -16,7 +16,7 @@ HISTORY = 2000  # Commits.
 def compact(commits: Commits, detail: Detail, progress: Progress) -> None:
     if detail.files > SPARE_FILES + detail.size / FILE_BYTES:
         progress("Compacting the table")
-        commits.compact()
+        commits.writer.compact()
 
 
 def vacuum(commits: Commits, properties: Properties, progress: Progress) -> list[str]:

@@ -15,6 +15,7 @@ class Backup(NamedTuple):
     properties: Mapping[str, str]
     sources: Sequence[str]  # Those that runs have listed.
     files: Sequence[str]  # The data files of the version that the last run left.
+    rows: int  # How many rows those hold.
 
 
 def read(folder: str, storage: Storage) -> Backup | None:

@@ -90,10 +90,13 @@ def beyond_repair(location: object, file: str) -> CbirError:
     )
 
 
-def check_log(location: object, folder: str, storage: Storage) -> dict[int, int]:
+def check_log(
+    location: object, folder: str, storage: Storage, from_start: bool = False
+) -> dict[int, int]:
     """Return the time of each commit's file in nanoseconds, once the log is seen to be whole.
 
-    Delta takes a log that lacks its end for an older table, and one with no start for none.
+    Delta takes a log that lacks its end for an older table, and one with no start for none. The
+    commits before the last checkpoint are not needed, and are checked only `from_start`.
     """
     filesystem, root = storage.open(folder)
     log = filesystem.get_file_info(fs.FileSelector(f"{root}/_delta_log", allow_not_found=True))
@@ -101,7 +104,9 @@ def check_log(location: object, folder: str, storage: Storage) -> dict[int, int]
     versions = [(int(name[1]), name[2], entry) for name, entry in found if name]
     start = max((version for version, kind, _ in versions if "checkpoint" in kind), default=0)
     commits = {version: entry for version, kind, entry in versions if kind == "json"}
-    for version in range(start, max((version for version, _, _ in versions), default=-1) + 1):
+    for version in range(
+        0 if from_start else start, max((version for version, _, _ in versions), default=-1) + 1
+    ):
         name = f"_delta_log/{version:020}.json"
         # Looked for again, since it may have been committed during the listing.
         entry = commits.get(version) or filesystem.get_file_info(f"{root}/{name}")

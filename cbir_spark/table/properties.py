@@ -98,7 +98,7 @@ def for_resumed_retention(properties: Properties) -> dict[str, str]:
     return {_RETENTION: suspended, _SUSPENDED: ""} if suspended else {}
 
 
-def for_a_new_log(properties: Properties) -> dict[str, str]:
+def own(properties: Properties) -> dict[str, str]:
     """Return the index's own properties, without the Delta features that someone turned on."""
-    own = ("cbir.", *for_retention(0))
-    return INITIAL | {name: value for name, value in properties.items() if name.startswith(own)}
+    names = ("cbir.", *for_retention(0))
+    return {name: value for name, value in properties.items() if name.startswith(names)}

@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 from pictures import blobs, save
 from tables import paths_in_files, stored
@@ -92,3 +93,37 @@ def test_a_query_that_runs_meanwhile_still_answers(engine, index, location, phot
     assert next(iter(hits)).path == str(photos / "1.jpg")
     for result in (hits, earlier):
         assert result.to_html().count("<img") == 1 + 9
+
+
+def thumbnails_in_files(location):
+    return set(pq.read_table(list(location.glob("*.parquet")))["thumbnail"].to_pylist())
+
+
+def test_an_exclusion_that_comes_again_erases_again(index, location, photos, private, said):
+    index.update(photos, exclude="private")
+    index.update(photos, unexclude="private")
+    index.drop(private)
+    index.update(photos, exclude="private")
+    assert private not in paths_in_files(location)
+
+
+@pytest.mark.parametrize("in_one_run", [True, False])
+def test_a_picture_that_is_moved_under_an_exclusion_goes(index, location, photos, in_one_run):
+    index.update(photos)
+    thumbnail = stored(location)[str(photos / "0.jpg")]["thumbnail"]
+    (photos / "private").mkdir()
+    (photos / "0.jpg").rename(photos / "private/0.jpg")
+    if not in_one_run:
+        save(blobs(60), photos / "0.jpg")  # Such as the same with a face hidden.
+        index.update(photos)
+    index.update(photos, exclude="private").check()
+    assert thumbnail not in thumbnails_in_files(location)
+
+
+def test_only_the_versions_that_went_are_named(index, location, photos, private, said):
+    index.drop(private)
+    index.update(save(blobs(60), photos / "new.jpg"))
+    index.update(photos)
+    index.update(photos, exclude="private")
+    assert said[-1].endswith("so versions 2, 5 to 6 have gone")
+    assert len(Searcher(location, version=4).search(blobs(1), top=20)) == 11

@@ -90,7 +90,7 @@ def test_an_index_with_deltas_features_is_read_tidied_and_erased(spark, location
     (location / "_symlink_format_manifest/manifest").touch()
     save(blobs(50), photos / "0.jpg")
     index.update(photos, exclude="1.jpg", retain_days=0).check()
-    assert (location / "_change_data").is_dir()
+    assert list(location.glob("??/part-*"))
     assert str(photos / "1.jpg") not in paths_in_files(location)
     for reader in (index, local):
         assert [hit.path for hit in reader.search(blobs(50), top=1)] == [str(photos / "0.jpg")]

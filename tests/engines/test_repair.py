@@ -2,9 +2,14 @@
 
 import os
 import shutil
+from functools import partial
 
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from pictures import blobs, save
+from deltalake import DeltaTable, write_deltalake
+from pictures import blobs, encoded, save
 from tables import DAMAGE, set_in_every_row, stored
 
 from cbir_spark import CbirError, ImageIndex
@@ -90,3 +95,52 @@ def test_spark_repairs_a_table_that_only_it_reads(spark, location, rows, use_del
         DAMAGE[kind](location)
         assert index.update(repair=True).check().added == lost
         assert_as_it_was(index, location, rows)
+
+
+def spoil_the_exclusions(checkpoint):
+    rows = pq.read_table(checkpoint)
+    pq.write_table(rows, checkpoint, compression="none", use_dictionary=False)
+    checkpoint.write_bytes(checkpoint.read_bytes().replace(b"cbir.exclude", b"cbir.exclufe"))
+
+
+@pytest.mark.parametrize("has_expired", [False, True])
+@pytest.mark.parametrize(
+    "spoil", [os.unlink, partial(os.truncate, length=99), spoil_the_exclusions]
+)
+def test_a_checkpoint_is_not_trusted(index, location, photos, rows, spoil, has_expired):
+    index.update(repair=True)
+    version, (checkpoint,) = index.version, location.glob("_delta_log/*.checkpoint.parquet")
+    spoil(checkpoint)
+    (location / (f"_delta_log/{0:020}.json" if has_expired else backup.NAME)).unlink()
+    assert index.update(photos, repair=True).check().unchanged == 10
+    assert_as_it_was(index, location, rows)
+    assert has_expired or index.version == version
+
+
+def test_the_backup_follows_another_programs_compaction(index, location, photos, rows):
+    index.update(pd.DataFrame({"path": ["key"], "content": [encoded(blobs(60))]}))
+    DeltaTable(location).optimize.compact()
+    DeltaTable(location).vacuum(0, dry_run=False, enforce_retention_duration=False)
+    index.update(photos)
+    shutil.rmtree(location / "_delta_log")
+    assert (index.update(repair=True).check().added, len(stored(location))) == (0, 11)
+
+
+def test_what_cannot_be_read_again_is_a_problem(index, location, rows, tmp_path):
+    index.update(pd.DataFrame({"path": ["key"], "content": [encoded(blobs(60))]}))
+    index.update(single := save(blobs(61), tmp_path / "single.jpg"))
+    for file in (single, *location.glob("*.parquet")):
+        file.unlink()
+    problems = index.update(repair=True).problems
+    assert f"{single} does not exist" in problems[0]
+    assert problems[1].startswith("2 rows were lost")
+    assert stored(location) == rows
+
+
+def test_a_repair_leaves_another_table_alone(tmp_path):
+    write_deltalake(tmp_path, pa.table({"path": ["a"]}))
+    DeltaTable(tmp_path).create_checkpoint()
+    before = sorted(tmp_path.rglob("*"))
+    with pytest.raises(CbirError, match="not a cbir index"):
+        ImageIndex.local(tmp_path).update(repair=True)
+    assert sorted(tmp_path.rglob("*")) == before

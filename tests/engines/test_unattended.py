@@ -268,7 +268,7 @@ def test_where_the_folder_cannot_be_listed_vacuum_still_spares_other_files(
     )
     index.update(photos, retain_days=0).check()
     assert os.path.exists(stray)
-    assert len(list(Path(folder).glob("*.parquet"))) == 1
+    assert str(photos / "0.jpg") not in paths_in_files(Path(folder))
 
     index.update(photos, retain_days=3, exclude="2.jpg").check()
     assert str(photos / "2.jpg") not in paths_in_files(Path(folder))

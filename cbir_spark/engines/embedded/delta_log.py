@@ -71,8 +71,8 @@ class DeltaLog:
             commits.append(Commit.of(info, time))
         return commits[::-1]
 
-    def table(self, number: int) -> "DeltaTable":
-        """Return deltalake's own object for a version, which can commit on top of it."""
+    def table(self, number: int | None) -> "DeltaTable":
+        """Return deltalake's own object for a version or the latest, to commit on top of it."""
         from deltalake import DeltaTable
 
         self._check_not_forked()
@@ -113,11 +113,9 @@ class DeltaLog:
             f"Cannot use the table {self.location} ({cause}): check its storage, and run again."
         )
 
-    def check_reachable(self, error: Exception) -> None:
-        """Report a read that the storage failed or refused, which says nothing of the file."""
-        is_from_s3 = "AWS Error" in str(error) and not isinstance(error, FileNotFoundError)
-        if is_from_s3 or isinstance(error, PermissionError):
-            raise damage.unreachable(self.location.text, error) from error
+    def is_from_the_store(self, error: CbirError) -> bool:
+        """Say whether an error may be the storage's, and so says nothing of the log."""
+        return bool(re.search("S3 error|AWS Error|Cannot look into|ermission denied", str(error)))
 
     @property
     def options(self) -> log_reader.Options:
@@ -174,7 +172,7 @@ class DeltaLog:
                     with self.filesystem.open_input_file(entry.path) as file:
                         pq.ParquetFile(file, page_checksum_verification=True).read()
                 except (OSError, ValueError) as error:
-                    self.check_reachable(error)
+                    damage.check_reachable(self.location.text, error)
                     name = f"_delta_log/{entry.base_name}"
                     raise damage.damaged(self.location, name, is_missing=False) from error
 

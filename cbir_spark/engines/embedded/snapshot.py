@@ -181,13 +181,13 @@ class ArrowSnapshot(Snapshot):
         try:
             yield
         except _READ_ERRORS as first:
-            self._log.check_reachable(first)
+            damage.check_reachable(self.location.text, first)
             for file in whole.get_fragments():
                 try:
                     read(_part_of(whole, [file]))
                 except _READ_ERRORS as error:
                     is_missing = isinstance(error, FileNotFoundError)
-                    self._log.check_reachable(error)
+                    damage.check_reachable(self.location.text, error)
                     if is_missing and not self.is_latest():
                         raise damage.no_version(self.location, self.version) from error
                     name = os.path.basename(file.path)

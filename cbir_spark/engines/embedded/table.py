@@ -1,7 +1,7 @@
 """A Delta table in a folder or on S3, with no JVM."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 from typing import Any
 
@@ -15,11 +15,10 @@ from cbir_spark.engines.frame import Frame
 from cbir_spark.engines.snapshot import Detail, Scope
 from cbir_spark.engines.table import Table
 from cbir_spark.engines.writer import Writer
-from cbir_spark.errors import CbirError, DamagedIndexError
+from cbir_spark.errors import CbirError
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.names import file_name
 from cbir_spark.progress import Progress
-from cbir_spark.table import backup, damage
 from cbir_spark.table.history import Command, Commit
 from cbir_spark.table.location import Location
 
@@ -61,25 +60,16 @@ class ArrowTable(Table):
     def data_files(self) -> list[str]:
         return list(self.snapshot().sizes)
 
-    def repair(self, progress: Progress) -> None:
-        from cbir_spark.engines.embedded.writer import ArrowWriter
+    def repair(self, progress: Progress) -> bool:
+        from cbir_spark.engines.embedded.repair import Repairer
 
-        with suppress(DamagedIndexError):
-            self.index_detail()  # A mistaken location must not be made a folder by the lock.
+        if not self._names(None):  # A mistaken location must not be made a folder by the lock.
+            raise self.absent()
+        self._log = log = DeltaLog(self.location, self.storage)  # It has not seen the sound log.
         with self._holding(
-            None, Command.REPAIR, lambda run: nullcontext(ArrowWriter(self._log, run))
-        ) as writer:
-            try:
-                self.index_detail()
-            except DamagedIndexError as error:
-                if (saved := backup.read(self.location.text, self.storage)) is None:
-                    raise damage.beyond_repair(self.location, error.file) from error
-                progress("Making the table's log anew, so its versions count from 0 again")
-                writer.start_again(saved)
-            self._log.check_writable()
-            for name in writer.drop_damaged():
-                progress(f"Gave up what was damaged of {name}")
-            writer.checkpoint()
+            None, Command.REPAIR, lambda run: nullcontext(Repairer(log, run))
+        ) as one:
+            return one.repair(progress)
 
     def check_takes_results(self, overwrite: bool) -> None:
         super().check_takes_results(overwrite)

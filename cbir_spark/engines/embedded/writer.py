@@ -13,27 +13,25 @@ from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Sc
 from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import RemoveAction
 
-from cbir_spark.engines.embedded import data_files, repair, sql
+from cbir_spark.engines.embedded import data_files, sql
 from cbir_spark.engines.embedded.delta_log import DeltaLog
 from cbir_spark.engines.embedded.snapshot import ArrowSnapshot
 from cbir_spark.engines.writer import CONFLICT_TRIES, FILE_BYTES, Pending, Rule, Writer, lost_race
 from cbir_spark.errors import IndexBusyError
 from cbir_spark.table import folder, history, migrations
-from cbir_spark.table.backup import Backup
 from cbir_spark.table.migrations import Assignment
-from cbir_spark.table.properties import Properties, for_a_new_log
-from cbir_spark.table.schema import whole as whole_schema
+from cbir_spark.table.properties import Properties
 
 # The writer makes its own checkpoints, and lets old commits expire only while it holds the lease.
 _NO_HOOKS = PostCommitHookProperties(create_checkpoint=False, cleanup_expired_logs=False)
 _COMMITS_BETWEEN_CHECKPOINTS = 20
 
 # From a file's name to all of its new rows, or to None if none changes.
-Change = Callable[["_Draft", str], pa.Table | None]
+Change = Callable[["Draft", str], pa.Table | None]
 
 
 @dataclass
-class _Draft:
+class Draft:
     """A commit that is being prepared."""
 
     base: ArrowSnapshot
@@ -69,7 +67,7 @@ class ArrowWriter(Writer):
             )
 
     def set_properties(self, properties: Properties) -> None:
-        alter = self._log.table(self._latest().version).alter
+        alter = self._log.table(None).alter
         self._commit(
             lambda: alter.set_table_properties(
                 dict(properties), raise_if_not_exists=False, post_commithook_properties=_NO_HOOKS
@@ -84,12 +82,12 @@ class ArrowWriter(Writer):
             self._commit(lambda: alter.add_columns(fields, post_commithook_properties=_NO_HOOKS))
 
     def insert(self, rows: Pending, paths: pd.Index) -> None:
-        draft = _Draft(self._latest(), self.run)
+        draft = Draft(self._latest(), self.run)
 
         def widened() -> Iterator[pa.Table]:
             for batch in rows:
                 draft.counts["inserted"] += len(batch)
-                yield _with_schema(pa.table(batch), draft.base.stored_schema)
+                yield with_schema(pa.table(batch), draft.base.stored_schema)
 
         self._swap(draft, widened())
 
@@ -99,7 +97,7 @@ class ArrowWriter(Writer):
         source = rows if isinstance(rows, pa.Table) else pa.Table.from_batches(list(rows))
         given, gone = pd.Index(source["path"].to_pylist()), pd.Index(removals)
 
-        def change(draft: _Draft, name: str) -> pa.Table | None:
+        def change(draft: Draft, name: str) -> pa.Table | None:
             held = pd.Index(draft.base.read_file(name, ["path"])["path"].to_pylist())
             partner, is_removed = given.get_indexer(held), gone.get_indexer(held) >= 0
             matched = np.flatnonzero((partner >= 0) & ~is_removed)
@@ -119,7 +117,7 @@ class ArrowWriter(Writer):
     def update(self, assignment: Assignment) -> None:
         read = migrations.needed_for(assignment, [assignment])[0]
 
-        def change(draft: _Draft, name: str) -> pa.Table | None:
+        def change(draft: Draft, name: str) -> pa.Table | None:
             before, names = draft.base.read_file(name, read), list(assignment)
             after = sql.assigned(before, assignment).select(names)
             if after.equals(before.select(names)):
@@ -151,33 +149,9 @@ class ArrowWriter(Writer):
                     folder.delete(log.location.text, log.storage, name)
             table.cleanup_metadata()
 
-    def start_again(self, backup: Backup) -> None:
-        """Replace the log by one whose first versions have the backup's properties and files."""
-        with self._log.translating_errors():
-            added = repair.backed_up_files(self._log, backup)
-            self.check_lease()
-            repair.delete_log(self._log)
-        self.create(whole_schema(), for_a_new_log(backup.properties))
-        self._commit_files(self._latest(), added, {})
-
-    def drop_damaged(self) -> list[str]:
-        """Replace each damaged file by its sound row groups, and return their names."""
-
-        def sound_rows(draft: _Draft, name: str) -> pa.Table | None:
-            stored = draft.base.stored_schema
-            groups = list(repair.row_groups(self._log, name, stored))
-            if all(rows is not None for rows in groups):
-                return None
-            sound = (_with_schema(rows, stored) for rows in groups if rows is not None)
-            return pa.concat_tables([stored.empty_table(), *sound])
-
-        draft = _Draft(self._latest(), self.run)
-        self._swap(draft, draft.rewritten(list(draft.base.sizes), sound_rows))
-        return draft.replaced
-
-    def checkpoint(self) -> None:
+    def checkpoint(self, even_if_unchanged: bool = False) -> None:
         """Record the latest version, which also shows if its commit is ever lost."""
-        if self._commits:
+        if self._commits or even_if_unchanged:
             self._commits, latest = 0, self._latest()
             self.check_lease()
             with self._log.translating_errors():
@@ -196,7 +170,7 @@ class ArrowWriter(Writer):
         changes_rows: bool = True,
     ) -> None:
         for tries_left in reversed(range(CONFLICT_TRIES)):
-            draft = _Draft(self._latest(), run, changes_rows)
+            draft = Draft(self._latest(), run, changes_rows)
             try:
                 self._swap(draft, draft.rewritten(choose(draft.base), change))
                 return
@@ -204,7 +178,7 @@ class ArrowWriter(Writer):
                 if not tries_left or not self._log.history(1)[0].is_upkeep:
                     raise
 
-    def _swap(self, draft: _Draft, rows: Iterable[pa.Table]) -> None:
+    def _swap(self, draft: Draft, rows: Iterable[pa.Table]) -> None:
         """Write the rows, and commit their files in the place of those that they replace."""
         latest, changes_rows = draft.base, draft.changes_rows
         added, now = data_files.write(self._log, rows, changes_rows), data_files.now()
@@ -219,13 +193,10 @@ class ArrowWriter(Writer):
         # deltalake calls each of these commits a WRITE, so the metadata says what it was.
         if label := draft.run if changes_rows else history.OPTIMIZE:
             facts["userMetadata"] = label
-        self._commit_files(latest, [*added, *removed], facts)
-
-    def _commit_files(self, base: ArrowSnapshot, actions: list[Any], facts: dict[str, Any]) -> None:
-        table = self._log.table(base.version)  # So it sees what has been committed since.
+        table = self._log.table(latest.version)  # So it sees what has been committed since.
         self._commit(
             lambda: table.create_write_transaction(
-                actions,
+                [*added, *removed],
                 "append",
                 table.schema(),
                 commit_properties=CommitProperties(custom_metadata=facts),
@@ -258,14 +229,14 @@ def _applied(
         if (fits := chosen == at).any():
             t, s = stored.filter(fits), source.filter(fits)
             copied = t.column_names if rule.copied is None else rule.copied
-            values = sql.columns_of(_with_schema(s, t.select(copied).schema))
+            values = sql.columns_of(with_schema(s, t.select(copied).schema))
             if rule.values:
                 values |= sql.columns_of(sql.evaluate(rule.values, t=t, s=s))
             new.append(sql.replaced(t, values))
     return np.flatnonzero(chosen >= 0).tolist(), new
 
 
-def _with_schema(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+def with_schema(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     """Return the schema's columns, of which those that the rows lack are null."""
     present = sql.columns_of(rows)
     columns = [present.get(one.name, pa.nulls(len(rows), one.type)) for one in schema]

@@ -119,23 +119,20 @@ class SparkTable(Table):
         files = images.snapshot.parquet_files() if images else self.read().inputFiles()
         return sorted(map(self._relative, files or ()))
 
-    def repair(self, progress: Progress) -> None:
+    def repair(self, progress: Progress) -> bool:
         """Leave it to the driver where that can reach the files, since it saves more of them."""
         if self._is_near:
             with suppress(NeedsSparkError):
-                self._driver.table(self.location).repair(progress)
-                return
+                return self._driver.table(self.location).repair(progress)
         try:
             with self.translating_errors():
                 detail = self.index_detail()
         except DamagedIndexError as error:
             if self.location.in_catalog or not self.listable_folder(None):
                 raise damage.beyond_repair(self.location, error.file) from error
-            self._driver.table(self.location).repair(progress)  # Spark cannot make a log anew.
-            return
+            return self._driver.table(self.location).repair(progress)  # Spark cannot mend a log.
         with self._holding(detail, Command.REPAIR, self._writer) as writer:
-            for name in writer.drop_damaged():
-                progress(f"Gave up the damaged file {name}")
+            return writer.drop_damaged(progress)
 
     def read(self, version: int | None = None) -> DataFrame:
         travel = "" if version is None else f" VERSION AS OF {int(version)}"

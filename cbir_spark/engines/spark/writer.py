@@ -12,6 +12,7 @@ from cbir_spark.engines.spark.frames import literal
 from cbir_spark.engines.table import Table
 from cbir_spark.engines.writer import CONFLICT_TRIES, Pending, Rule, Writer, lost_race
 from cbir_spark.errors import CbirError, DamagedIndexError, WorkerDiedError
+from cbir_spark.progress import Progress
 from cbir_spark.table import folder
 from cbir_spark.table.migrations import Assignment
 from cbir_spark.table.properties import Properties
@@ -19,6 +20,7 @@ from cbir_spark.table.properties import Properties
 _REMOVED = "removed"  # The status of a source row that deletes its target.
 DRY_RUN_FILES = 1000  # VACUUM's dry run lists no more.
 _MARGIN = 1.01
+_IGNORING_DAMAGE = "spark.sql.files.ignoreCorruptFiles", "spark.sql.files.ignoreMissingFiles"
 _BROADCAST_ROWS = 10_000  # Up to this many new rows go to the table's files, not the reverse.
 
 
@@ -109,26 +111,25 @@ class SparkWriter(Writer):
     def purge(self) -> None:
         self._execute(f"REORG TABLE {self._name} APPLY (PURGE)")
 
-    def drop_damaged(self) -> list[str]:
-        """Write the table again without the files that cannot be read, and return their names."""
-        damaged: list[str] = []
-        while True:
-            # A literal filter on the name keeps Spark from opening a file.
-            sound = " AND ".join(
-                ["true", *(f"_metadata.file_name <> {literal(one)}" for one in damaged)]
-            )
-            rows = f"SELECT * FROM {self._name} WHERE {sound}"
-            try:
-                with self._table.translating_errors():
-                    self._spark.sql(f"SELECT max(xxhash64(*)) FROM ({rows})").collect()
-                break
-            except DamagedIndexError as error:
-                if (name := error.file.rpartition("/")[2]) in damaged or "_delta_log" in error.file:
-                    raise
-                damaged.append(name)
-        if damaged:
-            self._execute(f"INSERT OVERWRITE {self._name} {rows}")
-        return damaged
+    def drop_damaged(self, progress: Progress) -> bool:
+        """Write the table again without what cannot be read, and say whether there was any."""
+        try:
+            with self._table.translating_errors():
+                self._spark.sql(f"SELECT max(xxhash64(*)) FROM {self._name}").collect()
+            return False
+        except DamagedIndexError as error:
+            progress(f"Writing the table again, without what is damaged of {error.file} or others")
+        # Delta takes these only from the session, and opens a file even if a filter rules it out.
+        conf = self._spark.conf
+        before = {name: str(conf.get(name)) for name in _IGNORING_DAMAGE}
+        try:
+            for name in before:
+                conf.set(name, "true")
+            self._execute(f"INSERT OVERWRITE {self._name} SELECT * FROM {self._name}")
+        finally:
+            for name, value in before.items():
+                conf.set(name, value)
+        return True
 
     @property
     def _stored(self) -> DataFrame:
