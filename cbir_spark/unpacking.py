@@ -20,7 +20,7 @@ _LZMA_MEMORY = (
 _DEFLATE64_INPUT = 2**10  # Its library has no limit on output, and so much gives 30 MB at most.
 
 
-class _Seekable(io.RawIOBase):
+class Seekable(io.RawIOBase):
     """A file in which seeking costs nothing until the next read."""
 
     _position = _size = 0
@@ -36,7 +36,7 @@ class _Seekable(io.RawIOBase):
         return True
 
 
-class _Window(_Seekable):
+class _Window(Seekable):
     def __init__(self, file: Any, start: int, size: int) -> None:
         self._file, self._start, self._size = file, start, size
 
@@ -47,7 +47,7 @@ class _Window(_Seekable):
         return read
 
 
-class _Unpacked(_Seekable):
+class _Unpacked(Seekable):
     def __init__(self, pieces: Callable[[], Iterator[bytes]], limit: int) -> None:
         self._again, self._limit = pieces, limit
         self._pieces, self._piece, self._start = pieces(), b"", 0

@@ -5,8 +5,6 @@ is longer than the range that was asked for.
 """
 
 import atexit
-import io
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +16,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from cbir_spark.files.throttling import Found, patiently
+from cbir_spark.unpacking import Seekable
 
 PARALLEL_READS = 64  # Enough to keep a core busy at 100 ms a file.
 _ANSWER_BYTES = 2**14  # More than a store takes to explain an error.
@@ -102,9 +101,9 @@ def _lent() -> WeakValueDictionary[int, _Buffer]:
     return buffers
 
 
-class _RemoteFile(io.RawIOBase):
+class _RemoteFile(Seekable):
     def __init__(self, file: pa.NativeFile) -> None:
-        self._file, self._size, self._position = file, file.size(), 0
+        self._file, self._size = file, file.size()
 
     def read(self, size: int = -1) -> Any:
         left = self._size - self._position
@@ -123,18 +122,3 @@ class _RemoteFile(io.RawIOBase):
         _lent()[id(buffer)] = buffer
         self._file.seek(start)
         return memoryview(buffer)[: self._file.readinto(buffer)]
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        if (position := offset + (0, self._position, self._size)[whence]) < 0:
-            raise OSError("cannot seek before the start of a file")
-        self._position = position
-        return position
-
-    def tell(self) -> int:
-        return self._position
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True

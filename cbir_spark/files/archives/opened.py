@@ -1,7 +1,6 @@
 """An open archive, with the archives inside it. Each member has exactly one entry and one name."""
 
 import io
-import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -25,6 +24,7 @@ from cbir_spark.files.archives.zip_reader import ZipReader
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.listing import File
 from cbir_spark.files.paths import is_archive, is_uri
+from cbir_spark.unpacking import Seekable
 
 DEEPEST = 4  # Archives within each other. A zip can be made to hold itself.
 
@@ -76,12 +76,9 @@ class OpenArchive:
         if listing.describe(archive[0], storage) != archive:  # Its members would lie elsewhere.
             raise RefusedReadError(_CHANGED)
         self._archive, self._in_any_order = archive, in_any_order
-        if is_uri(archive[0]):
-            filesystem, inner = storage.open(archive[0])
-            self._raw, buffer = _Watched(filesystem.open_input_file(inner)), _REQUEST_BYTES
-        else:
-            self._raw, buffer = _Watched(open(archive[0], "rb", buffering=0)), 2**16  # noqa: SIM115
-        file = io.BufferedReader(self._raw, buffer)
+        filesystem, inner = storage.open(archive[0])
+        self._raw = _Watched(filesystem.open_input_file(inner), archive[1])
+        file = io.BufferedReader(self._raw, _REQUEST_BYTES if is_uri(archive[0]) else 2**16)
         # The archive's own reader, and those of the inner archives that were last read.
         self._readers: dict[tuple[Place, ...], Reader] = {}
         self._readers[()] = self._new_reader(file, archive[0], archive[1], ())
@@ -160,35 +157,26 @@ class OpenArchive:
             raise self._raw.error or RefusedReadError(cause=Cause.BAD_ARCHIVE) from error
 
 
-class _Watched(io.RawIOBase):
+class _Watched(Seekable):
     """A file that records the storage's errors, which libraries would pass off as damage."""
 
-    def __init__(self, file: Any) -> None:
-        self._file = file
+    def __init__(self, file: Any, size: int) -> None:
+        self._file, self._size = file, size
         self.error: OSError | None = None
 
     def readinto(self, buffer: Any) -> int:
         try:
-            return int(self._file.readinto(buffer))
+            self._file.seek(min(self._position, self._size))
+            read = int(self._file.readinto(buffer))
         except OSError as error:
             self.error = error
             raise
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        return int(self._file.seek(offset, whence))
-
-    def tell(self) -> int:
-        return int(self._file.tell())
+        self._position += read
+        return read
 
     def close(self) -> None:
         self._file.close()
         super().close()
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
 
 
 def _reader_for(archive: str) -> type[Reader]:
