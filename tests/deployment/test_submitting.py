@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import shutil
 import site
@@ -10,11 +9,10 @@ import pyspark
 import pytest
 import yaml
 from pictures import blobs, save
-from pyspark.sql import SparkSession
 from servers import BIN, ROOT, descendants, process, run, wait_until
 from tables import expected, stored
 
-from cbir_spark.engines.spark.session import SETTINGS, local_settings, start_local
+from cbir_spark.engines.spark.session import SETTINGS, local_settings
 
 
 def bare_environment(folder):
@@ -148,16 +146,6 @@ def test_the_properties_files_agree_with_the_commands_own_session(monkeypatch):
         assert properties(name)["spark.jars.packages"] == local_settings(s3)["spark.jars.packages"]
     for_s3 = local_settings(True).items() - local_settings().items()
     assert for_s3 <= properties("s3.properties").items()
-
-
-def test_a_local_spark_is_given_our_python_and_the_environment_stays_as_it_was(monkeypatch):
-    for name in ("PYSPARK_PYTHON", "SPARK_LOCAL_IP"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(SparkSession.Builder, "getOrCreate", lambda _: dict(os.environ))
-    before, inherited = dict(os.environ), start_local({})
-    assert inherited["PYSPARK_PYTHON"] == sys.executable
-    assert inherited["SPARK_LOCAL_IP"] == "127.0.0.1"
-    assert dict(os.environ) == before
 
 
 def test_the_kubernetes_recipe_names_files_that_exist(clone):

@@ -5,9 +5,11 @@ runs on the embedded engine, and on Spark too if it is marked `contract`. One th
 runs only there. `pytest --on-spark` takes every test as marked.
 """
 
+import os
+
 import pytest
 from pictures import blobs, save
-from servers import QUICK
+from servers import BIN, QUICK
 
 from cbir_spark import ImageIndex, local_spark
 from cbir_spark.engines.spark.delta_table import SparkTable
@@ -26,7 +28,13 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     warehouse = {"spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse"))}
-    session = local_spark(settings=QUICK | warehouse)
+    with pytest.MonkeyPatch.context() as patch:
+        # It must start with the environment not activated, and with a profile's stale Python.
+        folders = [one for one in os.get_exec_path() if one != str(BIN)]
+        patch.setenv("PATH", os.pathsep.join(folders))
+        patch.setenv("PYSPARK_PYTHON", "/bin/false")
+        before, session = dict(os.environ), local_spark(settings=QUICK | warehouse)
+        assert dict(os.environ) == before
     yield session
     session.stop()
 

@@ -12,6 +12,7 @@ from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from cbir_spark.engines.dataframes import SparkSession
 from cbir_spark.engines.spark import faults
@@ -179,8 +180,10 @@ def local_settings(s3: bool = False) -> dict[str, str]:
 def start_local(extra: Mapping[str, str], s3: bool = False) -> SparkSession:
     from pyspark.sql import SparkSession
 
-    builder = SparkSession.builder.config(map={**local_settings(s3), **extra})
-    with handler_kept(), _launch_environment(), _standard_error_to_log() as log:
+    settings: dict[str, Any] = {**local_settings(s3), **extra}
+    builder = SparkSession.builder.config(map=settings)
+    is_local = settings["spark.master"].startswith("local")
+    with handler_kept(), _launch_environment(is_local), _standard_error_to_log() as log:
         try:
             spark = builder.getOrCreate()
         except Exception as error:
@@ -248,24 +251,24 @@ def _check_java() -> None:
 
 
 @contextmanager
-def _launch_environment() -> Iterator[None]:
-    """Set what the JVM inherits, unless the user has, and take it back once that has started."""
+def _launch_environment(is_local: bool) -> Iterator[None]:
+    """Set what the JVM inherits, and take it back once that has started."""
+    # Only this Python is sure to have the package. The PATH's has not, unless it is activated.
+    pythons = dict.fromkeys(("PYSPARK_PYTHON", "PYSPARK_DRIVER_PYTHON"), sys.executable)
+    # PySpark sets the last two itself, and assumes the same values where they are absent.
     defaults = {
         "SPARK_LOCAL_IP": "127.0.0.1",
-        # Workers would take the PATH's Python, which is not ours unless the environment is active.
-        "PYSPARK_PYTHON": sys.executable,
-        # PySpark sets these itself, and assumes the same values where they are absent.
         "SPARK_AUTH_SOCKET_TIMEOUT": "15",
         "SPARK_BUFFER_SIZE": "65536",
     }
-    added = {name: value for name, value in defaults.items() if name not in os.environ}
-    os.environ.update(added)
+    before = {name: os.environ[name] for name in pythons | defaults if name in os.environ}
+    os.environ.update(pythons | defaults | before | (pythons if is_local else {}))
     try:
         yield
     finally:
-        for name, value in added.items():
-            if os.environ.get(name) == value:
-                del os.environ[name]
+        for name in pythons | defaults:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 @contextmanager
