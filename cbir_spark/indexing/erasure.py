@@ -95,11 +95,12 @@ def _hold_excluded(
 def _old_files(table: Table, place: str, detail: Detail) -> dict[str, fs.FileInfo]:
     """Return Delta's Parquet files that the latest version does not need."""
     entries = folder.entries(place, table.storage, detail.properties)
-    needed = set(table.data_files())  # After the listing, in case an OPTIMIZE commits meanwhile.
+    # After the listing, in case an OPTIMIZE commits meanwhile.
+    needed = {name.rpartition("/")[2] for name in table.data_files()}
     return {
         name: entry
         for name, entry in entries.items()
-        if name not in needed and name.endswith(".parquet")
+        if entry.base_name not in needed and name.endswith(".parquet")
         if folder.is_deltas(name, detail.properties)
     }
 

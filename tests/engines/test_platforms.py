@@ -11,6 +11,7 @@ from pictures import blobs, save
 from tables import paths_in_files, stored
 
 from cbir_spark import CbirError, ImageIndex, Searcher
+from cbir_spark.engines.snapshot import Detail
 from cbir_spark.errors import Cause
 from cbir_spark.files.archives import members
 from cbir_spark.indexing import archive_members
@@ -126,3 +127,11 @@ def test_a_full_disk_under_the_jvm_is_a_cbir_error(spark, tmp_path):
     with pytest.raises(CbirError, match="the disk is full") as raised, table.translating_errors():
         stream.write(1)
     assert isinstance(raised.value.__cause__, Py4JJavaError)
+
+
+def test_a_folder_that_only_spark_sees_is_not_taken_for_an_empty_one(spark, tmp_path):
+    """A Connect server has a disk of its own, on which the same path holds the table."""
+    table = ImageIndex(spark, tmp_path)._table
+    assert table.listable_folder(Detail({}, 0, 0, str(tmp_path))) is None
+    (tmp_path / "_delta_log").mkdir()
+    assert table.listable_folder(Detail({}, 0, 0, str(tmp_path))) == str(tmp_path)

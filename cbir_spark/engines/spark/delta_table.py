@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
+from pyarrow import fs
 
 from cbir_spark.engines.dataframes import DataFrame, SparkSession
 from cbir_spark.engines.frame import Frame
@@ -138,6 +139,16 @@ class SparkTable(Table):
         travel = "" if version is None else f" VERSION AS OF {int(version)}"
         return self.spark.sql(f"SELECT * FROM {self.location.sql}{travel}")
 
+    def listable_folder(self, detail: Detail | None) -> str | None:
+        """Spark may see another disk than this process does, or have other credentials."""
+        if not ((folder := super().listable_folder(detail)) and detail):
+            return folder
+        with suppress(OSError):
+            filesystem, root = self.storage.open(folder)
+            if filesystem.get_file_info(f"{root}/_delta_log").type == fs.FileType.Directory:
+                return folder
+        return None
+
     def check_vacant(self) -> None:
         place = self.location
         if place.in_catalog and not self.spark.catalog.databaseExists(place.schema_sql):
@@ -191,13 +202,12 @@ class SparkTable(Table):
         return not paths.is_uri(folder) or folder.startswith("s3://")
 
     def _names(self, detail: Detail | None) -> list[str]:
-        folder = self.folder(detail)
-        if folder and self._can_list(folder):
+        if self.listable_folder(detail):
             return super()._names(detail)
         if detail:  # Databricks refuses to read a table's folder as anything else.
             return self._dry_run()
         # Spark's listing misses only names that VACUUM spares.
-        files = frames.binary_files(self.spark, folder) if folder else None
+        files = frames.binary_files(self.spark, folder) if (folder := self.folder(None)) else None
         found = [] if files is None else files.select("path").collect()
         return [row[0].rpartition("/")[2] for row in found]
 

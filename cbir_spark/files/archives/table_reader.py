@@ -25,7 +25,7 @@ NOWHERE = -1  # The page of a cell that only its batch can give.
 
 # A column holds images if one in so many of its cells looks like one. Fewer do so by chance.
 _RAREST = 1000
-_BASE64 = re.compile(rb"(?:data:[^,]*;base64,)?([\w+/-]{40}[\w+/\s-]*)")
+_BASE64 = re.compile(rb"(?:data:[^,]*;base64,)?([\w+/-]{40}[\w+/\s-]*)(?:=[=\s]*)?")
 _NO_VIEWS = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
 _NO_BYTES = NotAnImageError("the row holds no bytes")
 
@@ -98,10 +98,8 @@ class TableReader(Reader):
         """Yield each batch's part, and its leaves of bytes or text."""
         row = 0
         for part, batch in self._batches(strand, first_part):
-            rows, columns = (
-                row + np.arange(len(batch))[:, None],
-                zip(batch.schema.names, batch.columns, strict=True),
-            )
+            rows = row + np.arange(len(batch))[:, None]
+            columns = zip(batch.schema.names, batch.columns, strict=True)
             yield part, [one for name, array in columns for one in _leaves(array, (name,), rows)]
             row += len(batch)
             del batch, columns  # A large batch must not stay in memory while the next is read.
@@ -236,7 +234,7 @@ def _is_image(head: bytes) -> bool:
 
 def _decoded(value: bytes) -> bytes:
     """Decode base64 of either alphabet, with or without its padding. Leave anything else."""
-    if text := _BASE64.match(value):
+    if text := _BASE64.fullmatch(value):
         digits = b"".join(text[1].split())
         with suppress(ValueError):
             return base64.urlsafe_b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + b"==")
