@@ -64,6 +64,12 @@ class Bucket(Store):
             with closing(answer["Body"]) as body:
                 yield body, answer["ContentLength"]
 
+    def _whole(self, path: str) -> bytes | None:
+        if self._downloader is None:
+            return None
+        with self.download(path) as (body, _):
+            return body.read()
+
     def get_file_info_selector(self, selector: fs.FileSelector) -> Any:
         try:
             return self._native().get_file_info(selector)

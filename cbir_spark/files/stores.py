@@ -53,7 +53,10 @@ class Store:
         return self._call("get_file_info", selector)
 
     def open_input_file(self, path: str) -> pa.NativeFile:
-        return pa.PythonFile(_RemoteFile(self._call("open_input_file", path)), "r")
+        file = self._call("open_input_file", path)
+        # Arrow could not tell why a request for less than the store's answer failed.
+        whole = request(partial(self._whole, path)) if file.size() < _ANSWER_BYTES else None
+        return pa.PythonFile(_RemoteFile(file), "r") if whole is None else pa.BufferReader(whole)
 
     open_input_stream = open_input_file
 
@@ -62,6 +65,10 @@ class Store:
 
     def delete_file(self, path: str) -> None:
         self._call("delete_file", path)
+
+    def _whole(self, path: str) -> bytes | None:
+        """Return a file's bytes, if there is another way to them than Arrow's."""
+        return None
 
     def _call(self, method: str, *arguments: object) -> Any:
         return request(lambda: getattr(self._native(), method)(*arguments))

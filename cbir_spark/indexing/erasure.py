@@ -106,10 +106,11 @@ def _old_files(table: Table, place: str, detail: Detail) -> dict[str, fs.FileInf
 
 
 def _rows_of(table: Table, place: str, entry: fs.FileInfo, began: float) -> pd.DataFrame | None:
-    """Return None for what a killed run left half written, which may hold any image."""
+    """Return None for a file that is damaged or half written, and so may hold any image."""
     try:
         with table.storage.open(place)[0].open_input_file(entry.path) as file:
-            rows: pd.DataFrame = pq.ParquetFile(file).read(_COLUMNS).to_pandas()
+            checked = pq.ParquetFile(file, page_checksum_verification=True)
+            rows: pd.DataFrame = checked.read(_COLUMNS).to_pandas()
             return rows.reindex(columns=_COLUMNS)
     except FileNotFoundError:
         pass
@@ -126,7 +127,8 @@ def _versions_with(table: Table, place: str, names: list[str]) -> set[int]:
     commits = sorted(damage.check_log(table.location, place, table.storage))
     wanted, added, versions = set(names), dict[str, int](), set[int]()
     for version in commits:
-        with filesystem.open_input_stream(f"{root}/_delta_log/{version:020}.json") as commit:
+        actions, name = [], f"{root}/_delta_log/{version:020}.json"
+        with filesystem.open_input_stream(name) as commit, suppress(ValueError):  # It may be cut.
             actions = list(map(json.loads, filter(None, commit.read().splitlines())))
         for kind, action in (pair for one in actions for pair in one.items()):
             if kind == "add":

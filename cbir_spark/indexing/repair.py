@@ -39,6 +39,7 @@ def repaired(engine: Engine, table: Table, options: IndexOptions, progress: Prog
     if has_lost or hollow:
         now = int(table.snapshot().count_by(["status"])["count"].sum())
         short = commits.rows - summary.removed - now
+        short -= summary.skipped * bool(options.exclude)  # Those may now be kept out.
         if short > 0 or not commits.rows:  # With no backup, the number is not known.
             problems.append(
                 f"{f'{short:,} rows were' if commits.rows else 'Rows may have been'} lost that "
@@ -51,7 +52,7 @@ def repaired(engine: Engine, table: Table, options: IndexOptions, progress: Prog
 def _hollow_rows(table: Table, snapshot: Snapshot) -> list[str]:
     """Return those that another program has emptied, but none that awaits an upgrade."""
     lacking = " OR ".join(
-        f"({one.version_column} = {one.version} AND {name} IS NULL)"
+        f"({one.version_column} = {one.stamp[one.version_column]} AND {name} IS NULL)"
         for one in properties.feature_sets(snapshot.detail.properties)
         for name in one.fields
         if name in registry.layouts()

@@ -66,7 +66,10 @@ def describe(table: Table, snapshot: Snapshot) -> Status:
         table_files=detail.files,
         table_bytes=detail.size,
         retention_days=properties.retention_hours(stored) / 24,
-        feature_sets=[{"name": one.name, "version": one.version, "images": n} for one, n in held],
+        feature_sets=[
+            {"name": one.name, "version": one.stamp[one.version_column], "images": count}
+            for one, count in held
+        ],
         reasons=reasons.to_dict("records"),
         runs=[_facts(run) for run in runs(history)[:_RECENT_RUNS]],
     )

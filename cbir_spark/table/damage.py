@@ -18,6 +18,7 @@ from cbir_spark.table.location import Location
 
 # A commit, its checksums or a checkpoint. Each shows that the version was once there.
 _LOG_FILE = re.compile(r"\.?(\d{20})\.(json|crc|json\.crc|checkpoint[\w.-]*\.parquet)")
+_COMMIT = re.compile(r"\d{20}\.json")
 # A commit's first line counts the actions that follow.
 _STATED = {
     "numTargetFilesAdded": "add",
@@ -53,8 +54,8 @@ def unreachable(folder: str, error: Exception) -> CbirError:
 
 def check_reachable(folder: str, error: Exception) -> None:
     """Report a read that the storage failed or refused, which says nothing of the file."""
-    is_from_s3 = "AWS Error" in str(error) and not isinstance(error, FileNotFoundError)
-    if is_from_s3 or isinstance(error, PermissionError):
+    is_from_storage = "AWS Error" in str(error) or getattr(error, "errno", None)
+    if is_from_storage and not isinstance(error, FileNotFoundError):
         raise unreachable(folder, error) from error
 
 
@@ -115,6 +116,20 @@ def check_log(
         ):
             raise damaged(location, name, is_missing=not entry.is_file)
     return {version: entry.mtime_ns for version, entry in commits.items()}
+
+
+def broken_commits(folder: str, storage: Storage) -> list[str]:
+    """Return those that are cut short, even if a checkpoint stands in for them."""
+    filesystem, root = storage.open(folder)
+    log = filesystem.get_file_info(fs.FileSelector(f"{root}/_delta_log"))
+    commits = {
+        f"_delta_log/{one.base_name}": one for one in log if _COMMIT.fullmatch(one.base_name)
+    }
+    return [
+        name
+        for name, entry in sorted(commits.items())
+        if not _is_whole(f"{folder}/{name}", storage, entry.size, entry.mtime_ns)
+    ]
 
 
 @lru_cache(maxsize=1024)

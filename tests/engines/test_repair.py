@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from pictures import blobs, encoded, save
-from tables import DAMAGE, set_in_every_row, stored
+from tables import DAMAGE, paths_in_files, set_in_every_row, stored
 
 from cbir_spark import CbirError, ImageIndex
 from cbir_spark.engines.embedded import data_files
@@ -144,3 +144,20 @@ def test_a_repair_leaves_another_table_alone(tmp_path):
     with pytest.raises(CbirError, match="not a cbir index"):
         ImageIndex.local(tmp_path).update(repair=True)
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_cut_commit_before_the_checkpoint_is_named_and_blocks_no_erasure(index, location, photos):
+    index.update(photos, chunk_size=4)
+    os.truncate(location / f"_delta_log/{2:020}.json", 200)
+    with pytest.raises(DamagedIndexError, match=f"{2:020}.json"):
+        index.update(exclude="0.jpg")
+    assert str(photos / "0.jpg") not in paths_in_files(location)
+    assert index.update(repair=True).check().unchanged == 9
+
+
+def test_what_a_repair_gave_up_is_erased_with_an_exclusion(index, location, photos):
+    index.update(photos)
+    (file,) = location.glob("*.parquet")
+    file.write_bytes(file.read_bytes().replace(b"indexed", b"indexee"))
+    index.update(repair=True, exclude="0.jpg").check()
+    assert (file.exists(), len(stored(location))) == (False, 9)

@@ -61,8 +61,12 @@ class DeltaLog:
 
     def history(self, limit: int) -> list[Commit]:
         """Return the last commits, the newest first."""
-        with self.translating_errors():
+        try:
             facts = log_reader.call(log_reader.history, self._uri, limit, self.options)
+        except LogError as error:
+            for name in damage.broken_commits(self.location.text, self.storage):
+                raise damage.damaged(self.location, name, is_missing=False) from None
+            raise self.unusable(error) from None
         commits, times, time = [], self._commit_times(), 0
         for info in reversed(facts):
             # Spark dates a commit by its file, and never before the commit that it follows.
@@ -112,10 +116,6 @@ class DeltaLog:
         return CbirError(
             f"Cannot use the table {self.location} ({cause}): check its storage, and run again."
         )
-
-    def is_from_the_store(self, error: CbirError) -> bool:
-        """Say whether an error may be the storage's, and so says nothing of the log."""
-        return bool(re.search("S3 error|AWS Error|Cannot look into|ermission denied", str(error)))
 
     @property
     def options(self) -> log_reader.Options:

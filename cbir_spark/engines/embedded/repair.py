@@ -1,5 +1,6 @@
 """Mending a table's log, and saving what is sound of its damaged files."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -17,6 +18,8 @@ from cbir_spark.table import backup, damage, folder, migrations, properties, sch
 from cbir_spark.table.backup import Backup
 from cbir_spark.table.migrations import FORMAT_PROPERTY
 
+_OF_THE_DISK = re.compile(r"os error (?!2\b)|Errno (?!2\b)")  # Any error but a missing file.
+
 
 class Repairer(ArrowWriter):
     def repair(self, progress: Progress) -> bool:
@@ -29,6 +32,9 @@ class Repairer(ArrowWriter):
             progress("Making the table's log anew, so its versions count from 0 again")
             self._start_again(saved)
         log.check_writable()
+        self._latest()  # It refuses another's table.
+        for name in damage.broken_commits(log.location.text, log.storage):  # Only history is lost.
+            folder.delete(log.location.text, log.storage, name)
         draft = Draft(self._latest(), self.run)
         self._swap(draft, draft.rewritten(list(draft.base.sizes), self._sound_rows))
         for name in draft.replaced:
@@ -55,7 +61,9 @@ class Repairer(ArrowWriter):
         except DamagedIndexError as error:
             return error.file
         except CbirError as error:
-            if isinstance(error, NeedsSparkError) or log.is_from_the_store(error):
+            # deltalake's errors have no types. From a store or a disk, they say nothing of the log.
+            is_about_the_log = log.location.is_local and not _OF_THE_DISK.search(str(error))
+            if isinstance(error, NeedsSparkError) or not is_about_the_log:
                 raise
             return "_delta_log"
 
