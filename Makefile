@@ -63,7 +63,9 @@ test-browser: setup
 	$(BIN)/pytest tests/browser
 
 # The built wheel among the libraries of Databricks 16.4: the tests without Spark, then Spark 3.5.
-test-floor: dist
+test-floor: setup
+	@# As a prerequisite, it would send this long job to the back of the queue.
+	$(MAKE) dist
 	rm -rf .venv-floor
 	$(PYTHON) -m venv .venv-floor
 	.venv-floor/bin/pip install --quiet --no-compile -r tests/databricks-16.4.txt
