@@ -13,7 +13,7 @@ from cbir_spark.engines.embedded import log_reader
 from cbir_spark.engines.embedded.log_reader import LogError, Version
 from cbir_spark.engines.embedded.stand_in import StandIn, is_plain
 from cbir_spark.errors import CbirError, NeedsSparkError
-from cbir_spark.files import paths
+from cbir_spark.files import paths, writing
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.table import damage
 from cbir_spark.table.history import Commit
@@ -113,9 +113,8 @@ class DeltaLog:
 
     def unusable(self, error: Exception) -> CbirError:
         cause = " ".join(_NOT_SHOWN.sub("", str(error)).split())[:500]
-        return CbirError(
-            f"Cannot use the table {self.location} ({cause}): check its storage, and run again."
-        )
+        advice = writing.advice(error, "check its storage, and run again.")
+        return CbirError(f"Cannot use the table {self.location} ({cause}): {advice}")
 
     @property
     def options(self) -> log_reader.Options:
