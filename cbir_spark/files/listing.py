@@ -144,9 +144,8 @@ class _Walk:
         return real in self.covered
 
     def _enter(self, top: str, real_top: str) -> None:
-        waiting = [
-            (top, real_top, False)
-        ]  # A stack, since folders nest deeper than Python's calls.
+        # It keeps a stack, since folders nest deeper than Python's calls.
+        waiting = [(top, real_top, False)]
         while waiting:
             path, real, is_link = waiting.pop()
             if is_link:
