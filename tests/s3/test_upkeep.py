@@ -17,8 +17,8 @@ def objects(place):
 
 
 def test_a_refusal_during_a_repair_deletes_no_commit(s3, monkeypatch):
-    s3.put("refused/a.jpg", images([0])["set/0.jpg"])
-    ImageIndex.local(place := "s3://bucket/refused-index").update("s3://bucket/refused")
+    s3.put("unrepaired/a.jpg", images([0])["set/0.jpg"])
+    ImageIndex.local(place := "s3://bucket/unrepaired-index").update("s3://bucket/unrepaired")
     commits = {name for name in objects(place) if name.endswith("0.json")}
     denied = refusal(403, "AccessDenied", "Access Denied")
 
