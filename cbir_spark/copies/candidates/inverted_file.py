@@ -3,7 +3,6 @@
 A query belongs to the cluster whose centroid is nearest, and a target to several around that.
 """
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ import numpy as np
 from cbir_spark.arrays import Floats, Integers
 from cbir_spark.copies.candidates.nearest_neighbours import nearest
 from cbir_spark.imaging.filters import one_thread
+from cbir_spark.silence import no_warnings
 
 POINTS_IN_A_CLUSTER = 2500  # Smaller ones would save comparisons, and send each to more tasks.
 SAMPLE_PER_CLUSTER = 50
@@ -33,7 +33,7 @@ class InvertedFile:
 
         points = sample.astype(np.float64)
         # It warns of an empty cluster, which does no harm.
-        with one_thread(), warnings.catch_warnings(action="ignore"):
+        with one_thread(), no_warnings():
             return cls(kmeans2(points, points[:clusters], _ITERATIONS, minit="matrix")[0])
 
     def __len__(self) -> int:
