@@ -135,11 +135,12 @@ class Result(ABC):
 
     def _images(self, snapshot: Snapshot, paths: list[str], columns: Sequence[str]) -> Images:
         """Return the stored columns. Once the version has gone, only the latest one has any."""
-        names, table = ["path", *columns], self._engine.table(snapshot.location)
+        names = ["path", *columns]
         try:
             found = schema.from_arrow(snapshot.read(names, ("path", paths)))
         except VersionGoneError:
-            found = schema.from_arrow(table.snapshot().read(names, ("path", paths)))
+            latest = self._engine.table(snapshot.location).snapshot()
+            found = schema.from_arrow(latest.read(names, ("path", paths)))
         return {path: take(found, row) for row, path in enumerate(found["path"])}
 
     def _captions(self, row: Mapping[Any, Any]) -> list[str]:

@@ -113,10 +113,8 @@ class IndexOptions(Options):
     def applied_to(self, stored: Properties, progress: Progress) -> dict[str, str]:
         """Return all of the table's properties, with these options' changes."""
         properties.check_features_known(stored)
-        changed, optional = (
-            {**stored, **properties.for_resumed_retention(stored)},
-            set(registry.optional()),
-        )
+        changed = {**stored, **properties.for_resumed_retention(stored)}
+        optional = set(registry.optional())
         features = {*properties.features(stored), *self._added} - {*self.drop_features}
         if features & optional or properties.FEATURES in stored:
             changed[properties.FEATURES] = " ".join(sorted(features & optional))

@@ -32,10 +32,9 @@ class Repairer(ArrowWriter):
             progress("Making the table's log anew, so its versions count from 0 again")
             self._start_again(saved)
         log.check_writable()
-        self._latest()  # It refuses another's table.
+        draft = Draft(self._latest(), self.run)  # It refuses another's table.
         for name in damage.broken_commits(log.location.text, log.storage):  # Only history is lost.
             folder.delete(log.location.text, log.storage, name)
-        draft = Draft(self._latest(), self.run)
         self._swap(draft, draft.rewritten(list(draft.base.sizes), self._sound_rows))
         for name in draft.replaced:
             progress(f"Gave up what was damaged of {name}")
