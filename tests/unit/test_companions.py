@@ -137,6 +137,13 @@ def test_a_thumbnail_does_not_take_its_images_label(tmp_path, previews):
     assert f"{tmp_path}/labels/a.txt" in {one.path for one in sample.companions}
 
 
+def test_a_cached_preview_does_not_take_the_edits_of_the_image_above_it(tmp_path):
+    edits = "shoot/CaptureOne/Settings153/a.jpg.cos"
+    written(tmp_path, ["shoot/a.jpg", edits, "shoot/CaptureOne/Cache/a.jpg"])
+    (sample,) = find_samples([f"{tmp_path}/shoot/a.jpg"], Storage())
+    assert f"{tmp_path}/{edits}" in {one.path for one in sample.companions}
+
+
 def test_a_label_that_fits_two_images_is_doubtful(tmp_path):
     written(tmp_path, ["left/1.jpg", "right/1.jpg", "labels/1.txt"])
     for sample in find_samples(

@@ -23,15 +23,17 @@ class Match(NamedTuple):
     has_one_topic: bool = False  # The folders are named alike, as x_images and x_masks are.
     root_depth: int = 0  # It is the depth of the nearest folder that holds both files.
     rank: tuple[float, ...] = ()  # Of two certain matches, the higher one counts.
+    is_above: bool = False  # The images' folder holds the file, at some depth.
 
     def rules_out(self, doubtful: "Match") -> bool:
         """Say whether this match settles a doubtful one.
 
         For labels/a.txt, a match with previews/a.jpg does not rule out images/cat/a.jpg. Nor
-        does a match in another branch of the tree rule out one in the file's own.
+        does a match in another branch of the tree rule out one in the file's own, or one above it.
         """
         own, theirs = ((one.has_one_topic, one.root_depth) for one in (self, doubtful))
-        return self.is_certain and (own > theirs or (own == theirs and self.has_one_topic))
+        is_nearer = own > theirs and not doubtful.is_above
+        return self.is_certain and (own >= theirs if self.has_one_topic else is_nearer)
 
 
 class Matcher:
@@ -119,7 +121,7 @@ class Matcher:
         )
         images = (f"{image_folder}/{one}" for one in match.images)
         others = [one for one in images if one != f"{folder}/{file}"]
-        return match._replace(images=others, root_depth=route.root_depth)
+        return match._replace(images=others, root_depth=route.root_depth, is_above=route.is_below)
 
 
 def _may_hold_parts(route: Route) -> bool:
