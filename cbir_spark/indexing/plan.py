@@ -14,6 +14,7 @@ from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.files.archives.members import Member
 from cbir_spark.files.archives.opened import is_compressed_tar
 from cbir_spark.files.exclusions import Exclusions
+from cbir_spark.files.names import file_name
 from cbir_spark.files.paths import is_archive
 from cbir_spark.imaging import formats
 from cbir_spark.indexing.inventory import Inventory, inside
@@ -89,7 +90,7 @@ def make_plan(
     unlisted = stored[~is_listed]
     is_excluded = unlisted.index.isin(source.files.index) | excluded[~is_listed]
     gone = source.covers(unlisted) | is_excluded | unlisted.index.isin(closed)
-    is_excluded |= gone.to_numpy() & _seem_moved(unlisted, source.files[is_out])
+    is_excluded |= gone.to_numpy() & _seem_moved(unlisted, source.files[is_out], files)
     # A row from a DataFrame has no time, and its path need not name a file.
     readable = unlisted["modified"].notna() & source.reads_any_path
     upgrades = unlisted[outdated[~is_listed] & ~gone & readable].sort_index()
@@ -116,14 +117,21 @@ def make_plan(
     )
 
 
-def _seem_moved(rows: pd.DataFrame, files: pd.DataFrame) -> Flags:
-    """Flag the rows that have the size and time of one of the files, which are not read."""
-    if not (len(rows) and len(files) and "modified" in files):
+def _seem_moved(rows: pd.DataFrame, excluded: pd.DataFrame, others: pd.DataFrame) -> Flags:
+    """Flag the rows that have the size and time of an excluded file, which is never read.
+
+    Uncompressed files that were unpacked together all share those, so then the name must agree too.
+    """
+    if not (len(rows) and len(excluded) and "modified" in excluded):
         return np.zeros(len(rows), bool)
-    own, theirs = (
-        pd.MultiIndex.from_frame(one[["size", "modified"]].astype(float)) for one in (rows, files)
-    )
-    return np.asarray(own.isin(theirs))
+
+    def stamps(files: pd.DataFrame, with_names: bool = False) -> pd.MultiIndex:
+        facts = files[["size", "modified"]].astype(float)
+        names = {"name": files.index.map(file_name)} if with_names else {}
+        return pd.MultiIndex.from_frame(facts.assign(**names))
+
+    is_telling = stamps(rows).isin(stamps(excluded)) & ~stamps(rows).isin(stamps(others))
+    return np.asarray(is_telling | stamps(rows, True).isin(stamps(excluded, True)))
 
 
 def _closed_archives(stored: pd.DataFrame, wanted: Properties) -> pd.Index:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -118,6 +119,20 @@ def test_a_picture_that_is_moved_under_an_exclusion_goes(index, location, photos
         index.update(photos)
     index.update(photos, exclude="private").check()
     assert thumbnail not in thumbnails_in_files(location)
+
+
+def test_among_files_of_one_size_and_time_a_deletion_keeps_the_retention(index, location, tmp_path):
+    folder = tmp_path / "scans"
+    for number, name in enumerate(["0", "1", "2", "3", "private/4"]):
+        os.utime(save(blobs(number), folder / f"{name}.bmp"), (1e9, 1e9))
+    index.update(folder, exclude="private")
+    before = {Path(path).stem: row["thumbnail"] for path, row in stored(location).items()}
+    (folder / "0.bmp").unlink()
+    index.update(folder).check()
+    assert before["0"] in thumbnails_in_files(location)
+    (folder / "1.bmp").rename(folder / "private/1.bmp")
+    index.update(folder).check()
+    assert before["1"] not in thumbnails_in_files(location)
 
 
 def test_only_the_versions_that_went_are_named(index, location, photos, private, said):
