@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageSequence
 
 from cbir_spark.errors import BadImageError
 from cbir_spark.imaging import containers, metadata, png, srgb
@@ -78,6 +78,15 @@ class ImageFile:
     @cached_property
     def srgb_pixels(self) -> Image.Image:
         return srgb.from_profile(self.pixels, self.profile) if self.profile else self.pixels
+
+    @cached_property
+    def total_area(self) -> int:
+        """Return the pixels in all frames. Those of a TIFF or an MPO may differ in size."""
+        if self.format not in ("TIFF", "MPO") or self.frames == 1:
+            return self.frames * self.area
+        with decoding():
+            frames = ImageSequence.Iterator(open_image(self.data, ""))
+            return sum(frame.width * frame.height for frame in frames)
 
     def frame_digests(self) -> Iterator[tuple[str, float | None]]:
         """Yield a hash of each frame's pixels, and how long the frame is shown."""

@@ -397,6 +397,13 @@ def test_too_many_frames_are_unverified_without_being_decoded(monkeypatch, forma
     assert "frames are compared only up to 0.5 megapixels" in found.differences
 
 
+def test_a_small_first_page_does_not_hide_large_ones(monkeypatch):
+    monkeypatch.setattr(relation, "_MEGAPIXELS_IN_FRAMES", 0.5)
+    first = decoded(original())
+    tiff = encoded(first, "TIFF", save_all=True, append_images=[first.resize((900, 600))])
+    assert "frames are compared only up to 0.5" in explain(tiff, tiff + b"more").differences
+
+
 def test_what_is_too_large_to_compare_is_unverified(monkeypatch):
     monkeypatch.setattr(image_file, "MAX_MEGAPIXELS", 0.05)
     found = explain(original(), encoded(decoded(original()), quality=60))

@@ -111,7 +111,7 @@ def _prove(forward: Remake, backward: Remake) -> Proof:
         return Proof(Relation.UNVERIFIED, "each can be remade from the other", order)
 
     frames = min(first.frames, second.frames)
-    if frames * max(first.area, second.area) > _MEGAPIXELS_IN_FRAMES * 1e6:
+    if min(first.total_area, second.total_area) > _MEGAPIXELS_IN_FRAMES * 1e6:
         reason = f"frames are compared only up to {_MEGAPIXELS_IN_FRAMES} megapixels in all"
         return Proof(Relation.UNVERIFIED, reason, order)
     if frames > 1 and not all(
