@@ -64,9 +64,14 @@ class Shapes:
     def column(self, depth):
         """A type, and what makes a value of it."""
         rng = self.rng
-        shape = rng.choice(["bytes", "base64", "named", *["list", "struct", "map"] * (depth > 0)])
+        shape = rng.choice(
+            ["bytes", "base64", "named", "u8", *["list", "struct", "map"] * (depth > 0)]
+        )
         if shape == "bytes":
             kind, make = rng.choice([pa.binary(), pa.large_binary()]), self.picture
+        elif shape == "u8":
+            kind = rng.choice([pa.list_, pa.large_list])(pa.uint8())
+            make = lambda: list(self.picture())  # noqa: E731
         elif shape == "base64":
             start, encode = rng.choice(["", "data:image/png;base64,"]), rng.choice(BASE64)
             kind, make = pa.string(), lambda: start + encode(self.picture()).decode()
@@ -154,6 +159,8 @@ def test_a_cell_is_named_by_its_fields_and_its_positions(name, tmp_path):
         "item": [{"photo": {"bytes": ONE, "path": one}} for one in ("a.jpg", "./a.jpg", "b.jpg")],
         "text": ["https://example.org/" + "a" * 80, base64.b64encode(TWO).decode(), None],
         "tags": pa.array(["x", "y", "x"]).dictionary_encode(),
+        "signed": pa.array([memoryview(TWO).cast("b").tolist(), [], None], pa.list_(pa.int8())),
+        "pixels": pa.array([[7] * 300] * 3, pa.list_(pa.uint8(), 300)),
         "repeated": pa.array([THREE, None, THREE]).dictionary_encode(),
     }
     found = pictures_in(write_table(tmp_path / name, pa.table(columns)))
@@ -163,6 +170,7 @@ def test_a_cell_is_named_by_its_fields_and_its_positions(name, tmp_path):
         "frames/0/1": TWO,
         "frames/2/0": THREE,
         "text/1": TWO,
+        "signed/0": TWO,
         **dict.fromkeys(["item/photo/a~1.jpg", "item/photo/a.jpg", "item/photo/b.jpg"], ONE),
         "repeated/0": THREE,
         "repeated/2": THREE,

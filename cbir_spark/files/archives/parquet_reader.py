@@ -13,9 +13,16 @@ from cbir_spark import unpacking
 from cbir_spark.arrays import Integers
 from cbir_spark.files.archives.parquet_pages import MARK, TOKEN, Page, with_tokens
 from cbir_spark.files.archives.reader import Budget
-from cbir_spark.files.archives.table_reader import Leaf, TableReader, sizes_of
+from cbir_spark.files.archives.table_reader import (
+    LARGEST_BATCH,
+    Leaf,
+    TableReader,
+    sizes_of,
+    too_large_a_batch,
+)
 
 _BATCH_BYTES, _BATCH_ROWS = 2**24, 2**13
+_BYTES_PER_ELEMENT = 9  # Arrow reads each byte of a list as an integer, with two levels.
 _BUFFER_BYTES = 2**14  # Arrow reads so far ahead, and one page of tokens fills that.
 
 
@@ -27,10 +34,8 @@ class ParquetReader(TableReader):
         return pq.read_metadata(unpacking.window(self._file, 0, self._size))
 
     def _strands(self, budget: Budget) -> Sequence[int]:
-        kinds = (column.physical_type for column in self._footer.schema)
-        strands = [number for number, kind in enumerate(kinds) if kind.endswith("BYTE_ARRAY")]
-        chunks = (chunk for strand in strands for chunk in self._chunks(strand))
-        budget.check(sum(chunk.total_uncompressed_size for chunk in chunks))
+        strands = [number for number, one in enumerate(self._footer.schema) if _has_bytes(one)]
+        budget.check(sum(_size(chunk) for strand in strands for chunk in self._chunks(strand)))
         return strands
 
     def _fewest_members(self, images: Sequence[Leaf]) -> int:
@@ -51,7 +56,10 @@ class ParquetReader(TableReader):
                 buffer_size=_BUFFER_BYTES,
                 page_checksum_verification=True,
             )
-            size = min(1 + rows * _BATCH_BYTES // (1 + chunk.total_uncompressed_size), _BATCH_ROWS)
+            held = _size(chunk, _BYTES_PER_ELEMENT)
+            if chunk.physical_type == "INT32" and held > rows * LARGEST_BATCH:
+                raise too_large_a_batch()
+            size = min(1 + rows * _BATCH_BYTES // (1 + held), _BATCH_ROWS)
             # By the leaf's number, since a name may repeat or hold a dot.
             for batch in file.reader.iter_batches(size, [group], [strand], use_threads=False):
                 yield group, batch
@@ -73,3 +81,14 @@ class ParquetReader(TableReader):
     def _chunks(self, strand: int, first_group: int = 0) -> Iterator[Any]:
         for group in range(first_group, self._footer.num_row_groups):
             yield self._footer.row_group(group).column(strand)
+
+
+def _has_bytes(column: Any) -> bool:
+    is_listed = column.max_repetition_level and column.converted_type in ("UINT_8", "INT_8")
+    return bool(is_listed or column.physical_type.endswith("BYTE_ARRAY"))
+
+
+def _size(chunk: Any, per_element: int = 1) -> int:
+    """Return a column chunk's bytes. Equal elements of a list take next to none in the file."""
+    elements = chunk.num_values * (chunk.physical_type == "INT32")
+    return int(max(chunk.total_uncompressed_size, elements * per_element))

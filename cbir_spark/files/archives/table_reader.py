@@ -197,17 +197,27 @@ def _leaves(array: pa.Array, fields: tuple[str, ...], positions: Integers) -> It
     elif pa.types.is_struct(kind):
         for field, child in zip(kind, array.flatten(), strict=True):
             yield from _leaves(child, (*fields, field.name), positions)
-    elif not re.search("binary|string", str(kind)):
+    elif not re.search("binary|string|int8", str(kind)):
         return
     elif pa.types.is_map(kind):
         yield from _leaves(array.cast(pa.list_(kind.field(0))), fields, positions)
+    elif getattr(kind, "value_type", None) in (pa.uint8(), pa.int8()):
+        yield Cells(fields, _as_binary(array), False, positions)
     elif hasattr(kind, "value_type"):  # A list of any kind.
         lengths = pc.list_value_length(array).fill_null(0).to_numpy()
         inner = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
         deeper = np.column_stack([positions.repeat(lengths, axis=0), inner])
         yield from _leaves(array.flatten(), fields, deeper)
-    elif not kind.num_fields:
+    elif not (kind.num_fields or pa.types.is_integer(kind)):
         yield Cells(fields, array.cast(pa.large_binary()), "string" in str(kind), positions)
+
+
+def _as_binary(lists: pa.Array) -> pa.LargeBinaryArray:
+    """Convert lists of bytes, as Rust's and Java's libraries write a file's content."""
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    offsets = np.concatenate([[0], lengths.cumsum()]).astype(np.int64)
+    buffers = map(pa.py_buffer, (offsets, lists.flatten().fill_null(0).to_numpy()))
+    return pa.Array.from_buffers(pa.large_binary(), len(lists), [None, *buffers])
 
 
 def _spelt(cells: Cells) -> list[str]:
