@@ -114,19 +114,25 @@ def fetch_all(files: Iterable[File], storage: Storage) -> Iterator[Fetched]:
     return until_an_outage(_fetch_in_order(iter(files), storage))
 
 
-def until_an_outage(files: Iterable[Fetched]) -> Iterator[Fetched]:
-    errors_in_a_row = 0
-    for fetched in files:
-        error = fetched.content
-        errors_in_a_row = (
-            errors_in_a_row + 1 if isinstance(error, OSError) and may_pass(error) else 0
-        )
-        if errors_in_a_row >= _OUTAGE:
+class Outage:
+    """This counts passing errors in a row, and gives up once they show the storage to be down."""
+
+    _errors = 0
+
+    def check(self, outcome: object) -> None:
+        self._errors = self._errors + 1 if isinstance(outcome, OSError) and may_pass(outcome) else 0
+        if self._errors >= _OUTAGE:
             raise CbirError(
-                f"The storage stopped answering ({error!s}): run again when it is back."
+                f"The storage stopped answering ({outcome!s}): run again when it is back."
             )
+
+
+def until_an_outage(files: Iterable[Fetched]) -> Iterator[Fetched]:
+    outage = Outage()
+    for fetched in files:
+        outage.check(fetched.content)
         yield fetched
-        del fetched, error
+        del fetched
 
 
 def _fetch_in_order(files: Iterator[File], storage: Storage) -> Iterator[Fetched]:

@@ -34,9 +34,16 @@ def spelt(name: str) -> str:
 
 def look_up(names: Sequence[str], storage: Storage) -> list[Row]:
     """Find the files' sizes and times. A file that cannot be seen gets its failure at once."""
-    with ThreadPoolExecutor(PARALLEL_READS) as pool:
+    pool, outage = ThreadPoolExecutor(PARALLEL_READS), reading.Outage()
+    try:
         run = pool.map if any(map(paths.is_uri, names)) else map
-        return list(run(partial(_row, storage=storage), names))
+        rows = []
+        for row in run(partial(_row, storage=storage), names):
+            outage.check(row[3].content if isinstance(row[3], Fetched) else None)
+            rows.append(row)
+        return rows
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _row(path: str, storage: Storage) -> Row:

@@ -12,7 +12,7 @@ from cbir_spark import CbirError
 from cbir_spark.errors import Cause, IndexBusyError
 from cbir_spark.files import globs, listing, paths, reading
 from cbir_spark.files.filesystems import Storage
-from cbir_spark.indexing import row_builder
+from cbir_spark.indexing import named_files, row_builder
 from cbir_spark.indexing.health_checks import failed_reads
 from cbir_spark.table.history import Commit, vacuum_is_due
 from cbir_spark.table.lease import lock_folder
@@ -248,3 +248,17 @@ def test_a_vacuum_is_due_once_for_each_removal_that_leaves_the_retention():
     assert not vacuum_is_due([commit(35, "VACUUM END", 0), commit(10)], 24, 99 * 3600)
     assert not vacuum_is_due([commit(35, "SET TBLPROPERTIES", 0), commit(10)], 24, 99 * 3600)
     assert vacuum_is_due([commit(35, "VACUUM END", 0), commit(20)], 24, 99 * 3600)
+
+
+def test_looking_up_named_files_stops_in_an_outage(monkeypatch):
+    asked = []
+
+    def down(path, storage):
+        asked.append(path)
+        raise TimeoutError("timed out")
+
+    monkeypatch.setattr(reading, "_PAUSES", ())
+    monkeypatch.setattr(listing, "describe", down)
+    with pytest.raises(CbirError, match="stopped answering"):
+        named_files.look_up([f"/share/{number}.jpg" for number in range(500)], Storage())
+    assert len(asked) < 50
