@@ -93,6 +93,13 @@ class RefusedReadError(OSError):
         super().__init__(reason or cause.reason)
 
 
+class FileChangedError(RefusedReadError):
+    """An archive is no longer the one that was listed."""
+
+    def __init__(self, reason: str = "the archive changed while it was being read") -> None:
+        super().__init__(reason)
+
+
 class IndexBusyError(CbirError):
     """Another run is writing to the index."""
 

@@ -2,17 +2,19 @@
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.util import find_spec
 from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
 from pyarrow import fs
 
+from cbir_spark.errors import FileChangedError
 from cbir_spark.files.stores import PARALLEL_READS, Store, request
 from cbir_spark.files.throttling import is_throttled
+from cbir_spark.unpacking import Seekable
 
 if TYPE_CHECKING:
     from cbir_spark.files.filesystems import Storage
@@ -63,6 +65,12 @@ class Bucket(Store):
             answer = self._downloader.get_object(Bucket=self._name, Key=path.partition("/")[2])
             with closing(answer["Body"]) as body:
                 yield body, answer["ContentLength"]
+
+    def open_listed(self, path: str, size: int, modified: int) -> Seekable | None:
+        if self._downloader is None:
+            return None
+        get = partial(self._downloader.get_object, Bucket=self._name, Key=path.partition("/")[2])
+        return _ListedObject(get, size, modified)
 
     def _whole(self, path: str) -> bytes | None:
         if self._downloader is None:
@@ -155,6 +163,29 @@ class Bucket(Store):
                 pa.set_io_thread_count(threads)
 
 
+class _ListedObject(Seekable):
+    """An object that is read in ranges. Each answer shows whether it has changed."""
+
+    def __init__(self, get: Callable[..., Any], size: int, modified: int) -> None:
+        self._get, self._size, self._second = get, size, modified // 1000
+
+    def readinto(self, buffer: Any) -> int:
+        size = min(len(buffer), self._size - self._position)
+        content = request(partial(self._range, self._position, size)) if size > 0 else b""
+        buffer[: len(content)] = content
+        self._position += len(content)
+        return len(content)
+
+    def _range(self, start: int, size: int) -> bytes:
+        with _as_os_errors():
+            answer = self._get(Range=f"bytes={start}-{start + size - 1}")
+            with closing(answer["Body"]) as body:
+                whole = int(answer.get("ContentRange", f"/{size}").rpartition("/")[2])
+                if (whole, int(answer["LastModified"].timestamp())) != (self._size, self._second):
+                    raise FileChangedError
+                return bytes(body.read())
+
+
 def _has_boto3() -> bool:
     return find_spec("boto3") is not None
 
@@ -170,6 +201,8 @@ def _as_os_errors() -> Iterator[None]:
     except ClientError as error:
         status, said = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"]
         words = f"{said.get('Code')}: {said.get('Message')}"
+        if status == 416:  # The object has become shorter than the range's start.
+            raise FileChangedError from None
         kind = FileNotFoundError if status == 404 else OSError
         raise kind(f"AWS Error UNKNOWN (HTTP status {status}) {words}") from None
     except (BotoCoreError, HTTPError) as error:

@@ -40,6 +40,10 @@ class Store:
         with self.open_input_file(path) as file:
             yield file, file.size()
 
+    def open_listed(self, path: str, size: int, modified: int) -> Seekable | None:
+        """Open a file of a known size and time, if each read can check those by itself."""
+        return None
+
     def get_type_name(self) -> str:
         return self._scheme
 

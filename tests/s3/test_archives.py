@@ -1,9 +1,15 @@
+from dataclasses import replace
+
 import pandas as pd
+import pytest
 from archives import images, write
 from s3_proxy import proxy, refusal
 
 from cbir_spark import ImageIndex
+from cbir_spark.errors import FileChangedError
+from cbir_spark.files.archives import members
 from cbir_spark.files.filesystems import Storage
+from cbir_spark.files.listing import list_files
 from cbir_spark.indexing.archive_members import list_contents
 
 
@@ -34,3 +40,20 @@ def test_a_refused_read_is_not_taken_for_damage(s3, tmp_path):
         configured = Storage.configured()
         storage = Storage(endpoint, "us-east-1", configured.access_key, configured.secret_key)
         assert all(isinstance(found, OSError) for found in list_contents(paths, storage))
+
+
+def test_a_listed_archive_is_read_with_no_head_and_only_while_it_is_unchanged(s3, tmp_path):
+    path = s3.put("headless/a.zip", write(tmp_path / "a.zip", images([0, 1])).read_bytes())
+    asked = []
+    with proxy(s3.port, asked.append) as endpoint:
+        storage = replace(Storage.configured(), endpoint=endpoint)
+        (archive,) = list_files(["s3://bucket/headless"], storage).files
+        entries = members.contents_of(archive, storage).entries
+        jobs = [members.Member(name, 0, archive, entry) for name, entry in entries.items()]
+        assert {one.path: one.content for one in members.fetch(jobs, storage)} == images([0, 1])
+        assert {one.method for one in asked if one.key.endswith(".zip")} == {"GET"}
+        for others in ([0], [0, 1, 2]):
+            s3.put("headless/a.zip", write(tmp_path / "a.zip", images(others)).read_bytes())
+            with pytest.raises(FileChangedError):
+                members.contents_of(archive, storage)
+    assert archive[0] == path

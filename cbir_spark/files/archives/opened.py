@@ -9,6 +9,7 @@ from typing import IO, Any, NamedTuple
 from cbir_spark.errors import (
     BadImageError,
     Cause,
+    FileChangedError,
     NotAnImageError,
     OverLimitError,
     RefusedReadError,
@@ -35,7 +36,6 @@ _READERS: dict[str, type[Reader]] = {
     "feather": ArrowReader,
 }
 _REQUEST_BYTES = 4 * 2**20  # From a store. Smaller requests would leave a core waiting.
-_CHANGED = "the archive changed while it was being read"
 _TOO_DEEP = NotAnImageError(f"archives are opened only {DEEPEST} deep: unpack the outer ones")
 _ENDINGS = re.compile(r"(?:(?<=[^/])\.[^/]*)?\Z")
 
@@ -73,11 +73,8 @@ class OpenArchive:
 
     def __init__(self, archive: File, storage: Storage, in_any_order: bool) -> None:
         """`in_any_order` keeps an unpacked copy of whatever could be read only from its start."""
-        if listing.describe(archive[0], storage) != archive:  # Its members would lie elsewhere.
-            raise RefusedReadError(_CHANGED)
         self._archive, self._in_any_order = archive, in_any_order
-        filesystem, inner = storage.open(archive[0])
-        self._raw = _Watched(filesystem.open_input_file(inner), archive[1])
+        self._raw = _Watched(_unchanged(archive, storage), archive[1])
         file = io.BufferedReader(self._raw, _REQUEST_BYTES if is_uri(archive[0]) else 2**16)
         # The archive's own reader, and those of the inner archives that were last read.
         self._readers: dict[tuple[Place, ...], Reader] = {}
@@ -89,6 +86,8 @@ class OpenArchive:
                 return self._contents((), Budget(self._archive[1]))
         except OverLimitError as error:
             raise ArchiveError(str(error)) from error
+        except FileChangedError:
+            raise
         except RefusedReadError as error:
             raise ArchiveError() from error
 
@@ -120,6 +119,8 @@ class OpenArchive:
         try:
             with self._reading():
                 contents = self._contents((*archive.within, archive), budget)
+        except FileChangedError:
+            raise
         except RefusedReadError:
             return Contents({}, ("",)), ArchiveError()
         return contents, contents.outcome
@@ -177,6 +178,19 @@ class _Watched(Seekable):
     def close(self) -> None:
         self._file.close()
         super().close()
+
+
+def _unchanged(archive: File, storage: Storage) -> Any:
+    """Open an archive as it was listed. In a changed one the members would lie elsewhere."""
+    path, size, modified = archive
+    if is_uri(path):
+        store, key = storage.store(path)
+        if (listed := store.open_listed(key, size, modified)) is not None:
+            return listed
+    if listing.describe(path, storage) != archive:
+        raise FileChangedError
+    filesystem, inner = storage.open(path)
+    return filesystem.open_input_file(inner)
 
 
 def _reader_for(archive: str) -> type[Reader]:
