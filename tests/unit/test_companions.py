@@ -118,6 +118,12 @@ def test_a_numbered_file_above_is_no_companion_of_every_class(tmp_path):
     assert found(written(tmp_path, [*names, "split_001.csv"]), names) == [[one] for one in names]
 
 
+def test_the_files_of_a_table_beside_the_images_are_no_companions(tmp_path):
+    names = ["set/0.jpg", "set/1.jpg"]
+    table = ["index/_delta_log/0.json", "index/part-00000-a-c000.parquet"]
+    assert found(written(tmp_path, names + table), names) == [[one] for one in names]
+
+
 def test_a_shard_is_no_companion_of_a_member_with_its_name(tmp_path):
     with tarfile.open(tmp_path / "000.tar", "w") as shard:
         shard.add(written(tmp_path / "set", ["000.jpg"]), "")

@@ -133,7 +133,9 @@ class Folders:
         """Return a folder's listing, which is empty if the folder does not exist."""
         if path not in self._listed:
             try:
-                self._listed[path] = self._list(path)
+                found = self._list(path)
+                # A Delta table's numbered files, such as an index's own, belong to no image.
+                self._listed[path] = Folder() if "_delta_log" in found.subfolders else found
             except (FileNotFoundError, NotADirectoryError):
                 self._listed[path] = Folder()
             except (OSError, CbirError, ValueError):
