@@ -42,7 +42,7 @@ test-deployment: .venv/jars
 	$(BIN)/pytest tests/deployment
 
 .venv/embedding: .venv/installed
-	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[embedding]'
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[embedding,loaders]'
 	touch $@
 
 # Downloads facebook/dinov2-small, unless Hugging Face's cache has it.

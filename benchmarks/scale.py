@@ -3,26 +3,29 @@
     python benchmarks/scale.py DATA CORPUS COPIES SCRATCH [--only PART...]
 
 CORPUS is from make_corpus.py, and COPIES from make_copies.py over corel1k. The part `changes`
-rewrites 1% of CORPUS. SCRATCH needs 15 GB. The parts after `index` use its tables, but for `small`.
+rewrites 1% of CORPUS. SCRATCH needs 20 GB. The parts after `index` use its tables, but for `small`.
+`--engines` narrows the parts `duplicates` and `sharing`.
 """
 
 import argparse
+import io
+import os
 import shutil
+import subprocess
 from functools import cached_property
 from multiprocessing import Pool
 from pathlib import Path
-from unittest.mock import patch
 
 import copies
 import datasets
 import numpy as np
+import pandas as pd
 import peers
 from figures import print_table
 from PIL import Image
-from processes import KINDS, Usage, command, python, ratio, session, timed
+from processes import KINDS, command, python, ratio, session, timed
 
 from cbir_spark import ImageIndex, Searcher
-from cbir_spark.curation import duplicate_groups
 from cbir_spark.engines.spark.session import start_local
 from cbir_spark.features.region_statistics import PACKING
 from cbir_spark.features.registry import with_defaults
@@ -30,10 +33,11 @@ from cbir_spark.files import reading
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.imaging.decode import SIDE
 from cbir_spark.indexing import row_builder
+from cbir_spark.table import stored_pairs
 
 PARTS = (
     *("index", "photo", "spark", "memory", "small"),
-    *("copies", "duplicates", "millions", "changes"),
+    *("copies", "duplicates", "sharing", "millions", "changes"),
 )
 PDQ_STRIDE = 10  # PDQ is timed on every tenth image, and its time multiplied.
 ENGINES = ("local", "spark")
@@ -53,6 +57,23 @@ def fresh(location, copy_of=None):
 
 def gigabytes(location):
     return sum(file.stat().st_size for file in location.glob("*.parquet")) / 1e9
+
+
+def _on(location, engine):
+    return "--index", location, "--engine", engine, "--format", "csv"
+
+
+def _copying(sources, target):
+    """Return the seconds of `cp -r`. It leaves the sources cached, and nothing to be written."""
+    fresh(target).mkdir()
+    for source in sources:
+        for file in datasets.files(source):
+            file.read_bytes()
+    os.sync()
+    seconds = timed(lambda: subprocess.run(["cp", "-r", *sources, target], check=True))
+    fresh(target)
+    os.sync()
+    return seconds
 
 
 class Benchmark:
@@ -161,32 +182,66 @@ class Benchmark:
             [[found.mean(), len(others), len(false)]],
         )
 
-    def duplicates(self):
-        """With the copies indexed too."""
+    def _with_copies(self):
+        """An index with the copies too, and no stored pairs."""
         location = fresh(self.scratch / "with-copies", self.location)
         command("index", self.args.copies, "--index", location)
-        truth, screened = copies.read_truth(self.args.copies, self.sources[1]), []
-        screen, groups, rows = duplicate_groups.screened, [], []
+        fresh(location / stored_pairs.FOLDER)
+        return location
 
-        def timed_screen(*arguments):
-            with Usage() as usage:
-                pairs = screen(*arguments)
-            screened.append(usage.seconds)
-            return pairs
-
-        engines = {"Local": Searcher, "Spark": lambda place: ImageIndex(self._spark, place)}
-        for name, opened in engines.items():
-            with patch.object(duplicate_groups, "screened", timed_screen):
-                for _ in range(2):  # The first warms the engine up.
-                    opened(self.scratch / "tenth-local").duplicates()
-                with Usage() as usage:
-                    groups.append(opened(location).duplicates().to_pandas())
-            ratio(f"{name} screening, against a tenth of the rows", screened[-1], screened[-2])
-            group = groups[-1].set_index("path")["group"]
+    def duplicates(self):
+        """The first search on each engine from a cold shell, and the same for a tenth."""
+        location, tenth = self._with_copies(), self.scratch / "tenth-local"
+        truth, groups, rows = copies.read_truth(self.args.copies, self.sources[1]), [], []
+        for engine in self.args.engines:
+            jobs = []
+            for place in (tenth, location):
+                fresh(place / stored_pairs.FOLDER)
+                jobs.append(command("duplicates", *_on(place, engine)))
+            small, job = jobs
+            groups.append(job.output)
+            group = pd.read_csv(io.StringIO(job.output), index_col="path")["group"]
             found = group.reindex(truth.index).array == group.reindex(truth["original"]).array
-            rows.append([name, usage.seconds, found.mean(), usage.worker, usage.total])
-        print_table(["Duplicates", "Seconds", "Recall", "Peak GB of a worker", "Of all"], rows)
-        print(f"\nThe engines agree: {groups[0].equals(groups[1])}")
+            growth = job.seconds / small.seconds
+            rows.append([engine, job.seconds, growth, found.mean(), job.worker, job.total])
+        header = ["Duplicates", "Seconds", "Over a tenth", "Recall", "Peak GB of a worker"]
+        print_table([*header, "Of all"], rows)
+        print(f"\nThe engines agree: {len(set(groups)) == 1}")
+        fresh(location)
+
+    def sharing(self):
+        """Commands that need the same pairs, one after another, and `export` beside `cp -r`."""
+        location, out = self._with_copies(), self.scratch / "exported"
+        sources, splits = [*self.sources, self.args.copies], self.scratch / "splits.csv"
+        files = [file for source in sources for file in datasets.files(source)]
+        tested = np.random.default_rng(0).random(len(files)) < 0.1
+        pd.DataFrame({"path": files, "split": np.where(tested, "test", "train")}).to_csv(splits)
+        first = command("duplicates", *_on(location, "local"))
+        rows = [["duplicates, the first", first.seconds, 1, first.worker, first.total]]
+
+        def run(title, engine, *arguments, against=first.seconds):
+            job = command(*arguments, *_on(location, engine))
+            rows.append([title, job.seconds, job.seconds / against, job.worker, job.total])
+            return job.output
+
+        assert run("duplicates again", "local", "duplicates") == first.output
+        run("leaks", "local", "leaks", "--splits", splits)
+        run("leaks again", "local", "leaks", "--splits", splits)
+        for engine in self.args.engines:
+            copying = _copying(sources, out)
+            title = f"export, {engine}, over cp -r, which takes {copying:.0f} s"
+            run(title, engine, "export", "--to", out, against=copying)
+            fresh(out)
+
+        for number, file in enumerate(files[:: len(files) // 100]):
+            (added := self.scratch / "added").mkdir(exist_ok=True)
+            Image.open(file).reduce(2).save(added / f"{number}.jpg")
+        command("index", added, "--index", location)
+        changed = run("duplicates, with 100 more", "local", "duplicates")
+        fresh(location / stored_pairs.FOLDER)
+        is_same = command("duplicates", *_on(location, "local")).output == changed
+        print_table(["Work", "Seconds", "Ratio", "Peak GB of a worker", "Of all"], rows)
+        print(f"\nAfter the change, the rows are those of a fresh search: {is_same}")
         fresh(location)
 
     def millions(self):
@@ -221,6 +276,7 @@ def main():
     for name in ("data", "corpus", "copies", "scratch"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
     args = parser.parse_args()
     args.scratch.mkdir(exist_ok=True)
     # Numba compiles once for each installation, which no figure should include.

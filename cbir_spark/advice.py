@@ -13,7 +13,9 @@ def either(in_python: str, on_command_line: str) -> str:
 
 def flag(keyword: str, value: object = True) -> str:
     return (
-        "--" + keyword.replace("_", "-") + ("" if value is True else f" {shlex.quote(str(value))}")
+        "--"
+        + keyword.rstrip("_").replace("_", "-")
+        + ("" if value is True else f" {shlex.quote(str(value))}")
     )
 
 

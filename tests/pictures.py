@@ -113,6 +113,15 @@ def blobs(seed, size=(96, 64)):
     return Image.fromarray(noise).resize(size, Image.Resampling.BICUBIC)
 
 
+def texture(seed, size=96):
+    """A picture with detail at every scale, as a photo has."""
+    rng, total = np.random.default_rng(seed), np.zeros((size, size, 3))
+    for cells in (3, 6, 12, 24, 48):
+        layer = Image.fromarray(rng.integers(0, 256, (cells, cells, 3), np.uint8))
+        total += (np.asarray(layer.resize((size, size), Image.Resampling.BICUBIC)) - 128.0) / 2.2
+    return Image.fromarray((total + 128).clip(0, 255).astype(np.uint8))
+
+
 def window(image, left, top, right, bottom):
     width, height = image.size
     return image.crop((left * width, top * height, right * width, bottom * height))

@@ -106,3 +106,9 @@ DAMAGE = {
     "a commit lacks its last line": lambda location: _cut_at_a_line(location, _commit(1)),
     "the log is missing": lambda location: _remove(location, "_delta_log"),
 }
+
+
+def files_in(folder):
+    """Every file's bytes, by its path from the folder."""
+    found = (one for one in Path(folder).rglob("*") if one.is_file())
+    return {str(one.relative_to(folder)): one.read_bytes() for one in found}

@@ -46,12 +46,12 @@ def _profile() -> Any:
     )
 
 
-def _labels(purpose: str, default: str | None = None) -> Any:
+def labels_option(purpose: str, default: str | None = None) -> Any:
     more = "In Python, also a DataFrame or a dict."
     return declare(_LABELS, f"{purpose}: {_LABEL_SOURCES}", default, more)
 
 
-def _where(purpose: str = "Only among the rows") -> Any:
+def where_option(purpose: str = "Only among the rows") -> Any:
     return declare(
         _SQL,
         f'{purpose} that meet a SQL condition on the table\'s columns, such as "width >= 1000".',
@@ -88,7 +88,7 @@ class SearchOptions(Options):
         "that pass. For the method classic, it is the level of the papers' tests. With `parts`, "
         "the default lets one through in a thousand queries, at any size of index.",
     )
-    where: "Filter | None" = _where("Search only the rows")
+    where: "Filter | None" = where_option("Search only the rows")
     method: str | None = _method(
         more="One whose features are optional works once the index stores them."
     )
@@ -140,13 +140,13 @@ class SearchOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _VoteOptions(Options):
-    """What `duplicates` and `audit` share, since both can put labels to a vote."""
+class VoteOptions(Options):
+    """What the operations share that can put labels to a vote."""
 
-    labels: LabelSource | None = _labels("Take these labels into account")
+    labels: LabelSource | None = labels_option("Take these labels into account")
     method: str | None = _method("What finds the neighbours that vote on a label")
     profile: Profile | None = _profile()
-    where: "Filter | None" = _where()
+    where: "Filter | None" = where_option()
 
     @property
     def voting(self) -> Method:
@@ -160,9 +160,9 @@ class _VoteOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DuplicatesOptions(_VoteOptions):
-    labels: LabelSource | None = _labels("Lose none of these labels")
-    where: "Filter | None" = _where("Only among this index's rows")
+class DuplicatesOptions(VoteOptions):
+    labels: LabelSource | None = labels_option("Lose none of these labels")
+    where: "Filter | None" = where_option("Only among this index's rows")
     against: Any = declare(
         Kind(str, "LOC"),
         "Only the groups that are shared with the index at this location.",
@@ -177,8 +177,8 @@ class DuplicatesOptions(_VoteOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AuditOptions(_VoteOptions):
-    labels: LabelSource | None = _labels("Check these labels too")
+class AuditOptions(VoteOptions):
+    labels: LabelSource | None = labels_option("Check these labels too")
     styles: bool = declare(
         FLAG,
         "In place of the findings, list the images whose trait, such as being dark, is taken as "
@@ -194,14 +194,14 @@ class AuditOptions(_VoteOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class OutliersOptions(Options):
-    labels: LabelSource | None = _labels("Compare within these labels")
+    labels: LabelSource | None = labels_option("Compare within these labels")
     top: int = declare(COUNT, "Images to list, for each label if there are labels.", 20)
-    where: "Filter | None" = _where()
+    where: "Filter | None" = where_option()
 
 
 @dataclass(frozen=True)
 class EvaluateOptions(Options):
-    labels: LabelSource = _labels("The right answers", "folder")
+    labels: LabelSource = labels_option("The right answers", "folder")
     _: KW_ONLY
     k: int = _depth()
     sample: int | None = _sample()
@@ -234,7 +234,7 @@ class CompareOptions(Options):
         "A dict of `method`, `profile` and `expand`, each as for `evaluate` or left out."
     )
     b: Configuration = required("Another.")
-    labels: LabelSource = _labels("The right answers", "folder")
+    labels: LabelSource = labels_option("The right answers", "folder")
     _: KW_ONLY
     k: int = _depth()
     sample: int | None = _sample()
@@ -246,7 +246,7 @@ class CompareOptions(Options):
 
 @dataclass(frozen=True)
 class TuneOptions(Options):
-    labels: LabelSource = _labels("The right answers", "folder")
+    labels: LabelSource = labels_option("The right answers", "folder")
     _: KW_ONLY
     k: int = _depth()
     sample: int | None = _sample()

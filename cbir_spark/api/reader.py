@@ -6,9 +6,12 @@ from io import IOBase
 from typing import Any, TypeVar, cast
 
 import pandas as pd
+import pyarrow as pa
 
 from cbir_spark.advice import option
 from cbir_spark.api import searches
+from cbir_spark.api.clean_sets import Exported, Leaks
+from cbir_spark.api.curation_options import ExportOptions, LeaksOptions
 from cbir_spark.api.explanation import COMPARED, Explanation, explain_rows
 from cbir_spark.api.hits import Hits, Outliers
 from cbir_spark.api.options import (
@@ -26,12 +29,13 @@ from cbir_spark.arrays import count, ranks
 from cbir_spark.copies.candidates import calibration_sample
 from cbir_spark.curation.audit import findings, shared_traits
 from cbir_spark.curation.duplicate_groups import duplicate_groups
+from cbir_spark.curation.leaks.leak_rows import find_leaks
 from cbir_spark.engines.dataframes import Column, DataFrame
 from cbir_spark.engines.interface import Engine
 from cbir_spark.errors import CbirError, DamagedIndexError, VersionGoneError
 from cbir_spark.evaluation import aggregates
 from cbir_spark.evaluation.aggregates import Evaluation
-from cbir_spark.evaluation.labelled import LabelledImages, Tuning, read_labels
+from cbir_spark.evaluation.labelled import LabelledImages, Tuning, read_labels, read_splits
 from cbir_spark.indexing import stored_rows
 from cbir_spark.indexing.queries import Query, load_for
 from cbir_spark.indexing.status import Status, describe
@@ -88,6 +92,7 @@ class Reader:
         self._pinned = None if version is None else NATURAL.checked("version", version)
         self._progress = progress
         self._opened: IndexView | None = None
+        self._remembered: dict[str, pa.Table] = {}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._table.location.text!r})"
@@ -174,6 +179,46 @@ class Reader:
         labels = None if options.labels is None else read_labels(view, options.labels).by_path
         found, lines = findings(view, chosen, failed, labels, options.voting)
         return Findings(found, failed, view, lines)
+
+    @public
+    @takes(LeaksOptions)
+    def leaks(self, options: LeaksOptions) -> Leaks:
+        """Find the images of a test or validation split that are also in an earlier one.
+
+        Returns:
+            Rows of `path`, `split`, `other_path`, `other_split`, `evidence` and `p_value`. `path`
+            is in the later split, of train, val and test. The evidence is identical, copy or near,
+            and only the last has a p-value. `summary` counts the images that leak.
+
+        Example:
+            >>> splits = {"cat/original.jpg": "train", "cat/grey.jpg": "test"}
+            >>> print(index.leaks(splits=splits).summary)
+        """
+        own = self._view
+        other = None if options.against is None else self._open_other(options.against)
+        chosen, splits = own.narrowed(options.where), read_splits(own, options.splits)
+        found = find_leaks(own, chosen, other, splits, options.alpha)
+        return Leaks(found, [own, other] if other else [own])
+
+    @public
+    @takes(ExportOptions)
+    def export(self, options: ExportOptions) -> Exported:
+        """Write a clean data set. By default it lacks only the unreadable and the proved redundant.
+
+        Returns:
+            A row for every indexed image and failed file: `path`, its new path as `exported`,
+            `split` and `label`. One that is left out has a `reason`, a `detail` in words, and
+            perhaps `copy_of`.
+
+        Example:
+            >>> done = index.export("clean", labels="folder", split="train=80,val=10,test=10")
+            >>> print(done.summary)
+        """
+        view = self._view
+        chosen, failed = view.narrowed(options.where), view.failed_files(options.where)
+        rows = options.resolved(view).carry_out(view, chosen, failed)
+        done = "Would export" if options.dry_run else "Exported"
+        return Exported(rows, failed, view, f"{done} {{}} to {options.to}")
 
     @public
     @takes(OutliersOptions)
@@ -320,7 +365,8 @@ class Reader:
 
     def _open(self, location: Location, version: int | None) -> IndexView:
         images = self._engine.images(location, version)
-        return IndexView(self._engine, images, self._progress, calibration_sample.draw)
+        draw, may_store = calibration_sample.draw, version is None
+        return IndexView(self._engine, images, self._progress, draw, may_store, self._remembered)
 
     def _open_other(self, index: "Reader | Place") -> IndexView:
         """Open another index on this one's engine."""

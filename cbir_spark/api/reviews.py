@@ -13,18 +13,20 @@ import pyarrow as pa
 
 from cbir_spark.api.results import Result
 from cbir_spark.copies.groups.replacement import KeptFor
-from cbir_spark.curation import audit
+from cbir_spark.curation import audit, decisions
 from cbir_spark.curation.finding import LABEL_COLUMNS, describe_label
 from cbir_spark.engines.choice import in_memory
 from cbir_spark.errors import CbirError
+from cbir_spark.options import Place
 from cbir_spark.progress import metered
 from cbir_spark.report import enlargements, review
 from cbir_spark.report.enlargements import Enlargement, Record, Request
 from cbir_spark.report.gallery import short
-from cbir_spark.report.review import KINDS, Entry, File, Item
+from cbir_spark.report.review import KINDS, Decision, Entry, File, Item
 from cbir_spark.search.index_view import IndexView
 
 _COMPANIONS_NAMED = 2
+_SHOWN = "size", "modified", *enlargements.COLUMNS
 # A card's kind, by its row's `keep` and `kept_for`.
 _VERDICTS: Mapping[tuple[bool, str | None], str] = {
     (False, None): "can be deleted",
@@ -37,9 +39,37 @@ _VERDICTS: Mapping[tuple[bool, str | None], str] = {
 class Reviewed(Result):
     """A result that shows as the review page."""
 
+    def __init__(
+        self,
+        title: str,
+        rows: pd.DataFrame,
+        views: Sequence[IndexView],
+        failed: pd.DataFrame | None = None,
+    ) -> None:
+        """`failed` are the files that could not be indexed, which a page may show too."""
+        super().__init__(title, rows, views)
+        known = [] if failed is None else failed.assign(thumbnail=None).to_dict("records")
+        self._failed = {File(0, one["path"]): dict[Any, Any](one) for one in known}
+
     @property
     @abstractmethod
     def summary(self) -> str: ...
+
+    def save_decisions(self, file: Place) -> None:
+        """Write the CSV file that the page would export, to be reviewed in a spreadsheet.
+
+        Args:
+            file: It is replaced if it exists.
+
+        Example:
+            >>> index.duplicates().save_decisions("keep.csv")
+        """
+        found = self._decisions(_entries(self._items())).items()
+        rows = pd.DataFrame([{"path": one.path, **why._asdict()} for one, why in found])
+        rows = rows.reindex(columns=decisions.COLUMNS)
+        # Two indexes may each hold a row with one path. It is kept if either is.
+        kept = rows.sort_values("keep", ascending=False, kind="stable").drop_duplicates("path")
+        decisions.write(file, kept.sort_index())
 
     @abstractmethod
     def _items(self) -> list[Item]: ...
@@ -57,7 +87,7 @@ class Reviewed(Result):
         items = pages[(number or 1) - 1]
         entries = list(review.shown(items, room))
         records = self._records({entry.file for entry in entries})
-        keeps = _keeps(everything)
+        keeps = _entries(everything)
         # A file's export is complete, so that what did not fit on its page is not lost from it.
         exported = keeps if number is None else {one.file: keeps[one.file] for one in entries}
         is_part = number is not None and len(pages) > 1
@@ -66,7 +96,7 @@ class Reviewed(Result):
             items,
             records,
             self._enlarged(review.requests(entries, records, room)),
-            exported,
+            self._decisions(exported),
             [item for item in everything if item.is_group],
             room,
             whole_page,
@@ -81,16 +111,24 @@ class Reviewed(Result):
     def _page_summary(self) -> str:
         return self.summary
 
-    def _records(self, files: Iterable[File]) -> dict[File, Record]:
+    def _records(
+        self, files: Iterable[File], columns: Sequence[str] = _SHOWN
+    ) -> dict[File, Record]:
         records: dict[File, Record] = {}
         for source, some in groupby(sorted(files), itemgetter(0)):
-            columns = "size", "modified", *enlargements.COLUMNS
             paths = [file.path for file in some]
             found = self._images(self._snapshots[source], paths, columns)
-            records |= {
-                File(source, path): found.get(path, dict.fromkeys(columns)) for path in paths
-            }
+            for file in (File(source, path) for path in paths):
+                known = found.get(file.path) or self._failed.get(file)
+                records[file] = dict(known or dict.fromkeys(columns))
         return records
+
+    def _decisions(self, entries: Mapping[File, Entry]) -> dict[File, Decision]:
+        records = self._records(entries, ["content_hash"])
+        return {
+            file: Decision(one.keep, records[file]["content_hash"], one.stand_in)
+            for file, one in entries.items()
+        }
 
     def _enlarged(self, requests: list[Request]) -> list[tuple[Request, Enlargement]]:
         draw = partial(enlargements.enlarge, storage=self._engine.storage)
@@ -99,12 +137,13 @@ class Reviewed(Result):
         return list(zip(requests, found, strict=True))
 
 
-def _keeps(items: Iterable[Item]) -> dict[File, bool]:
+def _entries(items: Iterable[Item]) -> dict[File, Entry]:
     """A finding alone leaves a file in, and so does not undo a group's verdict on it."""
-    keeps: dict[File, bool] = {}
+    found: dict[File, Entry] = {}
     for entry in (entry for item in items for entry in item.entries):
-        keeps[entry.file] = keeps.get(entry.file, True) and entry.keep
-    return keeps
+        if found.setdefault(entry.file, entry).keep and not entry.keep:
+            found[entry.file] = entry
+    return found
 
 
 def _companions_in_words(paths: Sequence[str]) -> str:
@@ -182,10 +221,9 @@ class Findings(Reviewed):
         view: IndexView,
         style_lines: Sequence[str] = (),
     ) -> None:
-        super().__init__(self._HEADING, rows[audit.COLUMNS], [view])
+        super().__init__(self._HEADING, rows[audit.COLUMNS], [view], failed)
         self._style_lines = style_lines
         self._conflicts = rows.dropna(subset="copy_of").set_index("path")
-        self._failed = failed.assign(thumbnail=None).set_index("path").to_dict("index")
 
     @property
     def summary(self) -> str:
@@ -213,11 +251,6 @@ class Findings(Reviewed):
     def _page_summary(self) -> str:
         of_groups = [] if self._groups is None else [self._groups.summary]
         return ". ".join([self.summary, *self._style_lines, *of_groups])
-
-    def _records(self, files: Iterable[File]) -> dict[File, Record]:
-        failed = {one for one in files if not one.source and one.path in self._failed}
-        indexed = super()._records(set(files) - failed)
-        return indexed | {file: dict[Any, Any](self._failed[file.path]) for file in failed}
 
     def _items(self) -> list[Item]:
         by_path: dict[str, list[Mapping[Any, Any]]] = {}

@@ -6,7 +6,13 @@ from typing import Annotated
 
 import typer
 
-from cbir_spark.cli import demo, evaluation_commands, index_commands, search_commands
+from cbir_spark.cli import (
+    curation_commands,
+    demo,
+    evaluation_commands,
+    index_commands,
+    search_commands,
+)
 from cbir_spark.engines import choice
 from cbir_spark.errors import CbirError
 from cbir_spark.files import writing
@@ -23,6 +29,8 @@ for _command in (
     search_commands.query,
     search_commands.duplicates,
     search_commands.audit,
+    curation_commands.leaks,
+    curation_commands.export,
     search_commands.explain,
     search_commands.outliers,
     index_commands.status,

@@ -1,5 +1,6 @@
 """What several commands share: options that the API does not have, and opening an index."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,8 @@ from typer import Option
 
 from cbir_spark.api.image_index import ImageIndex
 from cbir_spark.api.results import Result
-from cbir_spark.cli.printing import Format, say, write_page
+from cbir_spark.api.reviews import Reviewed
+from cbir_spark.cli.printing import Format, print_rows, say, write_page
 from cbir_spark.engines.choice import Choice, engine_for
 from cbir_spark.engines.dataframes import SparkSession
 from cbir_spark.errors import CbirError
@@ -91,6 +93,25 @@ class Outputs:
             return work(ImageIndex(spark, location, version=self.version, progress=say))
 
         return on_engine(engine, checked_first, location, self.output, joined, *others)
+
+    def report(
+        self,
+        engine: Choice,
+        location: str,
+        find: Callable[[ImageIndex], Reviewed],
+        *others: str | None,
+        heading: str | None = None,
+    ) -> None:
+        """Print a result's rows, and end with its summary."""
+
+        def delivered(index: ImageIndex) -> tuple[pd.DataFrame, str]:
+            result = find(index)
+            return self.deliver(result), result.summary
+
+        rows, summary = self.run(engine, location, delivered, *others)
+        print_rows(rows, self.style, heading)
+        sys.stdout.flush()
+        say(summary)
 
     def joined(self, result: AnyResult) -> AnyResult:
         return result if self.join is None else result.join(self.join)

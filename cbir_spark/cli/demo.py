@@ -1,4 +1,4 @@
-"""A small collection from the photographs in scikit-image's wheel, indexed and searched."""
+"""A small collection from scikit-image's photographs: indexed, searched and cleaned."""
 
 import io
 from functools import partial
@@ -32,6 +32,7 @@ _PHOTOS = {
 }
 _QUERIES = ("cat", "coffee", "rocket")
 _DETAILS = 7
+_TESTED, _SHARES = ("detail-1", "tilted"), "train=78,val=11,test=11"
 _MARKER = ".cbir-demo"
 
 
@@ -41,7 +42,7 @@ def demo(
     ] = Path("demo"),
     engine: Engines = Choice.AUTO,
 ) -> None:
-    """Build a small collection, index it, search it and write galleries."""
+    """Build a small collection, index it, search it, and export it with no leaks."""
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
         raise CbirError(f"{folder} already holds other files: name a new folder with --folder.")
     write_collection(folder)
@@ -59,6 +60,18 @@ def _index_and_search(folder: Path, spark: SparkSession | None) -> None:
     print()
     print_rows(parts.to_pandas()[["query", "path", "p_value", "relation"]], Format.TABLE, "query")
     write_page(hits.to_html(), folder / "gallery.html")
+    _clean(index, folder)
+
+
+def _clean(index: ImageIndex, folder: Path) -> None:
+    """Show the leaks of a careless split, and export one that has none."""
+    photos = sorted(folder.glob("photos/*/*"))
+    careless = {str(one): "test" if one.stem in _TESTED else "train" for one in photos}
+    leaks = index.leaks(splits=careless)
+    say(leaks.summary)
+    write_page(leaks.to_html(), folder / "leaks.html")
+    done = index.export(folder / "clean", labels="folder", split=_SHARES, overwrite=True)
+    say(done.summary)
 
 
 def write_collection(folder: Path) -> None:

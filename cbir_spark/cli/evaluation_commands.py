@@ -31,12 +31,12 @@ from cbir_spark.search.user_tables import is_csv
 _CONFIGURATION_HELP = "A method or a profile file, with +expand for query expansion."
 
 
-def table_of_labels(labels: str | None) -> str | None:
+def table_of_labels(labels: str | None, kind: str = "label") -> str | None:
     """Return the labels' location if they are a table. Check a CSV now, before Spark starts."""
     if labels is None or labels == "folder":
         return None
     if is_csv(labels):
-        read_csv(Path(labels))
+        read_csv(Path(labels), kind)
         return None
     return labels
 

@@ -1,23 +1,20 @@
 """Results go to standard output, and everything else to standard error."""
 
-import csv
 import json
 import math
 import re
+import sys
 from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 
 from cbir_spark.engines.choice import standard_error
-from cbir_spark.files import writing
+from cbir_spark.files import csv_files, writing
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_NEGATIVE = re.compile(r"-\d+(\.\d+)?")  # From a joined CSV, whose numbers are text.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Format(StrEnum):
@@ -40,18 +37,12 @@ def print_rows(rows: pd.DataFrame, style: Format, heading: str | None = None) ->
 
     In a table, the column `heading` is shown once above each run of rows that share it.
     """
-    records = rows.to_dict("records")
     if style == Format.JSON:
-        for record in records:
+        for record in rows.to_dict("records"):
             print_json(record)
     elif style == Format.CSV:
-        # The module quotes only the characters of its own line ending, so that must have both.
-        writer = csv.writer(SimpleNamespace(write=lambda line: print(line.removesuffix("\r\n"))))
-        writer.writerow(map(_for_spreadsheet, rows.columns))
-        writer.writerows(
-            [_for_spreadsheet(value) for value in record.values()] for record in records
-        )
-    elif records:
+        sys.stdout.writelines(csv_files.lines(rows))
+    elif len(rows):
         _print_table(rows, heading)
 
 
@@ -98,18 +89,6 @@ def _for_terminal(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.1e}" if 0 < abs(value) < 0.001 else f"{value:.3f}"
     return printable(str(value))
-
-
-def _for_spreadsheet(value: object) -> object:
-    if isinstance(value, list):
-        return json.dumps(value, ensure_ascii=False)
-    if (
-        isinstance(value, str)
-        and value.startswith(_FORMULA_STARTS)
-        and not _NEGATIVE.fullmatch(value)
-    ):
-        return "'" + value
-    return "" if _is_nan(value) else value
 
 
 def _is_nan(value: object) -> bool:

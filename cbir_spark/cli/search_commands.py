@@ -1,6 +1,6 @@
 """The commands that find images."""
 
-import sys
+from operator import methodcaller
 from typing import Annotated, Any
 
 import pandas as pd
@@ -9,6 +9,7 @@ from typer import Argument, Option
 from cbir_spark.api import explanation, searches
 from cbir_spark.api.image_index import ImageIndex
 from cbir_spark.api.options import AuditOptions, DuplicatesOptions, OutliersOptions, SearchOptions
+from cbir_spark.api.reviews import Findings
 from cbir_spark.cli.common import (
     Engines,
     Formatting,
@@ -82,16 +83,9 @@ def duplicates(
     DuplicatesOptions(**options)  # Mistakes are found before Spark starts.
     if options["against"] is not None:
         check_present(Location.parse(options["against"]))
-
-    def find_in(index: ImageIndex) -> tuple[pd.DataFrame, str]:
-        groups = index.duplicates(**options)
-        return outputs.deliver(groups), groups.summary
-
     others = options["against"], table_of_labels(options["labels"])
-    rows, summary = outputs.run(engine, location, find_in, *others)
-    print_rows(rows, outputs.style, heading="group")
-    sys.stdout.flush()
-    say(summary)
+    find = methodcaller("duplicates", **options)
+    outputs.report(engine, location, find, *others, heading="group")
 
 
 @options_of(AuditOptions)
@@ -109,20 +103,15 @@ def audit(
     if groups and not outputs.html:
         raise CbirError("--groups adds to a page: give --html too.")
 
-    def find_in(index: ImageIndex) -> tuple[pd.DataFrame, str]:
+    def find_in(index: ImageIndex) -> Findings:
         findings = index.audit(**options)
         if groups:
             shared = ("labels", "method", "profile", "where")
             copies = index.duplicates(**{name: options[name] for name in shared})
             findings = findings.with_groups(outputs.joined(copies))
-        return outputs.deliver(findings), findings.summary
+        return findings
 
-    labels = table_of_labels(options["labels"])
-    rows, summary = outputs.run(engine, location, find_in, labels)
-    print_rows(rows, outputs.style, heading="finding")
-    if len(rows):
-        sys.stdout.flush()
-        say(summary)
+    outputs.report(engine, location, find_in, table_of_labels(options["labels"]), heading="finding")
 
 
 @options_of(OutliersOptions)

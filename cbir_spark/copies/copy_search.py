@@ -1,6 +1,6 @@
 """Finding the copies of query images in an index, in two scans: propose, then verify."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,7 +12,12 @@ from cbir_spark.copies.candidates import coarse_correlation, signatures
 from cbir_spark.copies.candidates.coarse_correlation import Fit
 from cbir_spark.copies.candidates.nearest_neighbours import nearest
 from cbir_spark.copies.copy_match import CopyMatch
-from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION, SAME_LAYOUT
+from cbir_spark.copies.memo import Memo
+from cbir_spark.copies.thresholds import (
+    MIN_COARSE_CORRELATION,
+    MIN_COARSE_CORRELATION_IF_NEAR,
+    SAME_LAYOUT,
+)
 from cbir_spark.copies.verification import rough_match
 from cbir_spark.engines.scan import FEW_QUERIES, Collection, Scan
 
@@ -31,6 +36,9 @@ _LISTED = {
 }
 
 
+_Confirmed = set[tuple[int, str]]  # A query's position, and its copy's content hash.
+
+
 class Copy(NamedTuple):
     query: int  # Its position.
     path: str
@@ -39,10 +47,52 @@ class Copy(NamedTuple):
 
 
 def find_copies(collection: Collection, queries: Rows) -> list[Copy]:
-    """Return every match, rough ones too. The search widens while copies reach far down a list."""
+    """Return every match, rough ones too."""
     queries = {name: queries[name] for name in QUERY_COLUMNS}
-    everyone = np.arange(count(queries))
     copies: list[Copy] = []
+
+    def confirm(untried: pd.DataFrame) -> _Confirmed:
+        copies.extend(found := _verified(collection, queries, untried))
+        return _confirmed(found)
+
+    _widening(collection, queries, confirm)
+    return copies
+
+
+def copies_around(collection: Collection, queries: Rows, memo: Memo) -> list[tuple[str, str]]:
+    """Return the same, but for rough matches, as pairs of content hashes."""
+    hashes = queries["content_hash"]
+
+    def compute(new: pd.DataFrame) -> list[bytes]:
+        pairs = new[["query", "content_hash"]]
+        confirmed = _confirmed(_verified(collection, queries, pairs))
+        return [b"copy" * (pair in confirmed) for pair in pairs.itertuples(index=False)]
+
+    def confirm(untried: pd.DataFrame) -> _Confirmed:
+        asked = untried.assign(
+            first=hashes[untried["query"].to_numpy(int)], second=untried["content_hash"]
+        )
+        are_copies = np.array(list(map(bool, memo.each("around", asked, compute))))
+        return set(zip(*untried[are_copies].to_numpy().T, strict=True))
+
+    return [(hashes[query], digest) for query, digest in _widening(collection, queries, confirm)]
+
+
+def _verified(collection: Collection, queries: Rows, pairs: pd.DataFrame) -> list[Copy]:
+    targets = collection.only("content_hash", pairs["content_hash"])
+    found = targets.scan(_VerificationScan(queries, pairs))
+    return list(map(Copy._make, found.itertuples(index=False)))
+
+
+def _confirmed(copies: list[Copy]) -> _Confirmed:
+    return {(copy.query, copy.content_hash) for copy in copies if not copy.match.is_rough}
+
+
+def _widening(
+    collection: Collection, queries: Rows, confirm: Callable[[pd.DataFrame], _Confirmed]
+) -> _Confirmed:
+    """Confirm the queries' candidates, and widen the search while copies reach far down a list."""
+    everyone, confirmed = np.arange(count(queries)), _Confirmed()
     known = pd.DataFrame({"query": everyone, "content_hash": queries["content_hash"]})
     tried, waiting, breadth = known.head(0), everyone, _BREADTH
     while len(waiting):
@@ -54,28 +104,24 @@ def find_copies(collection: Collection, queries: Rows) -> list[Copy]:
         untried, tried = pairs.iloc[len(tried) :], pairs
         if untried.empty:
             break
-        found = collection.only("content_hash", untried["content_hash"]).scan(
-            _VerificationScan(queries, untried)
-        )
-        copies += map(Copy._make, found.itertuples(index=False))
-        waiting, breadth = _unfinished(listed, copies), breadth * _WIDENING
-    return copies
+        confirmed |= confirm(untried)
+        waiting, breadth = _unfinished(listed, confirmed), breadth * _WIDENING
+    return confirmed
 
 
 def find_pairs(collection: Collection, queries: Rows) -> pd.DataFrame:
-    """Pair each `query`, as a content hash, with the few targets most worth confirming."""
+    """Pair each `query`, as a content hash, with the few targets of the best `score`."""
     listed = _shortlists(collection, queries, _BREADTH)
-    nearest_pairs = _nearest_of_many(collection, queries, listed)
+    found = _nearest_of_many(collection, queries, listed).assign(score=np.inf)
     listed = listed[queries["content_hash"][listed["query"]] != listed["content_hash"]]
     pairs = listed[["query", "content_hash", "perceptual_hash"]].drop_duplicates()
     if len(pairs):
         scores = collection.only("content_hash", pairs["content_hash"]).scan(
             _CoarseScan(queries, pairs)
         )
-        pairs = signatures.strongest(scores.astype({"query": int, "score": float}))
-    pairs = pd.concat([pairs[nearest_pairs.columns], nearest_pairs])
-    asked = queries["content_hash"][pairs["query"].to_numpy(int)]
-    return pd.DataFrame({"query": asked, "content_hash": pairs["content_hash"].to_numpy()})
+        best = signatures.worth_aligning(scores.astype({"query": int, "score": float}))
+        found = pd.concat([best[found.columns], found])
+    return found.assign(query=queries["content_hash"][found["query"].to_numpy(int)])
 
 
 def _shortlists(collection: Collection, queries: Rows, breadth: int) -> pd.DataFrame:
@@ -117,9 +163,8 @@ def _sketches(images: Rows) -> Floats:
     return np.array([sketch.ravel() for sketch in sketches], np.float32)
 
 
-def _unfinished(listed: pd.DataFrame, copies: list[Copy]) -> np.ndarray:
+def _unfinished(listed: pd.DataFrame, confirmed: _Confirmed) -> np.ndarray:
     """Return the queries whose copies fill half of a list, or lie only far down their lists."""
-    confirmed = {(copy.query, copy.content_hash) for copy in copies if not copy.match.is_rough}
     is_copy = [
         pair in confirmed for pair in zip(listed["query"], listed["content_hash"], strict=True)
     ]
@@ -192,7 +237,7 @@ class _CoarseScan(Scan):
 
     def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
         columns = ["query", "content_hash", "perceptual_hash", "score"]
-        parts = [_promising(self.queries, targets, self.candidates)[columns] for targets in batches]
+        parts = [_scored(self.queries, targets, self.candidates)[columns] for targets in batches]
         return pd.concat(parts) if parts else pd.DataFrame(columns=columns)
 
 
@@ -213,7 +258,8 @@ class _VerificationScan(Scan):
 
     def _copies(self, targets: Rows) -> Iterator[Copy]:
         rows_of = pd.Series(targets["path"]).groupby(targets["content_hash"]).indices
-        pairs = _promising(self.queries, targets, self.candidates)
+        pairs = _scored(self.queries, targets, self.candidates)
+        pairs = pairs[pairs["score"] >= MIN_COARSE_CORRELATION]
         for query, target, digest, *fit in pairs[
             ["query", "target", "content_hash", *Fit._fields]
         ].to_numpy():
@@ -225,8 +271,8 @@ class _VerificationScan(Scan):
                     yield Copy(query, path, digest, match)
 
 
-def _promising(queries: Rows, targets: Rows, candidates: pd.DataFrame) -> pd.DataFrame:
-    """Return the pairs whose coarse correlation is high enough, with the query's best Fit."""
+def _scored(queries: Rows, targets: Rows, candidates: pd.DataFrame) -> pd.DataFrame:
+    """Return the pairs whose coarse correlation is worth a look, with the query's best Fit."""
     distinct = pd.DataFrame({"content_hash": targets["content_hash"]}).drop_duplicates()
     pairs = candidates.merge(distinct.reset_index(names="target"), on="content_hash")
     query, target = pairs["query"].to_numpy(int), pairs["target"].to_numpy(int)
@@ -242,4 +288,4 @@ def _promising(queries: Rows, targets: Rows, candidates: pd.DataFrame) -> pd.Dat
             scores[better], windows[better] = found[is_better], fits[is_better]
             query_inside[better] = inner is query
     pairs = pairs.assign(score=scores, window=windows, first_inside=query_inside)
-    return pairs[pairs["score"] >= MIN_COARSE_CORRELATION]
+    return pairs[pairs["score"] >= MIN_COARSE_CORRELATION_IF_NEAR]

@@ -5,16 +5,13 @@ from collections.abc import Sequence
 import pandas as pd
 
 from cbir_spark.advice import command
-from cbir_spark.arrays import Rows
 from cbir_spark.copies import inspection
 from cbir_spark.copies.groups import companion_checks, grouping, verdicts
-from cbir_spark.copies.groups.component import Component, with_partners
+from cbir_spark.copies.groups.each_component import each_component
 from cbir_spark.copies.inspection import FileCheck, IndexedFile, State
 from cbir_spark.copies.pairs import components
 from cbir_spark.copies.workers import Workers
 from cbir_spark.files import paths
-from cbir_spark.files.filesystems import Storage
-from cbir_spark.imaging.filters import one_thread
 from cbir_spark.progress import Progress, metered
 
 
@@ -49,7 +46,7 @@ def report(
         if compared is not None and stale.empty:
             break
         rest = members[~members["content_hash"].isin(stale.index)].to_numpy().tolist()
-        found = _divided(stale, pairs, workers, progress)
+        found = each_component(grouping.form_groups, stale, pairs, workers, progress)
         members, compared = pd.DataFrame([*rest, *found], columns=members.columns), pictures
         # Comparing may take hours, so no verdict rests on what a file was before that.
         progress("Checking that no file has changed meanwhile")
@@ -80,22 +77,6 @@ def _with_changed_files(pictures: pd.DataFrame, before: pd.DataFrame | None) -> 
     facts = ["path", "state"]
     changed = (pictures[facts] != before.loc[pictures.index, facts]).any(axis=1)
     return pictures[pictures["component"].isin(pictures["component"][changed])]
-
-
-def _divided(
-    pictures: pd.DataFrame, pairs: pd.DataFrame, workers: Workers, progress: Progress
-) -> list[grouping.Member]:
-    if pictures.empty:
-        return []
-    progress(f"Comparing {len(pictures):,} pictures at full size")
-    with metered(progress, "Compared", len(pictures), "pictures") as meter:
-        return workers.map_components(_divide, with_partners(pictures, pairs), meter)
-
-
-@one_thread()
-def _divide(pictures: Rows, storage: Storage) -> list[grouping.Member]:
-    """Split one connected component into duplicate groups."""
-    return list(grouping.form_groups(Component.of(pictures, storage)))
 
 
 def _is_reported(files: pd.DataFrame, sets: pd.Series) -> pd.Series:

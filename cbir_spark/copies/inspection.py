@@ -107,6 +107,10 @@ class Originals:
         """Return what opens a query's file, or the `content` that it came with."""
         return partial(self.open, query["path"], query["content_hash"], query["content"])
 
+    def has_failed(self, file: tuple[str, str]) -> bool:
+        """Say whether a path with a content hash could not be opened."""
+        return file in self._troubles
+
     def open(self, path: str, digest: str, content: bytes | None = None) -> ImageFile:
         """Open a file, or its `content` if that is given. Raise UnreadableError if that fails."""
         key = path, digest

@@ -5,6 +5,8 @@ A match may be rough, and then only the files can tell.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,8 @@ from cbir_spark.arrays import Rows, count, take
 from cbir_spark.copies import copy_search
 from cbir_spark.copies.candidates.signatures import PAIRS_PER_IMAGE
 from cbir_spark.copies.copy_match import CopyMatch
+from cbir_spark.copies.memo import Memo, digest_of
+from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION
 from cbir_spark.copies.verification import rough_match
 from cbir_spark.engines.scan import QUERIES_AT_ONCE, Collection
 from cbir_spark.progress import Progress, metered
@@ -21,16 +25,36 @@ ENDS = ["first", "second"]
 COLUMNS = rough_match.COLUMNS  # What `matches` needs of each side.
 
 
-def looked_up(
-    images: Collection, hashes: list[str], targets: Collection, progress: Progress
-) -> pd.DataFrame:
-    """Return the pairs worth verifying, of one of `hashes` in `images` and one of `targets`."""
-    found = []
-    with metered(progress, "Checked", len(hashes), "images") as meter:
-        for queries in _in_batches(images, hashes):
-            found += copy_search.find_pairs(targets, queries).to_numpy().tolist()
+class Scope(NamedTuple):
+    """What a search covers: those of the `asked` images that have `hashes`, among the `targets`."""
+
+    asked: Collection
+    hashes: list[str]
+    targets: Collection
+    digest: str  # Of the contents on both sides.
+    is_whole: bool  # Whether it compares a whole index with itself.
+
+    def named(self, stage: str) -> str:
+        return stage if self.is_whole else f"{stage}-of-some"
+
+
+def looked_up(scope: Scope, progress: Progress) -> pd.DataFrame:
+    """Return the candidates that a search for each of the scope's hashes proposes."""
+    found = [pd.DataFrame(columns=["query", "content_hash"]).assign(score=0.0)]
+    with metered(progress, "Checked", len(scope.hashes), "images") as meter:
+        for queries in _in_batches(scope.asked, scope.hashes):
+            found.append(copy_search.find_pairs(scope.targets, queries))
             meter.add(count(queries))
-    return in_order(found)
+    return as_candidates(pd.concat(found))
+
+
+def as_candidates(scored: pd.DataFrame) -> pd.DataFrame:
+    """Turn rows of query, content_hash and score into pairs, with whether each `is_promising`."""
+    ends = np.sort(scored[["query", "content_hash"]].to_numpy(object), axis=1)
+    found = pd.DataFrame(ends, columns=ENDS, dtype=object)
+    found["is_promising"] = (scored["score"] >= MIN_COARSE_CORRELATION).to_numpy()
+    found = found[found["first"] != found["second"]].sort_values([*ENDS, "is_promising"])
+    return found.drop_duplicates(ENDS, keep="last", ignore_index=True)
 
 
 def matches(sides: Sequence[Rows]) -> list[bytes | None]:
@@ -48,23 +72,27 @@ def settled(pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_near_duplicates(
-    pairs: pd.DataFrame,
-    images: Collection,
-    hashes: list[str],
-    targets: Collection,
-    progress: Progress,
+    pairs: pd.DataFrame, scope: Scope, memo: Memo, progress: Progress
 ) -> pd.DataFrame:
     """Add what a full search from each large component finds beyond screening's few pairs."""
-    if hubs := _hubs(settled(pairs), hashes):
-        progress(f"Searching around {len(hubs):,} clusters of near-duplicates")
-    found = [
-        (queries["content_hash"][copy.query], copy.content_hash)
-        for queries in _in_batches(images, hubs)
-        for copy in copy_search.find_copies(targets, queries)
-        if not copy.match.is_rough
-    ]
-    both = pd.concat([settled(pairs), in_order(found).assign(match=None), pairs])
+    hubs = _hubs(settled(pairs), scope.hashes)
+
+    def search() -> pd.DataFrame:
+        if hubs:
+            progress(f"Searching around {len(hubs):,} clusters of near-duplicates")
+        batches = _in_batches(scope.asked, hubs)
+        found = (copy_search.copies_around(scope.targets, some, memo) for some in batches)
+        return in_order(chain.from_iterable(found))
+
+    around = memo.whole(scope.named("clusters"), digest_of([scope.digest], hubs), search)
+    both = pd.concat([settled(pairs), around.assign(match=None), pairs])
     return both.drop_duplicates(ENDS).sort_values(ENDS, ignore_index=True)
+
+
+def without(pairs: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+    """Return the pairs whose two ends are no pair among the others."""
+    own, theirs = (pd.MultiIndex.from_frame(some[ENDS]) for some in (pairs, others))
+    return pairs[~own.isin(theirs)] if len(others) and len(pairs) else pairs
 
 
 def components(pairs: pd.DataFrame) -> pd.Series:

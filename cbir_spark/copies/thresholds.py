@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 # True copies have a coarse correlation of 0.93 or more, and most other pairs under 0.8.
 MIN_COARSE_CORRELATION = 0.88
+MIN_COARSE_CORRELATION_IF_NEAR = 0.8  # Of pairs that are leaks but no copies, 98% reach this.
 SAME_LAYOUT = 0.995  # Then nothing has moved, although a page's lines also fit when shifted.
 # Cells, steps and the correlation needed to go on. The coarse stage is quick and reaches far.
 REFINEMENTS = ((16, 4, 0.85), (40, 10, 0.88))

@@ -1,6 +1,7 @@
 """The long stages of the search for duplicates, spread over an engine's workers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import pandas as pd
@@ -9,11 +10,13 @@ from cbir_spark.arrays import Rows
 from cbir_spark.copies import pairs
 from cbir_spark.copies.candidates import screening
 from cbir_spark.copies.candidates.clusters import Clusters
+from cbir_spark.copies.memo import Memo
 from cbir_spark.copies.verification import thumbnails
 from cbir_spark.engines.interface import Engine, Item, Result
 from cbir_spark.engines.scan import Collection
 from cbir_spark.files.filesystems import Storage
-from cbir_spark.progress import Meter
+from cbir_spark.progress import Meter, Progress, metered
+from cbir_spark.search.index_view import IndexView
 
 COMPONENT_COLUMNS = ("path", "format", "frames", *thumbnails.COLUMNS)
 
@@ -22,19 +25,35 @@ PairWork = Callable[[Sequence[Rows]], list[bytes | None]]
 
 
 class Workers:
-    """Each stage counts what it has done on its meter."""
+    """Each stage counts what it has done on its meter. `memo` holds what earlier runs found."""
 
-    def __init__(self, engine: Engine, collections: Sequence[Collection]) -> None:
-        self._engine, self._grouping = engine, engine.grouping(collections)
+    def __init__(self, engine: Engine, collections: Sequence[Collection], memo: Memo) -> None:
+        self._engine, self._grouping, self.memo = engine, engine.grouping(collections), memo
 
-    def screen(self, distinct: Collection, clusters: Clusters, meter: Meter) -> list[pd.DataFrame]:
+    def screen(
+        self, distinct: Collection, clusters: Clusters, known: pd.Series, meter: Meter
+    ) -> list[pd.DataFrame]:
         """Call screening.screen on each of the clusters' blocks."""
-        stages = screening.described, partial(_numbered_blocks, clusters), _screen
+        divide = partial(_numbered_blocks, clusters)
+        stages = screening.described, divide, partial(_screen, known)
         return self._grouping.map_blocks(distinct, screening.COLUMNS, *stages, len(clusters), meter)
 
-    def map_pairs(self, work: PairWork, found: pd.DataFrame, meter: Meter) -> pd.DataFrame:
-        """Return those of the pairs for which `work` finds a `match`, with that."""
-        return self._grouping.map_pairs(pairs.COLUMNS, work, found[pairs.ENDS], meter)
+    def map_pairs(
+        self, action: str, work: PairWork, asked: pd.DataFrame, progress: Progress
+    ) -> pd.DataFrame:
+        """Return those of the pairs for which `work` finds a `match`, with that.
+
+        `action`, such as "Verified", names the stage in the progress and in the memo.
+        """
+
+        def compute(new: pd.DataFrame) -> list[bytes]:
+            with metered(progress, action, len(new), "pairs") as meter:
+                found = self._grouping.map_pairs(pairs.COLUMNS, work, new, meter)
+            return new.merge(found, "left", pairs.ENDS)["match"].fillna(b"").tolist()
+
+        asked = asked[pairs.ENDS].reset_index(drop=True)
+        matches = pd.Series(self.memo.each(action.lower(), asked, compute), dtype=object)
+        return asked.assign(match=matches)[matches.astype(bool)]
 
     def map_files(
         self,
@@ -56,9 +75,19 @@ class Workers:
         )
 
 
+@contextmanager
+def working_on(own: IndexView, against: IndexView | None = None) -> Iterator[Workers]:
+    """Give the workers, and then store what they found. Another index's images are never stored."""
+    memo = Memo(None if against else own)
+    try:
+        yield Workers(own.engine, [view.collection for view in (own, against) if view], memo)
+    finally:
+        memo.save()
+
+
 def _numbered_blocks(clusters: Clusters, rows: Rows) -> Iterator[tuple[int, screening.Block]]:
     return ((block.number, block) for block in clusters.blocks(rows))
 
 
-def _screen(parts: list[screening.Block]) -> pd.DataFrame:
-    return screening.screen(screening.Block.of(parts))
+def _screen(known: pd.Series, parts: list[screening.Block]) -> pd.DataFrame:
+    return screening.screen(screening.Block.of(parts), known)

@@ -6,9 +6,10 @@ from cbir_spark.advice import option
 from cbir_spark.arrays import count
 from cbir_spark.copies.groups.links import proofread_pairs
 from cbir_spark.copies.pairs import settled
+from cbir_spark.copies.workers import working_on
 from cbir_spark.curation import label_checks, quality
-from cbir_spark.curation.duplicate_groups import confirmed_pairs, indexed_files, workers_for
 from cbir_spark.curation.finding import LABEL_COLUMNS, Finding
+from cbir_spark.curation.pair_search import find_pairs, indexed_files
 from cbir_spark.curation.picture_measures import MeasuringScan
 from cbir_spark.curation.polling import vote
 from cbir_spark.curation.voters import choose_voters
@@ -88,10 +89,11 @@ def _of_labels(
 ) -> list[pd.DataFrame]:
     hashes = sorted(images["content_hash"].unique())
     files = indexed_files(view.snapshot)
-    workers = workers_for(view)
-    pairs = settled(confirmed_pairs(collection, files, hashes, workers, view.progress))
-    images = images.assign(copy_set=label_checks.copy_sets(images, pairs))
-    pairs = proofread_pairs(pairs, images[label_checks.is_disputed(images)], workers, view.progress)
+    with working_on(view) as workers:
+        pairs = settled(find_pairs(collection, files, hashes, workers, view.progress).copies)
+        images = images.assign(copy_set=label_checks.copy_sets(images, pairs))
+        disputed = images[label_checks.is_disputed(images)]
+        pairs = proofread_pairs(pairs, disputed, workers, view.progress)
     images = images.assign(copy_set=label_checks.copy_sets(images, pairs))
     conflicts = label_checks.conflicts(images, pairs)
 

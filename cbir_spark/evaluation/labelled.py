@@ -45,35 +45,45 @@ class Tuning:
         return self.held_out.to_string(index=False)
 
 
-def read_labels(view: IndexView, source: Any) -> Labels:
+def read_labels(view: IndexView, source: Any, kind: str = "label", needed: bool = True) -> Labels:
+    """Read each image's label or split. If one is `needed`, say how many images have none."""
     progress, indexed = view.progress, view.collection.rows(["path"])["path"].tolist()
     if isinstance(source, str) and source == "folder":
         return labelling.from_folders(indexed)
     if user_tables.is_csv(source):
-        labels = labelling.match(labelling.read_csv(Path(source)), indexed, Path(source).parent)
+        named = labelling.read_csv(Path(source), kind)
+        labels = labelling.match(named, indexed, Path(source).parent, kind)
     else:
-        pairs = source.items() if isinstance(source, Mapping) else _table_pairs(view, source)
-        labels = labelling.match(labelling.as_text(pairs), indexed)
+        pairs = source.items() if isinstance(source, Mapping) else _table_pairs(view, source, kind)
+        labels = labelling.match(labelling.as_text(pairs), indexed, kind=kind)
     if labels.by_path.empty:
         example = f"such as {indexed[0]}" if indexed else "which is empty"
         raise CbirError(
-            f"No label matches an image in the index, {example}: give whole paths, or their ends."
+            f"No {kind} matches an image in the index, {example}: give whole paths, or their ends."
         )
     if labels.unmatched:
         some = ", ".join(labels.unmatched[:5])
-        progress(f"{len(labels.unmatched):,} labels match no indexed image: {some}")
-    for alike in labels.lookalikes[:5]:
+        progress(f"{len(labels.unmatched):,} {kind}s match no indexed image: {some}")
+    for alike in labels.lookalikes[:5] if kind == "label" else ():
         progress(f"The labels {' and '.join(map(repr, alike))} count as different")
-    if left_out := len(indexed) - len(labels.by_path):
-        progress(f"{left_out:,} indexed images have no label, and are left out")
+    if needed and (left_out := len(indexed) - len(labels.by_path)):
+        progress(f"{left_out:,} indexed images have no {kind}, and are left out")
     return labels
 
 
-def _table_pairs(view: IndexView, source: Any) -> Iterable[tuple[Any, Any]]:
+def read_splits(view: IndexView, source: Any) -> pd.Series | None:
+    """Return each image's split, or None if the folders are to say. Case makes no other split."""
+    if source is None or (isinstance(source, str) and source == "folder"):
+        return None
+    splits = read_labels(view, source, "split", needed=False).by_path
+    return splits.groupby(splits.str.casefold()).transform("max")
+
+
+def _table_pairs(view: IndexView, source: Any, kind: str) -> Iterable[tuple[Any, Any]]:
     frame = user_tables.opened(source, view.engine, "the word `folder` or a CSV file")
-    columns = csv_files.find_columns(frame.columns, labelling.COLUMNS)
+    columns = csv_files.find_columns(frame.columns, labelling.columns(kind))
     if columns is None:
-        raise CbirError("The table of labels needs the columns `path` and `label`.")
+        raise CbirError(f"The table of {kind}s needs the columns `path` and `{kind}`.")
     pairs = frame.rows(columns)
     return [(path, label) for path, label in pairs if not (_is_null(path) or _is_null(label))]
 

@@ -12,7 +12,15 @@ from cbir_spark.errors import CbirError
 from cbir_spark.files import csv_files
 from cbir_spark.files.names import Names, composed
 
-COLUMNS = {**csv_files.PATH, "label": ("label", "class", "category")}
+# The headers of each kind of label. An image's split is read just as its label is.
+_HEADERS = {
+    "label": ("label", "class", "category"),
+    "split": ("split", "subset", "partition", "set"),
+}
+
+
+def columns(kind: str) -> csv_files.Wanted:
+    return {**csv_files.PATH, kind: _HEADERS[kind]}
 
 
 @dataclass(frozen=True)
@@ -36,9 +44,9 @@ def from_folders(indexed: Sequence[str]) -> Labels:
     )
 
 
-def read_csv(file: Path) -> list[tuple[str, str]]:
+def read_csv(file: Path, kind: str = "label") -> list[tuple[str, str]]:
     """Read the pairs of name and label in a CSV file."""
-    _, (name, label), rows = csv_files.read(file, COLUMNS)
+    _, (name, label), rows = csv_files.read(file, columns(kind))
     return [(row[name], row[label]) for row in rows]
 
 
@@ -55,7 +63,10 @@ def as_text(pairs: Iterable[tuple[object, object]]) -> list[tuple[str, str]]:
 
 
 def match(
-    pairs: Iterable[tuple[str, str]], indexed: Sequence[str], base: Path | None = None
+    pairs: Iterable[tuple[str, str]],
+    indexed: Sequence[str],
+    base: Path | None = None,
+    kind: str = "label",
 ) -> Labels:
     """Match labelled names to indexed paths.
 
@@ -68,13 +79,12 @@ def match(
         candidates = names.paths_for(name)
         if len(candidates) > 1:
             raise CbirError(
-                f"The label for {name} fits both {candidates[0]} and {candidates[1]}: give more of "
-                "the path."
+                f"The {kind} for {name} fits both {candidates[0]} and {candidates[1]}: give more "
+                "of the path."
             )
         if not candidates:
             unmatched.append(name)
         elif labels.setdefault(candidates[0], composed(label)) != composed(label):
-            raise CbirError(
-                f"{name} is labelled both {labels[candidates[0]]!r} and {label!r}: keep one."
-            )
+            has = "is labelled" if kind == "label" else "is in"
+            raise CbirError(f"{name} {has} both {labels[candidates[0]]!r} and {label!r}: keep one.")
     return Labels(pd.Series(labels, dtype=object), tuple(unmatched))

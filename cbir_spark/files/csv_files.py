@@ -1,13 +1,18 @@
-"""CSV files as people save them, in which the columns are found by their names."""
+"""CSV files: read as people save them, and written so that a spreadsheet runs none of them."""
 
 import csv
 import io
+import json
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
+
+import pandas as pd
 
 from cbir_spark.errors import CbirError
 
@@ -15,6 +20,7 @@ Wanted = Mapping[str, Sequence[str]]  # Each column, and the headers that it may
 
 PATH: Wanted = {"path": ("path", "file", "filename", "filepath", "image", "imagepath", "uri")}
 _LINES_ABOVE_HEADER = 100
+_FORMULA = re.compile(r"[=+@\t\r]|-(?!\d+(\.\d+)?\Z)")  # A joined CSV's negative numbers are text.
 
 
 class Sheet(NamedTuple):
@@ -23,8 +29,32 @@ class Sheet(NamedTuple):
     rows: list[list[str]]  # Each as long as the header.
 
 
-def read(file: Path, wanted: Wanted) -> Sheet:
-    """Read a CSV file. The header's row and its separator are found by the column names."""
+def lines(rows: pd.DataFrame) -> Iterator[str]:
+    """Yield the header and each row, with its line feed."""
+    # The module quotes only the characters of its own line ending, so that must have both.
+    writer = csv.writer(SimpleNamespace(write=lambda line: line.removesuffix("\r\n") + "\n"))
+    for row in chain([tuple(rows.columns)], rows.itertuples(index=False, name=None)):
+        yield writer.writerow(map(_guarded, row))
+
+
+def _guarded(value: object) -> object:
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return "'" + value if _FORMULA.match(value) else value
+    return "" if isinstance(value, float) and math.isnan(value) else value
+
+
+def unguarded(cell: str) -> str:
+    """Remove the quote that `lines` puts before what would be taken for a formula."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
+def read(file: Path, wanted: Wanted, may_be_empty: Collection[str] = ()) -> Sheet:
+    """Read a CSV file. The header's row and its separator are found by the column names.
+
+    A row is passed over if a wanted column is empty in it, unless that `may_be_empty`.
+    """
     try:
         text = file.read_bytes().decode("utf-8-sig").replace("\r\n", "\n")
         lines = list(io.StringIO(text, newline=""))
@@ -49,7 +79,11 @@ def read(file: Path, wanted: Wanted) -> Sheet:
             ):
                 sheet = Sheet([name.strip() for name in header], columns, [])
                 start = number + reader.line_num
-                return sheet._replace(rows=_rows(file, lines, start, separator, sheet))
+                needed = [
+                    at for at, name in zip(columns, wanted, strict=True) if name not in may_be_empty
+                ]
+                rows = _rows(file, lines, start, separator, sheet._replace(columns=needed))
+                return sheet._replace(rows=rows)
     names = " and ".join(f"`{name}`" for name in wanted) + " and others" * (len(wanted) == 1)
     raise CbirError(f"{file} has no header row with the columns {names}: add one.")
 

@@ -1,9 +1,10 @@
 """Reading any indexed path, whether it names a file or a member of an archive."""
 
+import io
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import groupby
-from typing import Any
+from typing import IO, Any
 
 from cbir_spark.files import paths, reading
 from cbir_spark.files.archives import members
@@ -34,3 +35,13 @@ def fetch(jobs: Iterable[Job], storage: Storage) -> Iterator[Fetched]:
             yield from members.fetch_named(found, list(run), storage)
         else:
             yield from reading.fetch_all(run, storage)
+
+
+def open_any(path: str, storage: Storage) -> tuple[IO[bytes], int]:
+    """Open a file of any kind, and return it with its size. One in an archive is read whole."""
+    if archive := members.find_archive(paths.archives_above(path), storage):
+        content = members.read_any(archive, path.removeprefix(f"{archive[0]}/"), storage)
+        return io.BytesIO(content), len(content)
+    filesystem, inner = storage.open(path)
+    file = filesystem.open_input_file(inner)
+    return file, file.size()

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -70,6 +71,10 @@ def is_archive(path: str) -> bool:
     return bool(_ARCHIVE.search(path)) and not os.path.basename(path).startswith("._")
 
 
+def without_archive_ending(name: str) -> str:
+    return _ARCHIVE.sub("", name) or name
+
+
 def archives_above(path: str) -> list[str]:
     """Return those of a path's folders that are named like archives."""
     return [path[: found.end()] for found in _ARCHIVE_ABOVE.finditer(path)]
@@ -100,6 +105,12 @@ def names_a_file(path: str) -> bool:
 def as_prefix(folder: str) -> str:
     """Return what every path under `folder` starts with, and none under `folder2` does."""
     return folder.rstrip("/") + "/"
+
+
+def common_folder(paths: Sequence[str]) -> str:
+    """Return the folder above all of the paths, with its last slash."""
+    shared = os.path.commonprefix(paths)  # noqa: RUF071 - commonpath would spoil a URI.
+    return shared[: shared.rfind("/") + 1]
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -57,23 +57,35 @@ class Bucket(Store):
     @contextmanager
     def download(self, path: str) -> Iterator[tuple[IO[bytes], int]]:
         """Read with one GET where boto3 is installed. PyArrow always sends a HEAD first."""
-        if self._downloader is None:
+        if self._client is None:
             with super().download(path) as opened:
                 yield opened
             return
         with _as_os_errors():
-            answer = self._downloader.get_object(Bucket=self._name, Key=path.partition("/")[2])
+            answer = self._client.get_object(Bucket=self._name, Key=path.partition("/")[2])
             with closing(answer["Body"]) as body:
                 yield body, answer["ContentLength"]
 
+    def upload(self, path: str, content: bytes) -> None:
+        """Write with one PUT where boto3 is installed. PyArrow takes three requests."""
+
+        def put() -> None:
+            with _as_os_errors():
+                self._client.put_object(Bucket=self._name, Key=path.partition("/")[2], Body=content)
+
+        if self._client is None:
+            super().upload(path, content)
+        else:
+            request(put)
+
     def open_listed(self, path: str, size: int, modified: int) -> Seekable | None:
-        if self._downloader is None:
+        if self._client is None:
             return None
-        get = partial(self._downloader.get_object, Bucket=self._name, Key=path.partition("/")[2])
+        get = partial(self._client.get_object, Bucket=self._name, Key=path.partition("/")[2])
         return _ListedObject(get, size, modified)
 
     def _whole(self, path: str) -> bytes | None:
-        if self._downloader is None:
+        if self._client is None:
             return None
         with self.download(path) as (body, _):
             return body.read()
@@ -113,7 +125,7 @@ class Bucket(Store):
         return region, False
 
     @cached_property
-    def _downloader(self) -> Any:
+    def _client(self) -> Any:
         if not _has_boto3():
             return None
         from botocore import UNSIGNED
@@ -126,6 +138,7 @@ class Bucket(Store):
             read_timeout=_READ_SECONDS,
             max_pool_connections=PARALLEL_READS,
             retries={"max_attempts": 0},
+            request_checksum_calculation="when_required",  # Other stores refuse the newer kinds.
         )
 
     @cached_property

@@ -40,6 +40,11 @@ class Store:
         with self.open_input_file(path) as file:
             yield file, file.size()
 
+    def upload(self, path: str, content: bytes) -> None:
+        """Write an object, which appears whole or not at all."""
+        with self.open_output_stream(path, None) as stream:
+            stream.write(content)
+
     def open_listed(self, path: str, size: int, modified: int) -> Seekable | None:
         """Open a file of a known size and time, if each read can check those by itself."""
         return None

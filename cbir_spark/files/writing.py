@@ -1,4 +1,4 @@
-"""Writing a local file whole or not at all."""
+"""Writing a file whole or not at all."""
 
 import errno
 import os
@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from cbir_spark.errors import CbirError
+from cbir_spark.files.filesystems import Storage
+from cbir_spark.files.paths import is_uri
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -33,6 +35,22 @@ def write(file: str | os.PathLike[str], content: bytes | str) -> None:
     finally:
         with suppress(OSError):
             os.unlink(draft)
+
+
+def put(path: str, content: bytes, storage: Storage) -> None:
+    """Write a file or an object by its canonical path. A missing folder is made."""
+    if not is_uri(path):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        write(path, content)
+        return
+    store, key = storage.store(path)
+    store.upload(key, content)
+
+
+def is_litter(path: str) -> bool:
+    """Say whether a file is a draft that a killed run has left, or Finder's."""
+    name = path.rpartition("/")[2]
+    return name == ".DS_Store" or (name.startswith(".cbir-") and name.endswith(".tmp"))
 
 
 def is_disk_full(error: Exception) -> bool:

@@ -18,7 +18,7 @@ from cbir_spark.indexing.commits import Commits
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.indexing.upkeep import HISTORY, vacuum_safely
 from cbir_spark.progress import Progress
-from cbir_spark.table import damage, folder, properties, schema
+from cbir_spark.table import damage, folder, properties, schema, stored_pairs
 from cbir_spark.table.history import OPTIMIZE
 
 _COLUMNS = ["path", "content_hash", "status"]
@@ -43,6 +43,7 @@ def erase(
     if folder.has_deletion_vectors(detail.properties):
         commits.writer.purge()
     if place := table.listable_folder(detail):
+        stored_pairs.delete(place, table.storage)
         old = _old_files(table, place, detail)
         parts = (_rows_of(table, place, entry, began) for entry in old.values())
         names = list(compress(old, _hold_excluded(parts, plan, after)))

@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from cbir_spark.curation import decisions
+from cbir_spark.files.paths import common_folder
 from cbir_spark.report import pages
 from cbir_spark.report.enlargements import Enlargement, Record, Request
 from cbir_spark.report.gallery import Card
@@ -16,8 +18,10 @@ from cbir_spark.report.gallery import Card
 KINDS = (
     "label_doubtful",
     "label_conflict",
+    "near",
     "unverified",
     "edited",
+    "copy",
     "needs review",
     "blurred",
     "overexposed",
@@ -25,6 +29,11 @@ KINDS = (
     "tiny",
     "blank",
     "unreadable",
+    "changed",
+    "gone",
+    "leak",
+    "review",
+    "duplicate",
     "has companions",
     "resaved",
     "identical",
@@ -49,6 +58,17 @@ class File(NamedTuple):
     path: str
 
 
+class Decision(NamedTuple):
+    """What a result says of a file, until someone decides otherwise."""
+
+    keep: bool
+    content_hash: str | None
+    copy_of: str | None  # The file that it is proved to add nothing to.
+
+    def for_page(self) -> dict[str, str | None]:
+        return {"content": self.content_hash, "copyOf": self.copy_of}
+
+
 @dataclass(frozen=True)
 class Entry:
     """A file's card."""
@@ -60,6 +80,11 @@ class Entry:
     keep: bool = True
     is_best: bool = False
     original: File | None = None  # What it is a copy of.
+
+    @property
+    def stand_in(self) -> str | None:
+        """The path of the file for which it is left out."""
+        return self.original.path if self.original and not self.keep else None
 
 
 @dataclass(frozen=True)
@@ -116,7 +141,7 @@ def page(
     items: Sequence[Item],
     records: Mapping[File, Record],
     enlarged: Sequence[tuple[Request, Enlargement]],
-    exported: Mapping[File, bool],
+    exported: Mapping[File, Decision],
     groups: Sequence[Item],
     room: Room,
     whole_page: bool,
@@ -124,13 +149,14 @@ def page(
 ) -> str:
     """Render the review page.
 
-    `records` also have size and modified. `exported` has the `keep` of these files or more.
+    `records` also have size and modified. `exported` has a decision on these files or more.
 
     The `groups` are all of the result's, since a finding's file may be in one on another page.
     The texts are a title, a subtitle, the CSV's name, and a key for the decisions.
     """
     guarded = _guarded(groups, exported)
-    keeps = {**exported, **{one.file: one.keep for group in guarded for one in group}}
+    keeps = {file: one.keep for file, one in exported.items()}
+    keeps |= {one.file: one.keep for group in guarded for one in group}
     numbers = {file: number for number, file in enumerate(keeps)}
     comparisons = {
         (asked.original["content_hash"], asked.image["content_hash"]): found.comparison
@@ -162,10 +188,12 @@ def page(
             {
                 "path": file.path,
                 "keep": keep,
+                **(exported[file].for_page() if file in exported else {}),
                 **(_picture(records[file]) if file in on_page else {}),
             }
             for file, keep in keeps.items()
         ],
+        "keeps": decisions.KEEPS,
         "exported": len(exported),
         "groups": [[numbers[one.file] for one in group] for group in guarded],
         "items": [list(map(facts, shown([item], room))) for item in items],
@@ -175,19 +203,19 @@ def page(
     return pages.render(
         "review.html",
         whole_page,
-        script=pages.text_of("review.js"),
+        script=pages.text_of("decisions_csv.js") + pages.text_of("review.js"),
         items=items,
         room=room,
         card=lambda entry: _card(entry, records[entry.file]),
-        keeps=exported,
-        folder=_common_folder([file.path for file in on_page]),
+        keeps=keeps,
+        folder=common_folder([file.path for file in on_page]),
         kinds=[kind for kind in KINDS if kind in kinds],
         data=data,
         **texts,
     )
 
 
-def _guarded(groups: Sequence[Item], exported: Mapping[File, bool]) -> list[list[Entry]]:
+def _guarded(groups: Sequence[Item], exported: Mapping[File, Decision]) -> list[list[Entry]]:
     """Return, for each group with an exported file, those files and the others that are kept."""
     touched = (one for one in groups if any(entry.file in exported for entry in one.entries))
     return [[one for one in group.entries if one.keep or one.file in exported] for group in touched]
@@ -200,13 +228,6 @@ def key_of(items: Sequence[Item], *context: object) -> str:
     """
     verdicts = [[(one.file, one.keep) for one in item.entries] for item in items]
     return hashlib.sha256(repr((context, verdicts)).encode()).hexdigest()[:16]
-
-
-def _common_folder(paths: Sequence[str]) -> str:
-    """Return the folder above all of the paths, with its last slash."""
-    ends = (path.split("/")[:-1] for path in (min(paths, default=""), max(paths, default="")))
-    shared = takewhile(lambda pair: pair[0] == pair[1], zip(*ends, strict=False))
-    return "".join(f"{name}/" for name, _ in shared)
 
 
 def _card(entry: Entry, record: Record) -> Card:

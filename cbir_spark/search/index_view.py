@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import pandas as pd
+import pyarrow as pa
 
 from cbir_spark.engines.choice import as_frame
 from cbir_spark.engines.interface import Engine
@@ -21,7 +22,7 @@ from cbir_spark.progress import Progress
 from cbir_spark.table import schema
 
 _ABSENT_SHOWN = 5
-_OF_A_FAILURE = "path", "size", "modified", "reason"
+_OF_A_FAILURE = "path", "size", "modified", "content_hash", "reason"
 
 Sets: TypeAlias = tuple[FeatureSet, ...]
 
@@ -32,6 +33,8 @@ class IndexView:
     collection: Collection
     progress: Progress
     draw_sample: Callable[[Collection, list[str]], Sample]  # It must leave copies out.
+    may_store: bool = False  # Whether the pairs that are found may be stored beside the table.
+    remembered: dict[str, pa.Table] = field(default_factory=dict)  # Those that could not be.
     _samples: dict[Sets, Sample] = field(default_factory=dict)
     _scorers: dict[Method, Scorer] = field(default_factory=dict)
 
@@ -76,7 +79,7 @@ class IndexView:
         return narrowed
 
     def failed_files(self, where: Any) -> pd.DataFrame:
-        """Return the path, size, modified and reason of the failed files that pass a filter."""
+        """Return what is known of the failed files that pass a filter, with their `reason`."""
         faulty = self.snapshot.read([*_OF_A_FAILURE, "status"], scope=Scope.FAULTY)
         faulty = faulty.to_pandas(timestamp_as_object=True)  # Before pandas 2, times end in 2262.
         failed: pd.DataFrame = faulty[faulty.pop("status") == schema.FAILED]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from cbir_spark.files import paths, writing
+from cbir_spark.files import writing
 from cbir_spark.files.filesystems import Storage
 
 NAME = "_cbir_backup.json"  # VACUUM spares a name that starts with an underscore.
@@ -30,10 +30,4 @@ def read(folder: str, storage: Storage) -> Backup | None:
 
 
 def write(folder: str, storage: Storage, backup: Backup) -> None:
-    content = json.dumps(backup._asdict(), indent=1).encode()
-    if not paths.is_uri(folder):
-        writing.write(f"{folder}/{NAME}", content)
-        return
-    filesystem, root = storage.open(folder)
-    with filesystem.open_output_stream(f"{root}/{NAME}") as stream:  # An object appears whole.
-        stream.write(content)
+    writing.put(f"{folder}/{NAME}", json.dumps(backup._asdict(), indent=1).encode(), storage)

@@ -8,12 +8,13 @@ from pyarrow import fs
 
 from cbir_spark.files import paths
 from cbir_spark.files.filesystems import Storage
-from cbir_spark.table import backup
+from cbir_spark.table import backup, stored_pairs
 
 DATA_FILE = re.compile(r"\.?(part|cdc)-\d+-[\w.-]+\.parquet(\.crc)?")
 _DELETION_VECTOR = r"\.?deletion_vector_[\da-f-]{36}\.bin(\.crc)?"
 _NEVER_VACUUMED = (
-    r"(_delta_log|_delta_index|_staged_commits|_symlink_format_manifest|_iceberg)(/.*)?"
+    r"(_delta_log|_delta_index|_staged_commits|_symlink_format_manifest|_iceberg"
+    rf"|{stored_pairs.FOLDER})(/.*)?"
     rf"|(.*/)?\.DS_Store|\.cbir-\w+\.tmp|{re.escape(backup.NAME)}"
 )
 _HIDDEN_COLUMN = re.compile(r"_change_type|__is_cdc|_row-(id|commit-version)-col-.+")

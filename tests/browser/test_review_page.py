@@ -1,4 +1,3 @@
-import csv
 import io
 
 import numpy as np
@@ -9,6 +8,7 @@ from playwright.sync_api import expect
 from tables import rows_of, write_index
 
 from cbir_spark import Searcher
+from cbir_spark.curation import decisions
 from cbir_spark.report import review
 
 AWKWARD = 'a, "b" <i>é<!--<script>.png'
@@ -46,13 +46,15 @@ def page(browser, reviewed):
     assert trouble == []
 
 
-def exported(page, cell=None):
+def downloaded(page, cell=None):
     with page.expect_download() as download:
         (cell or page).get_by_role("button", name="Export CSV").click()
-    with open(download.value.path(), newline="", encoding="utf-8") as file:
-        header, *rows = csv.reader(file)
-    assert header == ["path", "keep"]
-    return {path: {"True": True, "False": False}[keep] for path, keep in rows}
+    return download.value.path()
+
+
+def exported(page, cell=None):
+    rows = decisions.read(downloaded(page, cell))
+    return dict(zip(rows["path"], rows["keep"], strict=True))
 
 
 def keeps(page):
@@ -81,6 +83,43 @@ def test_a_reviewer_filters_enlarges_decides_reloads_and_exports(page, reviewed)
     changed = {f"{folder}/all/backup/123.png": False, f"{folder}/all/photos/123.png": True}
     assert exported(page) == {row.path: row.keep for row in groups} | changed
     assert f"{folder}/all/backup/{AWKWARD}" in exported(page)
+
+
+def test_the_page_writes_what_python_does_and_loads_it_from_a_spreadsheet(page, reviewed, tmp_path):
+    folder, groups = reviewed
+    groups.save_decisions(tmp_path / "keep.csv")
+    lines = [
+        sorted(file.read_text().splitlines()) for file in (downloaded(page), tmp_path / "keep.csv")
+    ]
+    assert lines[0] == lines[1]
+
+    def load(content):
+        file = {"name": "keep.csv", "mimeType": "text/csv", "buffer": content}
+        page.locator("input[type=file]").set_input_files(file)
+        return expect(page.get_by_role("alert").first)
+
+    known = decisions.read(tmp_path / "keep.csv").set_index("path")["content_hash"]
+    quoted = AWKWARD.replace('"', '""')
+    rows = [
+        "Path;Keep;content_hash;label",
+        f'"{folder}/all/backup/{quoted}";WAHR;;\'=cat',
+        f"/moved/m.jpg;FALSCH;{known[f'{folder}/all/photos/m.jpg']};",
+        f"{folder}/all/photos/001.png;TRUE;{'0' * 64};",
+        "/elsewhere/a.jpg;FALSE;;dog",
+    ]
+    load("\r\n".join(rows).encode("utf-8-sig")).to_contain_text(
+        "Loaded 2 decisions about these files. 1 have"
+    )
+    page.reload()
+    load(b"path,keep\n\xe9.jpg,True").to_contain_text("not UTF-8")
+    after = decisions.read(downloaded(page)).set_index("path")
+    assert after.loc[f"{folder}/all/backup/{AWKWARD}"].tolist()[::2] == [True, "=cat"]
+    assert after.loc["/elsewhere/a.jpg"].tolist() == [False, None, "dog", None]
+    assert (
+        after["keep"][[f"{folder}/all/photos/{one}" for one in ("m.jpg", "001.png")]]
+        .eq(False)
+        .all()
+    )
 
 
 def test_the_keyboard_alone_reaches_every_page_and_changes_a_keep(page):

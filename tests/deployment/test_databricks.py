@@ -98,14 +98,16 @@ def test_the_cleaning_notebook_gives_the_reason_for_each_image_left_out(
         assert set(kept["path"]) == set(map(str, folder.glob("*/*"))) - set(rest["path"])
         return set(zip(rest["path"].str[len(f"{folder}/") :], rest["reason"], strict=True))
 
-    unreviewed = left_out("clean")
+    unreviewed = left_out("clean", source=folder, folder=tmp_path / "clean")
+    assert len(list(tmp_path.glob("clean/*/*.jpg"))) == len(table("clean"))
     assert {reason for _, reason in unreviewed} == {"duplicate", "unreadable"}
     assert ("brick/original copy.jpg", "duplicate") in unreviewed
-    assert left_out("strict", leave_out="all") == {
+    (tmp_path / "splits.csv").write_text("path,split\ncat/grey.jpg,train\ncat/tilted.jpg,test\n")
+    assert left_out("strict", leave_out="all", splits=tmp_path / "splits.csv") == {
+        ("cat/grey.jpg", "leak"),
         ("brick/original copy.jpg", "duplicate"),
         ("cat/dark.jpg", "dark"),
         ("cat/empty.jpg", "unreadable"),
-        ("coffee/stray.jpg", "label_conflict"),
         ("coffee/stray.jpg", "label_doubtful"),
     }
 

@@ -12,10 +12,9 @@ from tables import rows_of, stored, write_index
 
 from cbir_spark import ImageIndex, Searcher
 from cbir_spark.cli import main
-from cbir_spark.copies import pairs
 from cbir_spark.copies.candidates import clusters
-from cbir_spark.curation.duplicate_groups import workers_for
-from cbir_spark.progress import Meter
+from cbir_spark.copies.workers import working_on
+from cbir_spark.curation.pair_search import find_pairs, indexed_files
 
 
 def by_best(groups):
@@ -209,12 +208,9 @@ def test_new_near_copies_are_confirmed_against_a_few_each(engine, tmp_path, crow
         index_of(engine, tmp_path / f"{age}-index", tmp_path / age) for age in ("old", "new")
     )
     hashes = [row["content_hash"] for row in stored(tmp_path / "new-index").values()]
-    asked, targets = new._view.collection, old._view.collection
-    promising = pairs.looked_up(asked, hashes, targets, print)
-    found = workers_for(new._view, old._view).map_pairs(
-        pairs.matches, promising, Meter(print, "", 1, "")
-    )
-    found = pairs.with_near_duplicates(found, asked, hashes, targets, print)
+    files = pd.concat([indexed_files(one._view.snapshot) for one in (old, new)])
+    with working_on(new._view, old._view) as workers:
+        found, _ = find_pairs(new._view.collection, files, hashes, workers, print, old._view)
     assert len({*found["first"], *found["second"]}) == crowd
     assert len(found) <= 6 * crowd
 

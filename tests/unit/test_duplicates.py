@@ -17,6 +17,7 @@ from tables import rows_of
 
 from cbir_spark.arrays import take
 from cbir_spark.copies import comparison, duplicates
+from cbir_spark.copies.memo import Memo
 from cbir_spark.copies.verification import thumbnails
 from cbir_spark.copies.workers import COMPONENT_COLUMNS
 from cbir_spark.features.registry import layouts
@@ -27,7 +28,7 @@ from cbir_spark.table import schema
 class Index:
     def __init__(self, *sources):
         self.stored = pd.DataFrame()
-        self.messages = []
+        self.messages, self.memo = [], Memo()
         for source in sources:
             self.add(source)
 

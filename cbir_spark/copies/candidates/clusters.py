@@ -12,7 +12,7 @@ from cbir_spark.copies.candidates.inverted_file import (
     SAMPLE_PER_CLUSTER,
     InvertedFile,
 )
-from cbir_spark.copies.candidates.screening import Block
+from cbir_spark.copies.candidates.screening import SIGNATURES, Block
 from cbir_spark.engines.scan import Collection
 
 IMAGES_IN_A_CLUSTER = POINTS_IN_A_CLUSTER
@@ -28,7 +28,7 @@ class Clusters:
         """Cluster the lowest content hashes, so that the table's order makes no difference."""
         clusters = max(size // IMAGES_IN_A_CLUSTER, min(size // _FEWEST_IMAGES, PROBES), 1)
         sample = signatures.signatures(distinct.sample(["packed"], SAMPLE_PER_CLUSTER * clusters))
-        names = signatures.CANDIDATES
+        names = SIGNATURES
         return cls({name: InvertedFile.of(sample[name], clusters).centroids for name in names})
 
     def __len__(self) -> int:
@@ -42,7 +42,7 @@ class Clusters:
             targets = {
                 column: rows[column] for column in (name, "order", "perceptual_hash", "spectrum")
             }
-            own = {column: rows[column] for column in (name, "order", "sketch")}
+            own = {column: rows[column] for column in (name, "order", "sketch", "spectrum")}
             members = InvertedFile(centroids).members(rows[name])
             for (at_home, nearby), number in zip(members, numbers, strict=False):
                 if len(nearby):

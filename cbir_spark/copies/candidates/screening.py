@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cbir_spark.arrays import Rows, concatenate, count, take
+from cbir_spark.arrays import Flags, Integers, Rows, concatenate, count, ranks, take
 from cbir_spark.copies import pairs
 from cbir_spark.copies.candidates import coarse_correlation, signatures
 from cbir_spark.copies.candidates.nearest_neighbours import nearest
@@ -17,12 +17,13 @@ from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION
 
 COLUMNS = (*signatures.COLUMNS, "thumbnail", "little_content")
 
-_PROMISING = {
-    "query": "int64",
-    "content_hash": "int64",
-    "perceptual_hash": "int64",
-    "score": "float32",
-}
+# The signatures that are clustered, and those by which each one's blocks are searched. Two
+# pictures with one upright layout are near in any orientation too.
+SIGNATURES = {"by_colour": ["by_colour"], "by_layout": ["by_layout", "by_upright_layout"]}
+
+_PAIR = {"query": "int64", "content_hash": "int64", "perceptual_hash": "int64", "score": "float32"}
+# A `shortlist` is a digest of a query and all its candidates, on which its pairs alone depend.
+_SCORED = _PAIR | {"shortlist": "uint64", "has_many": "bool"}
 _MANY_PARTNERS = min(signatures.CANDIDATES.values())  # Partners, which fill the shorter list.
 
 
@@ -44,44 +45,73 @@ def described(stored: Rows) -> Rows:
     """Return all that screening needs of the images' COLUMNS."""
     stored = take(stored, ~stored["little_content"])
     rows, side = signatures.signatures(stored), coarse_correlation.SKETCH_SIDE
-    del rows["content_hash"]
+    del rows["content_hash"], rows["by_upright_layout"]  # The second is the spectrum again.
     sketches = np.array(list(map(coarse_correlation.sketch, stored["thumbnail"])), np.uint8)
     spectra = rows["spectrum"].astype(np.float16)  # They go to every block within reach.
     return rows | {"sketch": sketches.reshape(-1, side, side), "spectrum": spectra}
 
 
-def screen(block: Block) -> pd.DataFrame:
-    """Return the block's promising pairs, with its own pictures as the outer ones."""
-    _, name, own, targets = block
-    if not count(own):
+def screen(block: Block, known: pd.Series) -> pd.DataFrame:
+    """Return the block's best pairs, with its own pictures as the outer ones.
+
+    Each shortlist also has a row with no score. Those that are `known` have only that.
+    """
+    if not count(own := block.own):
         return _none()
-    wanted = {name: signatures.CANDIDATES[name] + 1}  # One is itself.
-    found = signatures.propose(own, [targets], wanted, ["spectrum"])[name]
-    found = take(found, own["order"][found["query"]] != found["order"])
-    edges = np.searchsorted(found["query"], np.arange(1, count(own)))
-    spectra = np.split(found["spectrum"].astype(np.float32), edges)
+    found = _shortlists(block)
+    shortlists = _digests(own["order"], found, signatures.CANDIDATES[block.signature])
+    is_new = ~np.isin(shortlists, known.index)
+    scored = _scored(own, take(found, is_new[found["query"]]))
+
+    partners = scored["query"][scored["score"] >= MIN_COARSE_CORRELATION].value_counts()
+    has_many = np.isin(own["order"], partners.index[partners >= _MANY_PARTNERS])
+    has_many |= np.isin(shortlists, known.index[known])
+    lists = pd.DataFrame({"query": own["order"], "shortlist": shortlists, "has_many": has_many})
+    unscored = lists.assign(content_hash=0, perceptual_hash=0, score=np.nan)
+    parts = signatures.worth_aligning(scored).merge(lists), _nearest_of_many(block, has_many)
+    return pd.concat([one.astype(_SCORED) for one in (unscored, *parts)])
+
+
+def _shortlists(block: Block) -> Rows:
+    """Return each query's candidates, in order and each once."""
+
+    def with_upright(rows: Rows) -> Rows:
+        spectra = rows["spectrum"].reshape(count(rows), -1)
+        return rows | {"by_upright_layout": spectra.astype(np.float32)}
+
+    # One of the nearest is the query itself.
+    wanted = {name: signatures.CANDIDATES[name] + 1 for name in SIGNATURES[block.signature]}
+    own, targets = map(with_upright, (block.own, block.targets))
+    found = concatenate(list(signatures.propose(own, [targets], wanted, ["spectrum"]).values()))
+    found = take(found, np.lexsort((found["order"], found["query"])))
+    is_repeat = (np.diff(found["order"], prepend=-1) == 0) & (ranks(found["query"]) > 0)
+    return take(found, ~is_repeat & (own["order"][found["query"]] != found["order"]))
+
+
+def _digests(queries: Integers, found: Rows, salt: int) -> Integers:
+    sums = np.full(len(queries), salt, np.uint64)
+    np.add.at(sums, found["query"], pd.util.hash_array(found["order"]))
+    return np.asarray(pd.util.hash_array(sums ^ queries.astype(np.uint64)))
+
+
+def _scored(own: Rows, found: Rows) -> pd.DataFrame:
+    """Return each candidate's coarse correlation."""
+    queries, starts = np.unique(found["query"], return_index=True)
+    spectra = np.split(found["spectrum"].astype(np.float32), starts)[1:]
     scores = [
-        coarse_correlation.best_fits(sketch, some)[0] if len(some) else np.empty(0)
-        for sketch, some in zip(own["sketch"], spectra, strict=True)
+        coarse_correlation.best_fits(own["sketch"][query], some)[0]
+        for query, some in zip(queries, spectra, strict=True)
     ]
-    columns = (
-        own["order"][found["query"]],
-        found["order"],
-        found["perceptual_hash"],
-        np.concatenate(scores),
-    )
-    scored = pd.DataFrame(dict(zip(_PROMISING, columns, strict=True))).astype(_PROMISING)
-    promising = scored[scored["score"] >= MIN_COARSE_CORRELATION]
-    return signatures.strongest(pd.concat([_nearest_of_many(block, promising), promising]))
+    ends = own["order"][found["query"]], found["order"]
+    columns = *ends, found["perceptual_hash"], np.concatenate([[], *scores])
+    return pd.DataFrame(dict(zip(_PAIR, columns, strict=True))).astype(_PAIR)
 
 
-def _nearest_of_many(block: Block, promising: pd.DataFrame) -> pd.DataFrame:
+def _nearest_of_many(block: Block, has_many: Flags) -> pd.DataFrame:
     """Pair each picture that has too many promising partners with the nearest by its sketch.
 
     The coarse correlation is alike for all near-duplicates, so it cannot single out an original.
     """
-    partners = promising["query"].value_counts()
-    has_many = np.isin(block.own["order"], partners.index[partners >= _MANY_PARTNERS])
     if has_many.sum() < 2:
         return _none()
     order = block.own["order"][has_many]
@@ -89,18 +119,35 @@ def _nearest_of_many(block: Block, promising: pd.DataFrame) -> pd.DataFrame:
     sketches -= sketches.mean(axis=0).round()  # Small whole numbers keep float32 exact.
     query, target, _ = nearest(sketches, sketches, 2)  # One is itself.
     hash_of = dict(zip(block.targets["order"], block.targets["perceptual_hash"], strict=True))
-    columns = order[query], order[target], [hash_of[one] for one in order[target]], np.inf
-    found = pd.DataFrame(dict(zip(_PROMISING, columns, strict=True))).astype(_PROMISING)
+    hashes = [hash_of[one] for one in order[target]]
+    columns = order[query], order[target], hashes, np.inf, 0, True
+    found = pd.DataFrame(dict(zip(_SCORED, columns, strict=True)))
     return found.iloc[np.flatnonzero(query != target)]
 
 
-def joined(screened: Sequence[pd.DataFrame], hashes: Sequence[str]) -> pd.DataFrame:
-    """Return the pairs of all blocks, by the collection's content hashes."""
-    strongest = signatures.strongest(pd.concat([_none(), *screened]))
-    named = dict(zip(signatures.order_of(hashes).tolist(), hashes, strict=True))
-    ends = strongest[["query", "content_hash"]].to_numpy().tolist()
-    return pairs.in_order((named[one], named[other]) for one, other in ends)
+def known_in(earlier: pd.DataFrame | None) -> pd.Series:
+    """Return `has_many` by shortlist, from the rows that `completed` gave in an earlier run."""
+    rows = _none() if earlier is None else earlier
+    return rows[rows["score"].isna()].set_index("shortlist")["has_many"]
+
+
+def completed(screened: Sequence[pd.DataFrame], earlier: pd.DataFrame | None) -> pd.DataFrame:
+    """Join the rows of all blocks, and add the earlier pairs of the shortlists that were known."""
+    rows = pd.concat([_none(), *screened])
+    if earlier is None:
+        return rows
+    still_hold = earlier["shortlist"].isin(rows["shortlist"]) & np.isfinite(earlier["score"])
+    return pd.concat([rows, earlier[still_hold]])
+
+
+def candidates(scored: pd.DataFrame, hashes: Sequence[str]) -> pd.DataFrame:
+    """Return what pairs.as_candidates does, by the collection's content hashes."""
+    chosen = signatures.worth_aligning(scored)
+    named = pd.Series(hashes, signatures.order_of(hashes), object)
+    named = named[~named.index.duplicated()]
+    ends = {end: chosen[end].map(named) for end in ("query", "content_hash")}
+    return pairs.as_candidates(chosen.assign(**ends))
 
 
 def _none() -> pd.DataFrame:
-    return pd.DataFrame(columns=list(_PROMISING)).astype(_PROMISING)
+    return pd.DataFrame(columns=list(_SCORED)).astype(_SCORED)

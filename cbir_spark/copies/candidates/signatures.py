@@ -8,13 +8,15 @@ import pandas as pd
 from cbir_spark.arrays import Flags, Floats, Integers, Rows, concatenate, gather, ranks, take
 from cbir_spark.copies.candidates.coarse_correlation import spectrum
 from cbir_spark.copies.candidates.nearest_neighbours import nearest
+from cbir_spark.copies.thresholds import MIN_COARSE_CORRELATION, MIN_COARSE_CORRELATION_IF_NEAR
 from cbir_spark.features.channels import CHANNEL
 from cbir_spark.features.region_statistics import PACKING
 from cbir_spark.features.segmentation import WHOLE
 
 COLUMNS = ("content_hash", "packed")
 # How many candidates each signature proposes. Among 250,000 images, four times as many add 0.5%.
-CANDIDATES = {"by_colour": 16, "by_layout": 4}
+# The last finds a recoloured copy that is not turned, which among many images the others miss.
+CANDIDATES = {"by_colour": 16, "by_layout": 4, "by_upright_layout": 4}
 PAIRS_PER_IMAGE = 5  # When all images are looked up. More would make near-duplicates cost n².
 
 # Whole-image means that survive crops and blur, each weighed by about 0.25 ÷ its usual deviation
@@ -40,6 +42,7 @@ def signatures(rows: Rows) -> Rows:
         "order": order_of(rows["content_hash"]),
         "by_colour": colour,
         "by_layout": _without_orientation(spectra),
+        "by_upright_layout": spectra.reshape(len(spectra), spectra.shape[1] ** 2),
         "spectrum": spectra,
         "perceptual_hash": _perceptual_hashes(spectra, palette),
     }
@@ -94,7 +97,16 @@ def _leads(order: Integers, *keys: Integers) -> Flags:
     return np.asarray(order == lowest)
 
 
-def strongest(promising: pd.DataFrame) -> pd.DataFrame:
+def worth_aligning(scored: pd.DataFrame) -> pd.DataFrame:
+    """Return the strongest pairs that may be copies, and each query's best of the rest."""
+    is_promising = scored["score"] >= MIN_COARSE_CORRELATION
+    rest = scored[~is_promising & (scored["score"] >= MIN_COARSE_CORRELATION_IF_NEAR)]
+    rest = rest.assign(score=rest["score"].round(4).clip(upper=MIN_COARSE_CORRELATION - 1e-4))
+    rest = rest.sort_values(["score", "content_hash"], ascending=[False, True])
+    return pd.concat([_strongest(scored[is_promising]), rest.drop_duplicates("query")])
+
+
+def _strongest(promising: pd.DataFrame) -> pd.DataFrame:
     """Choose the best pairs from rows of query, content_hash, perceptual_hash and score.
 
     Near-duplicates stay connected through a few pairs each, and share one place among the leaders.

@@ -12,7 +12,7 @@ from cbir_spark.copies.pairs import ENDS
 from cbir_spark.copies.workers import Workers
 from cbir_spark.files.companions.contents import hash_files
 from cbir_spark.files.companions.links import links_under
-from cbir_spark.files.companions.naming import Name
+from cbir_spark.files.companions.naming import LOSSLESS_NAME
 from cbir_spark.files.companions.samples import Sample, annotation_paths, find_samples
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.progress import Progress, metered
@@ -42,6 +42,11 @@ def _find_samples(
     return find_samples(list(chain(*by_parent)), storage, links)
 
 
+def may_be_masks(files: pd.DataFrame) -> pd.Series:
+    """Flag the files that are flat or lossless."""
+    return files["is_flat"] | files["path"].str.contains(LOSSLESS_NAME).astype(bool)
+
+
 def annotated_pictures(
     files: pd.DataFrame, pairs: pd.DataFrame, workers: Workers, progress: Progress
 ) -> dict[str, set[str]]:
@@ -50,9 +55,8 @@ def annotated_pictures(
     Pictures go by their content hashes, and one that is not indexed by its path.
     """
     paired = files[files["content_hash"].isin(pairs[ENDS].to_numpy().ravel())]
-    # A mask is flat or lossless, so no folder is listed for a pair with an ordinary photo in it.
-    is_lossless = [Name.of(path.rpartition("/")[2]).is_lossless for path in paired["path"]]
-    like_masks = paired["content_hash"][paired["is_flat"] | np.array(is_lossless, bool)]
+    # No folder is listed for a pair with an ordinary photo in it.
+    like_masks = paired["content_hash"][may_be_masks(paired)]
     ends = pairs[ENDS][pairs[ENDS].isin(set(like_masks)).all(axis=1)]
     paired = paired[paired["content_hash"].isin(ends.to_numpy().ravel())]
     samples = samples_of(paired["path"][~paired["is_row"]], workers, progress)

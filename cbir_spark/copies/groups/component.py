@@ -68,7 +68,8 @@ class Component:
         pairs: Mapping[tuple[str, str], bytes | None],
         open_file: Callable[[str], ImageFile],
     ) -> None:
-        self.records, self.pairs, self.open_file = records, pairs, open_file
+        self.records, self.pairs, self._open_file = records, pairs, open_file
+        self.unread: set[str] = set()  # The pictures whose files could not be opened.
         self.findings: dict[tuple[str, str, str], Any] = {}  # By method and pair.
         self._pages: dict[str, bool] = {}
 
@@ -90,6 +91,13 @@ class Component:
             for other, match in pickle.loads(bytes(record["partners"])).items()
         }
         return cls(records, pairs, open_file)
+
+    def open_file(self, digest: str) -> ImageFile:
+        try:
+            return self._open_file(digest)
+        except UnreadableError:
+            self.unread.add(digest)
+            raise
 
     def area(self, digest: str) -> int:
         return Shape.of(self.records[digest]).area

@@ -6,15 +6,13 @@ from itertools import pairwise
 
 import pandas as pd
 
-from cbir_spark.arrays import Rows
-from cbir_spark.copies.groups.component import Component, with_partners
+from cbir_spark.copies.groups.component import Component
+from cbir_spark.copies.groups.each_component import each_component
 from cbir_spark.copies.groups.neighbours import Neighbours
 from cbir_spark.copies.inspection import State
 from cbir_spark.copies.pairs import ENDS, components, in_order
 from cbir_spark.copies.workers import Workers
-from cbir_spark.files.filesystems import Storage
-from cbir_spark.imaging.filters import one_thread
-from cbir_spark.progress import Progress, metered
+from cbir_spark.progress import Progress
 
 Links = Mapping[str, set[str]]  # For each picture, its partners.
 
@@ -48,18 +46,28 @@ def proofread_pairs(
     component = components(pairs)
     pictures = images.reset_index().drop_duplicates("content_hash").set_index("content_hash")
     pictures = pictures[["path"]].assign(state=str(State.INTACT), component=component).dropna()
-    if pictures.empty:
-        return pairs
-    with metered(progress, "Compared", len(pictures), "pictures") as meter:
-        found = workers.map_components(_linked, with_partners(pictures, pairs), meter)
+    found = each_component(linked, pictures, pairs, workers, progress)
     return pd.concat([pairs[~pairs["first"].isin(pictures.index)][ENDS], in_order(found)])
 
 
-@one_thread()
-def _linked(pictures: Rows, storage: Storage) -> list[tuple[str, str]]:
-    component = Component.of(pictures, storage)
+def linked(component: Component) -> list[tuple[str, str]]:
     links = confirmed_links(component, Neighbours(component), component.pairs)
-    return [(one, other) for one, others in links.items() for other in others]
+    return [(one, other) for one, others in links.items() for other in sorted(others)]
+
+
+def page_sets(component: Component) -> list[tuple[str, str]]:
+    """Return each page with the lowest of the pages that say the same, through any chain."""
+    pages = sorted(filter(component.are_pages, component.records))
+    between = (pair for pair in component.pairs if component.are_pages(*pair))
+    links = confirmed_links(component, Neighbours(component), between)
+    lowest: dict[str, str] = {}
+    for page in pages:
+        waiting = [page]
+        while waiting:
+            if (other := waiting.pop()) not in lowest:
+                lowest[other] = page
+                waiting += links[other]
+    return sorted(lowest.items())
 
 
 def _proofread(

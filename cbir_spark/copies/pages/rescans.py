@@ -1,6 +1,6 @@
 """Finding two scans of one page, which thumbnails can only propose and the files must confirm."""
 
-import pickle
+import struct
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cbir_spark.arrays import Rows, count, take
-from cbir_spark.copies.copy_match import CopyMatch
+from cbir_spark.arrays import Rows, count, in_runs, take
+from cbir_spark.copies.copy_match import CopyMatch, Shape
 from cbir_spark.copies.copy_search import Copy
 from cbir_spark.copies.inspection import Originals
+from cbir_spark.copies.memo import Provisional
 from cbir_spark.copies.pages import ink_layout, rescan_candidates
 from cbir_spark.copies.pages.ink_layout import InkLayout
 from cbir_spark.copies.pages.proofreading import proofread
 from cbir_spark.copies.pages.rescan_candidates import Pages
-from cbir_spark.copies.pairs import ENDS, in_order
+from cbir_spark.copies.pairs import ENDS, Scope, in_order, without
 from cbir_spark.copies.verification.thumbnails import Record, verify
 from cbir_spark.copies.workers import Workers
 from cbir_spark.engines.scan import Collection
@@ -28,6 +29,7 @@ from cbir_spark.progress import Progress, metered
 # and half of a template's pages exceed. The next best pairs make up a least number of readings.
 _READINGS, _MOST_CONFLICT = 100, 24
 _UNMOVED = 0.002  # Of a picture's side.
+_FIT = struct.Struct("<d2q4d2q4d")  # A conflict and two shapes, which a packed match follows.
 
 
 class _File(NamedTuple):
@@ -36,18 +38,31 @@ class _File(NamedTuple):
 
 
 def rescans(
-    asked: Collection,
-    hashes: list[str],
-    targets: Collection,
-    paths: pd.Series,
-    known: pd.DataFrame,
-    workers: Workers,
-    progress: Progress,
+    scope: Scope, paths: pd.Series, known: pd.DataFrame, workers: Workers, progress: Progress
 ) -> pd.DataFrame:
-    """Return the confirmed pairs of one of `hashes` and a target, but for the `known` pairs.
+    """Return the scope's confirmed pairs of pages, but for the `known` pairs.
 
     `paths` names a file for each content hash.
     """
+    propose = partial(_proposed, scope, progress)
+    pairs = without(workers.memo.whole(scope.named("pages"), scope.digest, propose), known)
+    pairs = pairs[pairs["first"].isin(paths.index) & pairs["second"].isin(paths.index)]
+    pairs = _likeliest(workers.map_pairs("Aligned", _aligned, pairs, progress))
+
+    def proofread_all(new: pd.DataFrame) -> list[bytes]:
+        found = [
+            (_File(paths[one], one), _File(paths[other], other), _unpacked(fit)[1])
+            for one, other, fit in new.values
+        ]
+        with metered(progress, "Proofread", len(found), "pairs of pages") as meter:
+            return workers.map_files(_confirmed, found, meter)
+
+    matches = pd.Series(workers.memo.each("proofread", pairs, proofread_all), pairs.index, object)
+    return pairs.assign(match=matches)[matches.astype(bool)]
+
+
+def _proposed(scope: Scope, progress: Progress) -> pd.DataFrame:
+    asked, hashes, targets, *_ = scope
     papers = rescan_candidates.papers(asked)
     wanted = papers[papers.index.isin(hashes)]
     pages = Pages.among(asked, wanted.index, progress)
@@ -56,29 +71,23 @@ def rescans(
         papers = papers if targets is asked else rescan_candidates.papers(targets)
         near = rescan_candidates.around(np.array(wanted[pages.hashes].tolist()), papers)
         others = Pages.among(targets, near, progress)
-    pairs = in_order(set(pages.pairs_with(others)))
-    pairs = pairs[~pd.MultiIndex.from_frame(pairs).isin(pd.MultiIndex.from_frame(known[ENDS]))]
-    pairs = pairs[pairs.isin(set(paths.index)).all(axis=1)]
-    if pairs.empty:
-        return pairs.assign(match=None)
-    with metered(progress, "Aligned", len(pairs), "pairs of pages") as meter:
-        pairs = workers.map_pairs(_aligned, pairs, meter)
+    return in_order(set(pages.pairs_with(others)))
 
-    pairs = _likeliest(pairs)
-    found = [
-        (_File(paths[one], one), _File(paths[other], other), pickle.loads(fit)[1])
-        for one, other, fit in pairs.values
-    ]
-    with metered(progress, "Proofread", len(found), "pairs of pages") as meter:
-        matches = workers.map_files(_confirmed, found, meter)
-    ends = ((one.content_hash, other.content_hash) for one, other, _ in found)
-    rows = [(*pair, match) for pair, match in zip(ends, matches, strict=True) if match]
-    return pd.DataFrame(rows, columns=[*ENDS, "match"], dtype=object)
+
+def _packed(conflict: float, match: CopyMatch) -> bytes:
+    shapes = [(one.width, one.height, *one.content_box) for one in match.shapes]
+    return _FIT.pack(conflict, *shapes[0], *shapes[1]) + match.packed()
+
+
+def _unpacked(fit: bytes) -> tuple[float, CopyMatch]:
+    conflict, *numbers = _FIT.unpack_from(fit)
+    one, other = (Shape(width, height, tuple(box)) for width, height, *box in in_runs(numbers, 6))
+    return conflict, CopyMatch.unpacked(fit[_FIT.size :], (one, other))
 
 
 @one_thread()
 def _aligned(sides: Sequence[Rows]) -> list[bytes | None]:
-    """Return what ink_layout.aligned does for each pair, pickled."""
+    """Return what ink_layout.aligned does for each pair, packed."""
     layouts: dict[str, InkLayout | None] = {}
     found = []
     for row in range(count(sides[0])):
@@ -89,7 +98,7 @@ def _aligned(sides: Sequence[Rows]) -> list[bytes | None]:
         fit = ink_layout.aligned(*(layouts[end["content_hash"]] for end in ends))
         # The digital pages of one template lie exactly on each other, and are known already.
         is_new = fit is not None and (_has_moved(fit[1]) or not verify(ends[0], ends[1]))
-        found.append(pickle.dumps(fit) if is_new else None)
+        found.append(_packed(*fit) if fit and is_new else None)
     return found
 
 
@@ -101,7 +110,7 @@ def _has_moved(match: CopyMatch) -> bool:
 def _likeliest(pairs: pd.DataFrame) -> pd.DataFrame:
     """Choose the pairs to read, in order."""
     pairs = pairs.sort_values(ENDS, ignore_index=True)
-    conflicts = pd.Series([pickle.loads(fit)[0] for fit in pairs["match"]], dtype=float)
+    conflicts = pd.Series([_unpacked(fit)[0] for fit in pairs["match"]], dtype=float)
     conflicts = conflicts.sort_values(kind="stable")
     ends = pairs.loc[conflicts.index[conflicts <= _MOST_CONFLICT], ENDS].stack()
     best = set(ends.drop_duplicates().index.get_level_values(0))
@@ -109,14 +118,12 @@ def _likeliest(pairs: pd.DataFrame) -> pd.DataFrame:
     return pairs.loc[sorted([*best, *rest[: max(_READINGS - len(best), 0)]])]
 
 
-def _confirmed(
-    pairs: Sequence[tuple[_File, _File, CopyMatch]], storage: Storage
-) -> list[bytes | None]:
+def _confirmed(pairs: Sequence[tuple[_File, _File, CopyMatch]], storage: Storage) -> list[bytes]:
     originals, found = Originals(storage), []
     for *files, rough in pairs:
-        openers = (partial(originals.open, file.path, file.content_hash) for file in files)
-        read = proofread(rough, *openers)
-        found.append(read.match.packed() if read.is_copy else None)
+        read = proofread(rough, *(partial(originals.open, *file) for file in files))
+        result = read.match.packed() if read.is_copy else b""
+        found.append(Provisional(result) if any(map(originals.has_failed, files)) else result)
     return found
 
 

@@ -96,6 +96,16 @@ def fetch_named(archive: File, files: list[File], storage: Storage) -> Iterator[
     yield from fetch(members, storage, in_any_order=True)
 
 
+def read_any(archive: File, name: str, storage: Storage) -> bytes:
+    """Return the bytes of a member that need be no image."""
+    if (entry := entries_of(archive, storage).get(name)) is None:
+        raise FileNotFoundError(name)
+    if entry.problem:
+        raise entry.problem
+    with _lock:
+        return _opened(archive, storage, True).read_any(entry)
+
+
 def _read(member: Member, storage: Storage, in_any_order: bool) -> bytes | BadImageError:
     if member.entry.problem:
         return member.entry.problem

@@ -25,6 +25,7 @@ from cbir_spark.files.archives.zip_reader import ZipReader
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.listing import File
 from cbir_spark.files.paths import is_archive, is_uri
+from cbir_spark.imaging import formats
 from cbir_spark.unpacking import Seekable
 
 DEEPEST = 4  # Archives within each other. A zip can be made to hold itself.
@@ -94,6 +95,12 @@ class OpenArchive:
     def read(self, entry: Entry) -> bytes:
         with self._reading():
             return self._reader(entry.within).read(entry)
+
+    def read_any(self, entry: Entry) -> bytes:
+        """Return a member's bytes, whatever they are."""
+        formats.check_file_size(entry.size)
+        with self._reading():
+            return self._reader(entry.within).open(entry).read(entry.size)
 
     def _contents(self, within: tuple[Entry, ...], budget: Budget) -> Contents:
         reader, listed = self._reader(within), []

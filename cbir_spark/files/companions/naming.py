@@ -9,6 +9,7 @@ from cbir_spark.files.names import composed
 from cbir_spark.imaging.formats import IMAGE_SUFFIXES
 
 _LOSSLESS = re.compile(r"png|gif|bmp|tiff?|p[bgp]m")
+LOSSLESS_NAME = re.compile(rf"\.(?:{_LOSSLESS.pattern})\Z", re.IGNORECASE)
 
 
 def _any_of(anywhere: str, alone: str) -> re.Pattern[str]:

@@ -64,16 +64,49 @@
       this.decide(this.history.pop() ?? [], false);
     }
 
+    /** The rows of the last CSV file that was loaded. An export keeps what this page cannot show. */
+    get loaded() {
+      try {
+        return this.rows ?? JSON.parse(localStorage.getItem(`${this.key}-loaded`)) ?? [];
+      } catch {
+        return [];
+      }
+    }
+
+    /** Takes a file's rows, and gives how many of them decide about this page, and how many lapsed. */
+    take(rows) {
+      const byPath = Map.groupBy(this.files, (file) => file.path), named = new Set(rows.map((row) => row.path));
+      const unnamed = Map.groupBy(this.files.filter((file) => !named.has(file.path)), (file) => file.content);
+      const gone = Map.groupBy(rows.filter((row) => !byPath.has(row.path)), (row) => row.content_hash);
+      const wishes = [];
+      this.rows = [];
+      for (const row of rows) {
+        const hash = row.content_hash, hasMoved = gone.get(hash)?.length === 1 && unnamed.get(hash)?.length === 1;
+        const files = (byPath.get(row.path) ?? (hasMoved ? unnamed.get(hash) : [])).filter((file) => !hash || file.content === hash);
+        if (byPath.has(row.path) && !files.length) continue;
+        this.rows.push({ ...row, path: files[0]?.path ?? row.path });
+        // A file that went by a proof goes again only if this result proves it too.
+        const keep = (file) => row.keep || (!!row.copy_of && file.keep);
+        if (row.keep !== null) wishes.push(...files.map((file) => [file, keep(file)]));
+      }
+      try {
+        localStorage.setItem(`${this.key}-loaded`, JSON.stringify(this.rows));
+      } catch {
+        // They last until the page is left, which `decide` says.
+      }
+      return { taken: wishes.length, lapsed: rows.length - this.rows.length, refused: this.decide(wishes) };
+    }
+
     csv() {
-      // Two indexes may each hold a row with one path. It is kept if either is.
-      const keeps = new Map();
-      for (const file of this.files) keeps.set(file.path, keeps.get(file.path) || this.keeps(file));
-      const cell = (path) => {
-        const text = /^[=+\-@\t\r]/.test(path) ? `'${path}` : path;
-        return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
-      };
-      const lines = [...keeps].map(([path, keep]) => `${cell(path)},${keep ? "True" : "False"}\n`);
-      return ["path,keep\n", ...lines];
+      const loaded = new Map(this.loaded.map((row) => [row.path, row])), rows = new Map();
+      for (const file of this.files) {
+        const keep = this.keeps(file), { path } = file;
+        // Two indexes may each hold a row with one path. It is kept if either is.
+        if (rows.has(path) && (rows.get(path).keep || !keep)) continue;
+        const label = loaded.get(path)?.label;
+        rows.set(path, { path, keep, content_hash: file.content, label, copy_of: keep ? null : file.copyOf });
+      }
+      return decisionsCsv.write([...rows.values(), ...[...loaded.values()].filter((row) => !rows.has(row.path))]);
     }
   }
 
@@ -344,6 +377,23 @@
       this.focus(this.visible[0]);
     }
 
+    async upload(input) {
+      const [file] = input.files;
+      if (!file) return;
+      try {
+        const { taken, lapsed, refused } = this.decisions.take(decisionsCsv.read(await file.arrayBuffer(), this.data.keeps));
+        this.notify([
+          `Loaded ${number(taken)} decisions about these files.`,
+          lapsed && `${number(lapsed)} have lapsed, because their files have changed.`,
+          refused && `A group must keep one file, so ${number(refused)} stayed.`,
+        ].filter(Boolean).join(" "));
+      } catch (error) {
+        this.notify(`${file.name} was not loaded: ${error.message}.`);
+      }
+      input.value = "";
+      this.refresh();
+    }
+
     download() {
       const href = URL.createObjectURL(new Blob(this.decisions.csv(), { type: "text/csv" }));
       Object.assign(document.createElement("a"), { href, download: this.data.csvName }).click();
@@ -364,6 +414,7 @@
           this.decisions.undo();
           this.refresh();
         },
+        choose: () => this.find(".chosen").click(),
         download: () => this.download(),
         more: (target) => {
           this.items.find((item) => item.element === target.parentElement).limit += MORE_CARDS;
@@ -409,6 +460,7 @@
       });
       root.addEventListener("change", ({ target }) => {
         if (target.type === "checkbox") this.toggle(entryAt(target));
+        else if (target.type === "file") this.upload(target);
         else if (target.matches(".page")) this.turnTo(target.valueAsNumber);
       });
       viewer.dialog.addEventListener("close", () => this.focus(viewer.entry));

@@ -1,0 +1,167 @@
+"""Naming the files of an export, so that none is lost and none lies outside it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import count
+from urllib.parse import quote
+
+from cbir_spark.curation.export.parcels import Parcel, Part, is_image
+from cbir_spark.curation.export.target import OWN_NAMES
+from cbir_spark.curation.leaks.split_names import SplitFolders
+from cbir_spark.files import paths
+from cbir_spark.files.names import composed
+
+# Loaders take every folder for a split or a class, and every image in one for a sample. Hugging
+# Face's passes over names that start like these.
+ANNOTATIONS, NO_SPLIT, NO_LABEL = "__annotations", "__no_split", "__no_label"
+
+# The endings that loaders know for each format. The first is given to a name that has none of them.
+_ENDINGS = {
+    "JPEG": ("jpg", "jpeg"),
+    "MPO": ("jpg", "jpeg"),
+    "TIFF": ("tif", "tiff"),
+    "PPM": ("ppm", "pgm", "pbm"),
+    "HEIF": ("heic", "heif"),
+    "JPEG2000": ("jp2",),
+}
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f/\\]|\A\.(?=\.?\Z)")
+_HIDDEN = re.compile(r"\A(\.|_(?=_))")
+_LONGEST = 200  # Bytes of a name. Disks allow 255, and a number and a role may be added.
+
+Place = tuple[tuple[str, ...], str]  # The names of some folders, and that of a file.
+
+
+def safe(name: str, visible: bool = False) -> str:
+    """Percent-encode what would leave a folder, or with `visible` what a loader would pass over."""
+    name = _UNSAFE.sub(lambda found: quote(found[0], "").replace(".", "%2E"), name)
+    if visible:
+        name = _HIDDEN.sub(lambda found: f"%{ord(found[0]):02X}", name)
+    if len(encoded := name.encode()) > _LONGEST:
+        name = (encoded[: _LONGEST // 2] + encoded[-_LONGEST // 2 :]).decode(errors="ignore")
+    return name or "%00"
+
+
+def ending_of(picture: Part) -> str:
+    """Return the file's own ending if it suits the format, and otherwise the format's."""
+    format = str(picture.format)
+    endings, own = _ENDINGS.get(format, (format.lower(),)), picture.path.rpartition(".")[2].lower()
+    return own if own in endings else endings[0]
+
+
+def stem_of(path: str) -> str:
+    name = path.rpartition("/")[2]
+    return name.rpartition(".")[0] if is_image(name) else name
+
+
+def roles(parcel: Parcel) -> list[str]:
+    """Return what follows the picture's stem in each companion's name, if all lie together."""
+    stem, found = stem_of(parcel.path), []
+    for part in parcel.parts[1:]:
+        *above, name = part.path.split("/")
+        is_named_after = re.match(rf"{re.escape(stem)}[-_. ]", name)
+        role = name[len(stem) :] if is_named_after else f".{name}"
+        role += f".{ending_of(part)}" if part.format and not is_image(name) else ""
+        found.append((role, "".join(above[-1:])))
+    # One from another folder says which, if its ending alone would not tell it apart.
+    repeats = Counter([f".{ending_of(parcel.parts[0])}", *(role.casefold() for role, _ in found)])
+    home = parcel.path.split("/")[-2:-1]
+    named = [
+        f".{folder}{role}" if repeats[role.casefold()] > 1 and [folder] != home else role
+        for role, folder in found
+    ]
+    return [safe(role) for role in _numbered(named, [f".{ending_of(parcel.parts[0])}"])]
+
+
+def _numbered(names: Iterable[str], taken: Iterable[str]) -> Iterator[str]:
+    seen = Counter(map(str.casefold, taken))
+    for name in names:
+        yield f".{seen[name.casefold()]}{name}" if seen[name.casefold()] else name
+        seen[name.casefold()] += 1
+
+
+class Layout:
+    """With labels, a picture goes to split/label/name. Without, the sources' folders are kept.
+
+    `by_split` then puts those below the split's own, in the place of any that named a split.
+    """
+
+    def __init__(self, folders: SplitFolders, by_label: bool, by_split: bool) -> None:
+        self._folders, self._by_label, self._by_split = folders, by_label, by_split
+        # Who has each name, as a disk that ignores case would spell it.
+        self._owners: dict[str, object] = dict.fromkeys(map(_folded, OWN_NAMES))
+        self._numbers: dict[str, int] = {}  # The last that each name was given.
+        self._folder, self._source_folders = cache(self._new_folder), cache(self._from_root)
+
+    def named(self, parcel: Parcel) -> Parcel:
+        """Name the parts. If any name is taken, all get one number, and so stay together."""
+        places = self._labelled(parcel) if self._by_label else self._as_in_sources(parcel)
+        files = [(self._folder(above), name) for above, name in places]
+        stem = stem_of(places[0][1])
+        # A file of another sample with the same stem would pass for a companion.
+        owners = [*(part.path for part in parcel.parts), parcel.path.rpartition(".")[0]]
+        first = _folded(files[0][0] + stem)
+        for number in count(self._numbers.get(first, 0)):
+            mark = f"~{number}" * bool(number)
+            names = [folder + _marked(name, stem, mark) for folder, name in files]
+            keys = [*map(_folded, names), f"{first}{mark}/*"]
+            if len(set(keys)) < len(keys):  # Two of its own files differ only in case.
+                files = [(a, _marked(b, "", f"~{n}" * bool(n))) for n, (a, b) in enumerate(files)]
+            elif all(
+                self._owners.get(key, own) == own for key, own in zip(keys, owners, strict=True)
+            ):
+                break
+        if number:
+            self._numbers[first] = number
+        self._owners.update(zip(keys, owners, strict=True))
+        return parcel._replace(names=tuple(names))
+
+    def _labelled(self, parcel: Parcel) -> list[Place]:
+        above = [NO_LABEL] * (parcel.label is None)
+        if self._by_split:
+            above.append(NO_SPLIT if parcel.split is None else safe(parcel.split, True))
+        above += [] if parcel.label is None else [safe(parcel.label, True)]
+        stem, ending = safe(stem_of(parcel.path), True), ending_of(parcel.parts[0])
+        own = parcel.path[-len(ending) :]
+        places = [(tuple(above), f"{stem}.{own if own.lower() == ending else ending}")]
+        for role in roles(parcel) if len(parcel.parts) > 1 else ():
+            places.append(((*[ANNOTATIONS] * is_image(stem + role), *above), stem + role))
+        return places
+
+    def _as_in_sources(self, parcel: Parcel) -> list[Place]:
+        home, places = parcel.path.rpartition("/")[0], []
+        split = [safe(parcel.split or "", True) if parcel.split else NO_SPLIT] * self._by_split
+        for part in parcel.parts:
+            folder, _, name = part.path.rpartition("/")
+            name += f".{ending_of(part)}" if part.format and not is_image(name) else ""
+            places.append(((*split, *self._source_folders(folder, home)), safe(name)))
+        return places
+
+    def _from_root(self, folder: str, home: str) -> Sequence[str]:
+        folders = self._folders
+        parts = folders.within_split(folder, home) if self._by_split else folders.parts(folder)
+        return [safe(paths.without_archive_ending(name).removesuffix(":")) for name in parts]
+
+    def _new_folder(self, names: tuple[str, ...]) -> str:
+        """Return a folder's path with its last slash, which is its own even if case is ignored."""
+        if not names:
+            return ""
+        wanted = self._folder(names[:-1]) + names[-1]
+        paths = (f"{wanted}{f'~{number}' * bool(number)}" for number in count())
+        return (
+            next(one for one in paths if self._owners.setdefault(_folded(one), names) == names)
+            + "/"
+        )
+
+
+def _marked(name: str, stem: str, mark: str) -> str:
+    """Put a mark after the picture's stem in a name, or else before its ending."""
+    if stem and stem in name:
+        return name.replace(stem, stem + mark, 1)
+    start, dot, ending = name.rpartition(".")
+    return f"{start}{mark}{dot}{ending}" if start else name + mark
+
+
+def _folded(name: str) -> str:
+    return composed(name).casefold()

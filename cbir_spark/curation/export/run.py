@@ -1,0 +1,182 @@
+"""An export from start to end, and its row for every image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import pandas as pd
+
+from cbir_spark.advice import command, option
+from cbir_spark.copies.workers import working_on
+from cbir_spark.curation import audit, decisions, splitting
+from cbir_spark.curation.duplicate_groups import chosen_files
+from cbir_spark.curation.export import forms, manifest
+from cbir_spark.curation.export.delivery import Delivery
+from cbir_spark.curation.export.layout import NO_LABEL, NO_SPLIT, Layout
+from cbir_spark.curation.export.parcels import Packer, Parcel
+from cbir_spark.curation.export.reasons import Reason
+from cbir_spark.curation.export.selection import Selection, Verdict
+from cbir_spark.curation.export.target import Target, check_outside_sources
+from cbir_spark.curation.finding import Finding
+from cbir_spark.curation.leaks import leak_rows
+from cbir_spark.curation.leaks.split_names import SplitFolders
+from cbir_spark.engines.scan import Collection
+from cbir_spark.errors import CbirError
+from cbir_spark.files import paths
+from cbir_spark.files.exclusions import Exclusions
+from cbir_spark.methods.method import Method
+from cbir_spark.options import Place
+from cbir_spark.search.index_view import IndexView
+from cbir_spark.table.location import Location
+
+COLUMNS = ["path", "exported", "split", "label", "reason", "detail", "copy_of"]
+
+
+class As(StrEnum):
+    FILES = "files"
+    LINKS = "links"
+    TAR = "tar"
+    MANIFEST = "manifest"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    """The options of `export`, with the labels and the given splits read."""
+
+    to: Place
+    form: As
+    labels: pd.Series | None
+    splits: pd.Series | None  # None stands for those of the folders.
+    shares: splitting.Shares | None
+    decisions: Place | None
+    leave_out: Sequence[str]
+    prefer: Sequence[str]
+    voting: Method
+    without_leaks: bool
+    best_only: bool
+    overwrite: bool
+    dry_run: bool
+
+    def carry_out(self, view: IndexView, chosen: Collection, failed: pd.DataFrame) -> pd.DataFrame:
+        """Return the COLUMNS for every indexed image, and for the `failed` files."""
+        files, engine = chosen_files(view, chosen), view.engine
+        location = Location.parse(self.to) if self.form == As.MANIFEST else None
+        place = location.text if location else paths.canonical(self.to)
+        if not (location and location.in_catalog):
+            check_outside_sources(place, view, files["path"])
+        if location:
+            manifest.check_vacant(location, engine, self.overwrite)
+        elif self.form == As.LINKS and paths.is_uri(place):
+            raise CbirError(f"A store has no links: use {option('as_', 'files')}.")
+        target = None if location else Target(place, view.storage, self.overwrite)
+        decided = self._decided(view, files, failed)
+        files = self._with_labels_and_splits(view, files, decided)
+
+        with working_on(view) as workers:
+            selection = Selection(view, chosen, files, workers)
+            self._select(selection, view, chosen, failed, decided)
+            exclusions = Exclusions.stored(view.snapshot.detail.properties)
+            packer = Packer(selection.pictures, files, selection.samples, exclusions)
+            packer.warn(view.progress)
+            delivery = Delivery(selection, packer, workers, view.progress)
+            if target:
+                sent = delivery.write(self._form(selection, packer, view), target, self.dry_run)
+            else:
+                sent = delivery.first_parcels() if self.dry_run else delivery.check()
+        if location and not self.dry_run:
+            manifest.write(location, sent, engine, self.overwrite)
+        rows = _rows(selection, sent, failed, None if location else place)
+        if len(behind := rows["path"][rows["reason"].isin([Reason.CHANGED, Reason.GONE])]):
+            view.progress(
+                f"The index is behind: {len(behind):,} images, such as {behind.iloc[0]}, changed "
+                f"or went after they were indexed, and are left out. Run {command('update')}, and "
+                "then this again."
+            )
+        return rows
+
+    def _decided(self, view: IndexView, files: pd.DataFrame, failed: pd.DataFrame) -> pd.DataFrame:
+        if self.decisions is None:
+            return pd.DataFrame(columns=["keep", "label", "copy_of"], dtype=object)
+        known = pd.concat([files, failed[["path", "content_hash"]]]).set_index("path")
+        return decisions.applied(self.decisions, known["content_hash"], view.progress)
+
+    def _with_labels_and_splits(
+        self, view: IndexView, files: pd.DataFrame, decided: pd.DataFrame
+    ) -> pd.DataFrame:
+        relabelled = decided["label"].dropna()
+        if self.labels is None and len(relabelled):
+            raise CbirError(f"The decisions change labels: give the others by {option('labels')}.")
+        labels = relabelled if self.labels is None else relabelled.combine_first(self.labels)
+        given = self.splits
+        splits = SplitFolders(files["path"]).splits(files["path"]) if given is None else given
+        files = files.assign(label=files["path"].map(labels), split=files["path"].map(splits))
+        if self.without_leaks:
+            leak_rows.in_order(files["split"][files["is_chosen"]])  # Before the long work.
+        return files.astype({"label": object, "split": object})
+
+    def _select(
+        self,
+        selection: Selection,
+        view: IndexView,
+        chosen: Collection,
+        failed: pd.DataFrame,
+        decided: pd.DataFrame,
+    ) -> None:
+        selection.leave_out_masks_of(failed["path"])
+        selection.follow_review(decided)
+        if kinds := [kind for kind in self.leave_out if kind != Finding.UNREADABLE]:
+            by_label = not {Finding.LABEL_CONFLICT, Finding.LABEL_DOUBTFUL}.isdisjoint(kinds)
+            labels = selection.pictures["label"].dropna() if by_label else None
+            found, _ = audit.findings(view, chosen, failed, labels, self.voting)
+            wanted = decided.index[decided["keep"].eq(True)]
+            selection.leave_out_findings(found, kinds, wanted)
+        if self.without_leaks:
+            selection.leave_out_leaks()
+        selection.leave_out_duplicates(decided, self.prefer, self.best_only, self.voting)
+        if self.shares:
+            selection.split_anew(self.shares)
+
+    def _form(self, selection: Selection, packer: Packer, view: IndexView) -> forms.Form:
+        remaining, by_label = selection.remaining, self.labels is not None
+        by_split = bool(remaining["split"].notna().any())
+        if self.form == As.TAR:
+            return forms.Shards(sorted(selection.pictures["label"].dropna().unique()), by_split)
+        # Without labels, the sources' own folders already say which split a file is in.
+        by_split &= by_label or self.shares is not None or self.splits is not None
+        for is_used, column, folder in (
+            (by_label, "label", NO_LABEL),
+            (by_split, "split", NO_SPLIT),
+        ):
+            if is_used and (size := remaining[column].isna().sum()):
+                view.progress(f"{size:,} images have no {column}, and go to {folder}")
+        folders = SplitFolders([*selection.files["path"], *packer.companions])
+        kind = forms.Links if self.form == As.LINKS else forms.Files
+        return kind(Layout(folders, by_label, by_split))
+
+
+def _rows(
+    selection: Selection, sent: list[Parcel], failed: pd.DataFrame, place: str | None
+) -> pd.DataFrame:
+    """Return the rows. With no `place`, the files stay where they are."""
+    found: dict[str, tuple[object, ...]] = {}
+    for parcel in sent:
+        names = [f"{place}/{name}" for name in parcel.names] if place else None
+        for number, part in enumerate(parcel.parts):
+            if part.content_hash:
+                exported = names[number] if names else part.path
+                found.setdefault(part.path, (exported, parcel.split, parcel.label, *[None] * 3))
+    verdicts = dict(selection.left_out)
+    for mask, image in selection.masks.items():
+        if image in verdicts:
+            verdicts[mask] = Verdict(verdicts[image].reason, f"it goes with {image}")
+    unreadable = zip(failed["path"], failed["reason"], strict=True)
+    verdicts |= {path: Verdict(Reason.UNREADABLE, words) for path, words in unreadable}
+    others = selection.files[~selection.files["path"].isin(found)]
+    facts = others.set_index("path")[["split", "label"]].reindex([*others["path"], *failed["path"]])
+    filtered = Verdict(Reason.FILTER, "it does not pass the filter")
+    for path, split, label in facts.astype(object).where(facts.notna(), None).itertuples():
+        why = verdicts.get(path, filtered)
+        found[path] = None, split, label, str(why.reason), why.detail, why.copy_of
+    return pd.DataFrame(
+        [(path, *found[path]) for path in sorted(found)], columns=COLUMNS, dtype=object
+    )

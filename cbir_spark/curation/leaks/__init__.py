@@ -1,0 +1,1 @@
+"""Leaks: the same picture in two splits of a data set."""
