@@ -2,15 +2,15 @@
 
     python benchmarks/limits.py CORPUS SCRATCH [--only oversized|growth] [--sizes 250 2500]
 
-CORPUS is from make_corpus.py. `oversized` indexes each input beside ten sound images, and gives the
-peak of the largest process. In `growth`, a tenth of the images have a lesser copy in the archive.
+CORPUS is from make_corpus.py. `oversized` indexes each input beside ten sound images, on each
+engine. A worker is killed if it passes 1 GB, as it would be on a cluster.
+In `growth`, a tenth of the images have a lesser copy in the archive.
 """
 
 import argparse
 import io
 import json
 import shutil
-import subprocess
 import sys
 import tarfile
 import zipfile
@@ -22,29 +22,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from figures import print_table
 from PIL import Image
-from processes import OURS
+from processes import OURS, command
 
 sys.path.append(str(OURS / "tests"))
 import archives
 
 MIB = 2**20
 KINDS = ("tar", "tar.gz", "tar.xz", "zip", "parquet", "arrow")
-# A child inherits its parent's peak, so a small process starts the command.
-_MEASURE = """
-import resource, subprocess, sys, time
-started = time.perf_counter()
-subprocess.run(sys.argv[1:], stderr=subprocess.DEVNULL)
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
+WORKER_GB = 1
 
 
 def cbir(*arguments):
-    """Its rows, its seconds, and the peak of its largest process in GB."""
-    command = [sys.executable, "-m", "cbir_spark", *map(str, arguments), "--format", "json"]
-    done = subprocess.run([sys.executable, "-c", _MEASURE, *command], capture_output=True, cwd=OURS)
-    *rows, usage = done.stdout.splitlines()
-    seconds, kilobytes = map(float, usage.split())
-    return list(map(json.loads, rows)), seconds, kilobytes * 1024 / 1e9
+    """Its rows and its seconds."""
+    job = command(*arguments, "--format", "json")
+    return list(map(json.loads, job.output.splitlines())), job.seconds
 
 
 def zip_bomb(path, jpeg, method):
@@ -98,8 +89,12 @@ def oversized(files, scratch):
         for file in files[:10]:
             shutil.copy(file, source)
         write(source / f"input.{ending}", files[10].read_bytes(), *arguments)
-        (counts,), seconds, peak = cbir("index", source, "--index", folder / "index", "--archives")
-        yield title, counts["added"] - 10, counts["failed"], seconds, peak
+        for engine in ("local", "spark"):
+            index = "--index", folder / engine, "--engine", engine, "--format", "json"
+            job = command("index", source, "--archives", *index, cap=WORKER_GB, check=False)
+            counts = json.loads(job.output)
+            facts = counts["added"] - 10, counts["failed"], job.seconds, job.worker, job.killed
+            yield title, engine, *facts
         shutil.rmtree(folder)
 
 
@@ -114,8 +109,8 @@ def growth(files, scratch, sizes):
         options = {"tar.xz": {"preset": 0}, "tar.gz": {"compresslevel": 1}}.get(kind, {})
         options |= {"row_group_size": 1000} if kind in ("parquet", "arrow") else {}
         archive = archives.write(folder / f"a.{kind}", dict(members), **options)
-        _, indexing, _ = cbir("index", archive, "--index", folder / "index", "--archives")
-        rows, grouping, _ = cbir("duplicates", "--index", folder / "index")
+        _, indexing = cbir("index", archive, "--index", folder / "index", "--archives")
+        rows, grouping = cbir("duplicates", "--index", folder / "index")
         assert sum(not row["keep"] for row in rows) >= 0.9 * size // 10
         return indexing, grouping
 
@@ -136,9 +131,16 @@ def main():
     )
     files = list(islice(everything, max(args.sizes)))
     if args.only != "growth":
-        print_table(
-            ["Input", "Indexed", "Failed", "Seconds", "Peak, GB"], oversized(files, args.scratch)
-        )
+        header = [
+            "Input",
+            "Engine",
+            "Indexed",
+            "Failed",
+            "Seconds",
+            "Peak GB of a worker",
+            "Killed",
+        ]
+        print_table(header, oversized(files, args.scratch))
     if args.only != "oversized":
         header = ["Archive", "`index`, s", "Over a tenth", "`duplicates`, s", "Over a tenth"]
         print_table(header, growth(files, args.scratch, args.sizes))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -41,8 +42,10 @@ def ratio(work, ours, theirs):
 class Usage:
     """Of a process and its descendants, within a `with`. Memory is in GB."""
 
-    def __init__(self, process=None):
-        self.worker = self.total = 0
+    def __init__(self, process=None, cap=None):
+        """A worker that has ever passed the `cap` is killed."""
+        self.worker = self.total = self.killed = 0
+        self._cap = cap
         self._root, self._ended = process or psutil.Process(), threading.Event()
         self._kinds, self._seconds = {}, {}
 
@@ -63,8 +66,8 @@ class Usage:
         return [*(used[kind] for kind in KINDS), self.seconds - used.total()]
 
     def _watch(self):
-        while not self._ended.wait(0.5):
-            with suppress(psutil.Error):
+        while not self._ended.wait(0.02 if self._cap else 0.5):
+            with suppress(psutil.Error, OSError):
                 sizes = {one: self._look(one) for one in (self._root, *self._root.children(True))}
                 workers = [size for one, size in sizes.items() if self._kinds[one] == "Workers"]
                 self.worker = max([self.worker, *workers])
@@ -74,10 +77,17 @@ class Usage:
         kind = "JVM" if process.name() == "java" else "Workers"
         self._kinds[process] = "Driver" if process == self._root else kind
         self._seconds[process] = sum(process.cpu_times()[:2])
+        if self._cap and self._kinds[process] == "Workers":
+            # The kernel's own high-water mark misses nothing between two looks.
+            marks = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            self.worker = max([self.worker, *(int(mark) * 1024 / 1e9 for mark in marks)])
+            if any(int(mark) * 1024 / 1e9 > self._cap for mark in marks):
+                process.kill()
+                self.killed += 1
         return process.memory_info().rss / 1e9
 
 
-def python(*arguments):
+def python(*arguments, cap=None, check=True):
     """Its Usage, with its `output`."""
     job = psutil.Popen(
         [sys.executable, "-P", *map(str, arguments)],
@@ -86,14 +96,14 @@ def python(*arguments):
         stdout=subprocess.PIPE,
         text=True,
     )
-    with Usage(job) as usage:
+    with Usage(job, cap) as usage:
         usage.output = job.communicate()[0]
-    assert job.returncode == 0
+    assert job.returncode == 0 or not check
     return usage
 
 
-def command(*arguments):
-    return python("-m", "cbir_spark", *arguments)
+def command(*arguments, **options):
+    return python("-m", "cbir_spark", *arguments, **options)
 
 
 def session(engine, location, steps):

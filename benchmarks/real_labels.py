@@ -1,0 +1,69 @@
+"""The audit on labels that people really got wrong, beside cleanlab on the same vectors.
+
+    python benchmarks/real_labels.py FOLDER LIST INDEX
+
+LIST has the columns path, label and true_label, with paths from FOLDER. INDEX is built if it does
+not exist, which needs the extra `embedding`.
+"""
+
+import argparse
+from pathlib import Path
+
+import pandas as pd
+from cleanlab import Datalab
+from cleanlab.rank import get_label_quality_scores
+from figures import print_table
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
+from sklearn.model_selection import cross_val_predict
+from sklearn.preprocessing import normalize
+
+from cbir_spark import ImageIndex
+from cbir_spark.methods import registry
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("folder", "list", "index"):
+        parser.add_argument(name, type=lambda text: Path(text).resolve())
+    args = parser.parse_args()
+    truth = pd.read_csv(args.list)
+    truth["path"] = f"{args.folder}/" + truth["path"]
+    is_wrong, index = truth["label"] != truth["true_label"], ImageIndex.local(args.index)
+    index.update(truth[["path"]], features="embedding").check()
+
+    rows = index.audit(labels=truth[["path", "label"]], method="embedding").to_pandas()
+    doubts = rows[rows["finding"] == "label_doubtful"].set_index("path")["score"]
+    ours = truth["path"].map(doubts).fillna(0)
+
+    view = index._view
+    scorer = view.scorer(registry.find("embedding"))
+    (vectors,) = scorer.prepare(view.collection.in_order(truth["path"], scorer.columns)).values()
+    vectors, codes = normalize(vectors), pd.factorize(truth["label"])[0]
+    lab = Datalab({"label": codes}, label_name="label", verbosity=0)
+    lab.find_issues(features=vectors, issue_types={"label": {}})
+    issues = lab.get_issues("label")
+    model = LogisticRegression(max_iter=1000)
+    predicted = cross_val_predict(model, vectors, codes, method="predict_proba")
+
+    def scored(name, scores, is_flagged):
+        hits = (is_wrong & is_flagged).sum()
+        precision = average_precision_score(is_wrong, scores)
+        return name, precision, is_flagged.sum(), hits / is_flagged.sum(), hits / is_wrong.sum()
+
+    linear = Datalab({"label": codes}, label_name="label", verbosity=0)
+    linear.find_issues(pred_probs=predicted, issue_types={"label": {}})
+    tools = [
+        scored("The audit", ours, ours > 0),
+        scored("cleanlab, by neighbours", -issues["label_score"], issues["is_label_issue"]),
+        scored(
+            "cleanlab, by logistic regression",
+            -get_label_quality_scores(codes, predicted),
+            linear.get_issues("label")["is_label_issue"],
+        ),
+    ]
+    print_table(["Tool", "Average precision", "Flagged", "Precision", "Recall"], tools)
+
+
+if __name__ == "__main__":
+    main()
