@@ -34,7 +34,7 @@ def test_any_names_all_survive_inside_the_target(index, tmp_path, seed):
     index.update(tmp_path / "in", archives=True)
     paths = [row.path for row in index.export(tmp_path / "none", dry_run=True)]
     labels = {path: rng.choice([*NAMES, "../../up", "/etc", "."]) for path in paths}
-    before, contents = files_in(tmp_path), [fetched([path])[path] for path in paths]
+    before, contents = files_in(tmp_path), [fetched([path])[0].content for path in paths]
     for number, options in enumerate([{}, {"labels": labels}, {"split": {"..": 50, "a/b": 50}}]):
         out = tmp_path / f"deep/down/{number}"
         done = index.export(out, **options).to_pandas()

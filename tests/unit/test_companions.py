@@ -3,10 +3,12 @@
 import os
 import tarfile
 import zipfile
+from random import Random
 
 import pytest
 
 from cbir_spark.files.companions.links import links_under
+from cbir_spark.files.companions.matching import Matcher
 from cbir_spark.files.companions.samples import find_samples
 from cbir_spark.files.filesystems import Storage
 
@@ -193,3 +195,27 @@ def test_the_frames_of_a_video_do_not_all_claim_a_label_whose_frame_is_gone(tmp_
     frames = [f"images/v1_f{number}.jpg" for number in range(100)]
     root = written(tmp_path, [*frames, "labels/v1_f100.txt"])
     assert found(root, frames) == [[frame] for frame in frames]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_passing_over_bare_folders_changes_no_sample(tmp_path, monkeypatch, seed):
+    rng = Random(seed)
+    folders = ["", "cat/", "dog/", "x/cat/", "x/", "masks/", "labels/cat/", ".notes/", "cat/a/"]
+    stems = ["a", "b", "1", "02", "img_1", "a_mask", "a.b", "left", "right", "cat", "README"]
+    images = {
+        f"{folder}{stem}.{ending}"
+        for folder in rng.sample(folders, 3)
+        for ending in [rng.choice(["jpg", "png"])]
+        for stem in rng.sample(stems, rng.randint(1, 4))
+    }
+    others = [f"{rng.choice(folders)}{rng.choice(stems)}.txt" for _ in range(rng.randrange(3))]
+    root = written(tmp_path / "p/q/r", [*images, *others])
+
+    def samples():
+        some = find_samples([f"{root}/{name}" for name in sorted(images)], Storage())
+        return [vars(sample) for sample in some]
+
+    quick = samples()
+    monkeypatch.setattr(Matcher, "_is_bare", lambda *_: False)
+    monkeypatch.setattr(Matcher, "_possible_homes", lambda self, folder, _: self.nearby(folder))
+    assert quick == samples()

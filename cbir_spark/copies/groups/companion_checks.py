@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import chain, product
+from itertools import chain, groupby, product
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ from cbir_spark.files.companions.samples import Sample, annotation_paths, find_s
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.progress import Progress, metered
 
+_FILES_TOGETHER = 20_000
+
 
 def samples_of(
     paths: Iterable[str], workers: Workers, progress: Progress, sources: Sequence[str] = ()
@@ -25,15 +27,26 @@ def samples_of(
 
     `sources` are the indexed folders, which are searched for symbolic links to the files.
     """
-    by_parent: dict[str, list[str]] = defaultdict(list)  # Sibling folders need the same listings.
+    by_folder: dict[str, list[str]] = defaultdict(list)
     for path in sorted(paths):
-        by_parent[path.rsplit("/", 2)[0]].append(path)
-    find = partial(_find_samples, links_under(sources) if by_parent else {})
-    with metered(progress, "Listed", len(by_parent), "sets of folders") as meter:
-        found = workers.map_files(find, list(by_parent.values()), meter)
+        by_folder[path.rpartition("/")[0]].append(path)
+    # Sibling folders need the same listings, so they go together unless they are large.
+    together: list[list[str]] = []
+    for _, siblings in groupby(sorted(by_folder, key=_parent), _parent):
+        together.append([])
+        for folder in siblings:
+            together += [[]] * (len(together[-1]) >= _FILES_TOGETHER)
+            together[-1] += by_folder[folder]
+    find = partial(_find_samples, links_under(sources) if together else {})
+    with metered(progress, "Listed", len(together), "sets of folders") as meter:
+        found = workers.map_files(find, together, meter)
     by_image = {sample.image: sample for sample in found}  # Two tasks may find the same sample.
-    in_order = chain(*by_parent.values())
+    in_order = chain(*together)
     return {path: by_image[sample.image] for path, sample in zip(in_order, found, strict=True)}
+
+
+def _parent(folder: str) -> str:
+    return folder.rpartition("/")[0]
 
 
 def _find_samples(

@@ -20,7 +20,6 @@ from cbir_spark.files.filesystems import PARALLEL_READS, Storage
 from cbir_spark.progress import Progress
 
 _BYTES_AT_ONCE = 32 * 2**20
-_NAMING_FOLDERS = 3
 
 
 class Part(NamedTuple):
@@ -102,12 +101,12 @@ class Packer:
 
 def _travels(companion: Companion, image: str) -> bool:
     """Say whether a file goes with an image. A doubt keeps a copy, but publishes no invoice."""
-    *above, name = companion.path.split("/")[-_NAMING_FOLDERS - 1 :]
+    folder, _, name = companion.path.rpartition("/")
     return (
         not companion.is_doubtful
         or Name.of(name).key == Name.of(image.rpartition("/")[2]).key
         or naming.names_an_annotation(name.rpartition(".")[0])
-        or any(map(naming.is_for_annotations, above))
+        or naming.lies_among_annotations(folder)
     )
 
 

@@ -10,6 +10,7 @@ from cbir_spark.files.companions.naming import Name, names_an_annotation
 from cbir_spark.files.companions.routes import Route, nearby_folders
 
 _MASK_BYTES = 1 / 2  # Even an uncompressed mask has only one of its photo's three channels.
+_FEW_FILES = 16
 _BY_SIZES = -1  # A match that only the sizes support ranks below all that the names do.
 
 
@@ -43,6 +44,8 @@ class Matcher:
         self._folders = folders
         self.nearby = cache(lambda folder: dict.fromkeys(nearby_folders(folder, folders)))
         self._route = cache(lambda folder, image_folder: Route(folder, image_folder, folders))
+        self.is_bare = cache(self._is_bare)
+        self._homes = cache(self._possible_homes)
         self.owners = cache(self._find_owners)
         self._owner_set = cache(lambda path: set(self.owners(path).images))
 
@@ -58,6 +61,53 @@ class Matcher:
                 match = self._match(folder, file, home)
                 if image in match.images and not self.owners(path).rules_out(match):
                     yield path, Match([image])
+
+    def _is_bare(self, folder: str) -> bool:
+        """Say whether a folder holds only images, of which none has a companion or is one.
+
+        Most do, and this spares matching their files one by one.
+        """
+        here = self._folders[folder]
+        if len(here.pictures) < 2 or len(here.pictures) < len(here.names):
+            return False
+        if self._homes(folder, True) != [folder]:
+            return False
+        for other in self.nearby(folder):
+            there, route = self._folders[other], self._route(other, folder)
+            if any(name.casefold() in here.pictures for name in there.subfolders):
+                return False
+            if other != folder and there.names and self._may_reach(route):
+                return False
+        return not any(
+            name.rest or names_an_annotation(name.key) or _match_beside(here, file, name)
+            for file, name in here.names.items()
+        )
+
+    def _may_reach(self, route: Route) -> bool:
+        """Say whether any of a folder's files could be a candidate for an image of another."""
+        if route.is_hidden or route.root_name in route.images.pictures:
+            return True
+        if not _may_hold_parts(route):
+            return False
+        # A few files, such as a README above the classes, are quickly ruled out by their names.
+        return len(route.files.names) > _FEW_FILES or any(
+            name.is_image
+            or naming.numbers_in(name.key)
+            or route.is_named
+            or names_an_annotation(name.key)
+            or not route.images.pictures.keys().isdisjoint(name.clues_as_part())
+            for name in route.files.names.values()
+        )
+
+    def _possible_homes(self, folder: str, is_image: bool) -> list[str]:
+        """Return the nearby folders whose images could own one of this folder's files."""
+        routes = {other: self._route(folder, other) for other in self.nearby(folder)}
+        return [
+            other
+            for other, route in routes.items()
+            if route.images.pictures
+            and (not is_image or len(route.images.pictures) == 1 or _may_hold_parts(route))
+        ]
 
     def _candidates(self, image: str) -> Iterator[tuple[str, str]]:
         """Yield the folder and name of each nearby file that shares a clue with an image."""
@@ -93,7 +143,7 @@ class Matcher:
             images = [f"{folder}/{one}" for one in beside.images]
             depth = path.count("/")
             return beside._replace(images=images, has_one_topic=True, root_depth=depth)
-        matches = [self._match(folder, file, other) for other in self.nearby(folder)]
+        matches = [self._match(folder, file, one) for one in self._homes(folder, name.is_image)]
         if certain := [match for match in matches if match.is_certain]:
             rank = max(match.rank for match in certain)
             best = [match for match in certain if match.rank == rank]

@@ -40,6 +40,7 @@ _AFTER_AN_IMAGE = re.compile(rf"\.(?:{IMAGE_SUFFIXES.pattern})(?=\.|\(\d+\)\.)")
 _COPY_NUMBER = re.compile(r"\(\d+\)(?=\.)")
 _BEFORE_A_WORD = re.compile(r"(?<=.)[-_. ](?=.)|(?<=[^-_. ])(?=mask)")
 _SPLIT, _FEW_LETTERS = re.compile(r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|[0-9]"), 4
+_NAMING_FOLDERS = 3  # So many folders above a file may name it, as in gtFine/train/city.
 _UNCUT_LETTERS = 40  # Google Takeout cuts the name of a sidecar a few letters later.
 _OUTER_WORDS = re.compile(r"\A[a-z]+[-_ ]?(?=.)"), re.compile(r"(?<=.)[-_ ][a-z][a-z0-9]*\Z")
 
@@ -145,6 +146,10 @@ def names_an_annotation(name: str) -> bool:
 def is_for_annotations(name: str) -> bool:
     """Say whether a name says little else, as labelsTr does and mask_detector does not."""
     return names_an_annotation(name) and len(_SPLIT.sub("", topic(name))) <= _FEW_LETTERS
+
+
+def lies_among_annotations(folder: str) -> bool:
+    return any(map(is_for_annotations, folder.split("/")[-_NAMING_FOLDERS:]))
 
 
 @lru_cache(maxsize=4096)

@@ -17,8 +17,6 @@ from cbir_spark.files.companions.folders import Folders
 from cbir_spark.files.companions.matching import Matcher
 from cbir_spark.files.filesystems import Storage
 
-_NAMING_FOLDERS = 3  # So many folders above a file may name it, as in gtFine/train/city.
-
 
 class Companion(NamedTuple):
     """A companion is a file that belongs to an image."""
@@ -74,12 +72,15 @@ class _Finder:
         self._has_one_owner = cache(
             lambda path: len(set(map(self._main_image, self._matcher.owners(path).images))) == 1
         )
+        self._is_for_annotations = cache(naming.lies_among_annotations)
         self._links = cache(self._find_links)
         self._real_path = cache(lambda path: path if paths.is_uri(path) else os.path.realpath(path))
 
     def sample(self, path: str) -> Sample:
-        if not self._folders[path.rpartition("/")[0]].is_listed:
+        if not self._folders[folder := path.rpartition("/")[0]].is_listed:
             return Sample(path, is_known=False)
+        if self._matcher.is_bare(folder) and not any(self._links(folder).maps):
+            return Sample(path, (), True, self._is_for_annotations(folder))
         image = self._main_image(path)
         return self._sample(image if path in self._members(image) else path)
 
@@ -97,8 +98,8 @@ class _Finder:
         for path in (image, *found):
             doubtful += (Companion(one, refers_to=path) for one in self._dependants(path))
         found |= {one.path: one for one in doubtful if one.refers_to or one.path not in found}
-        *above, file = image.split("/")[-_NAMING_FOLDERS - 1 :]
-        is_named = naming.names_an_annotation(file) or any(map(naming.is_for_annotations, above))
+        folder, _, file = image.rpartition("/")
+        is_named = naming.names_an_annotation(file) or self._is_for_annotations(folder)
         return Sample(image, tuple(sorted(found.values())), True, is_named)
 
     def _companions(self, image: str, own_role: str, seen: set[str]) -> Iterator[Companion]:
