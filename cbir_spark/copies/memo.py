@@ -15,10 +15,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cbir_spark.errors import CbirError
+from cbir_spark.engines.snapshot import Scope
+from cbir_spark.errors import Cause, CbirError
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.search.index_view import IndexView
-from cbir_spark.table import stored_pairs
+from cbir_spark.table import migrations, stored_pairs
 
 # A result is about one or two pictures, by their content hashes. `inputs` is a digest of the rest.
 _KEY = ["first", "second", "inputs"]
@@ -80,7 +81,7 @@ class Memo:
 
     def save(self) -> None:
         """Store what is new beside the table. Where that cannot be, it lasts with the reader."""
-        if not (self._view and self._found):
+        if not (self._view and self._found) or self._is_being_upgraded(self._view):
             return
         view, folder = self._view, self._folder
         view.remembered.update(self._found)
@@ -90,7 +91,7 @@ class Memo:
             try:
                 for stage, rows in self._found.items():
                     stored_pairs.write(folder, view.storage, stage, rows)
-                    del view.remembered[stage]
+                    view.remembered.pop(stage, None)
             finally:
                 if self._may_hold_excluded(view):
                     stored_pairs.delete(folder, view.storage)
@@ -125,9 +126,17 @@ class Memo:
         """Say whether a run may have erased images since this version. A later one erases these."""
         if view.snapshot.is_latest():
             return False
-        latest = view.engine.table(view.snapshot.location).snapshot()
-        excludes = Exclusions.stored(latest.detail.properties).anchors
-        return bool(excludes) and latest.version != view.snapshot.version
+        with suppress(CbirError):
+            latest = view.engine.table(view.snapshot.location).snapshot()
+            excludes = Exclusions.stored(latest.detail.properties).anchors
+            return bool(excludes) and latest.version != view.snapshot.version
+        return True
+
+    @staticmethod
+    def _is_being_upgraded(view: IndexView) -> bool:
+        """Say whether some images are to be read again, which may give them other thumbnails."""
+        causes = view.snapshot.read(["cause"], scope=Scope.FAULTY)["cause"].to_pylist()
+        return view.snapshot.format < migrations.FORMAT or Cause.READ_AGAIN in causes
 
 
 @cache

@@ -57,7 +57,7 @@ class Delivery:
             if jobs := form.jobs(self._stand_ins(troubles)):
                 everything = [*everything, *jobs]
                 target.extend(_sizes(jobs))
-        target.finish()
+        target.finish(_sizes([job for job in everything if self._not_lost(job.parcels)]))
         return self._not_lost(_parcels(everything))
 
     def _stand_ins(self, troubles: list[Trouble]) -> list[Parcel]:
@@ -69,7 +69,7 @@ class Delivery:
         lost = {one.path: Verdict(one.reason, one.detail) for one in troubles}
         return list(self.packer.parcels(sorted(self.selection.stand_ins(lost))))
 
-    def _not_lost(self, sent: list[Parcel]) -> list[Parcel]:
+    def _not_lost(self, sent: Sequence[Parcel]) -> list[Parcel]:
         return [parcel for parcel in sent if parcel.path not in self.selection.left_out]
 
 

@@ -89,9 +89,9 @@ class Shards(Form):
         for parcel in samples:
             key, self._samples = f"{shard}/{self._samples:09}", self._samples + 1
             own = [".cls", ".label.txt"] * (parcel.label is not None)
-            roles = (f".{role.lstrip('.')}" for role in layout.roles(parcel))
-            endings = [f".{layout.ending_of(parcel.parts[0])}"]
-            endings += [f".source{role}" if role.lower() in own else role for role in roles]
+            roles = (f".{role.lstrip('-_. ')}" for role in layout.roles(parcel))
+            roles = (f".source{role}" if role.lower() in own else role for role in roles)
+            endings = layout.numbered([f".{layout.ending_of(parcel.parts[0])}", *roles])
             named.append(parcel._replace(names=tuple(key + one for one in [*endings, *own])))
         size = sum(
             len(_header(name, size)) + size + -size % tarfile.BLOCKSIZE

@@ -71,11 +71,12 @@ def roles(parcel: Parcel) -> list[str]:
         f".{folder}{role}" if repeats[role.casefold()] > 1 and [folder] != home else role
         for role, folder in found
     ]
-    return [safe(role) for role in _numbered(named, [f".{ending_of(parcel.parts[0])}"])]
+    return list(map(safe, numbered([f".{ending_of(parcel.parts[0])}", *named])))[1:]
 
 
-def _numbered(names: Iterable[str], taken: Iterable[str]) -> Iterator[str]:
-    seen = Counter(map(str.casefold, taken))
+def numbered(names: Iterable[str]) -> Iterator[str]:
+    """Put a number before each ending that repeats an earlier one."""
+    seen = Counter[str]()
     for name in names:
         yield f".{seen[name.casefold()]}{name}" if seen[name.casefold()] else name
         seen[name.casefold()] += 1

@@ -89,7 +89,7 @@ class Target:
         is_resumed = self._record.plan == plan and not self._is_finished
         earlier = list(self._present)
         self._mark(UNFINISHED, _Record(plan if is_resumed else "", [*{*earlier, *names}]))
-        self._delete([SUCCESS])
+        self._delete(self.place, [SUCCESS])
         if self._is_local:
             os.makedirs(self.folder, exist_ok=True)
             _move(self.place, self.folder, earlier)
@@ -100,16 +100,16 @@ class Target:
     def extend(self, names: Iterable[str]) -> None:
         self._mark(UNFINISHED, self._record._replace(files=[*self._record.files, *names]))
 
-    def finish(self) -> None:
-        """Bring the files into sight, and mark the export as whole."""
+    def finish(self, names: Collection[str]) -> None:
+        """Bring these files into sight, and mark the export as whole. Others of its own go."""
         if self._read(UNFINISHED) != self._record:
             raise CbirError(f"Another export has written to {self.place} meanwhile: run again.")
-        files = sorted(set(self._record.files))
+        self._delete(self.folder, set(self._record.files).difference(files := sorted(names)))
         if self._is_local:
             _move(self.folder, self.place, files)
             shutil.rmtree(self.folder)
         self._mark(SUCCESS, self._record._replace(files=files))
-        self._delete([UNFINISHED])
+        self._delete(self.place, [UNFINISHED])
 
     def _look(self) -> None:
         try:
@@ -157,11 +157,11 @@ class Target:
             shutil.rmtree(self.folder)
             os.mkdir(self.folder)
         else:
-            self._delete(names)
+            self._delete(self.folder, names)
         self._present = {}
 
-    def _delete(self, names: Iterable[str]) -> None:
-        filesystem, root = self._storage.open(self.place)
+    def _delete(self, folder: str, names: Iterable[str]) -> None:
+        filesystem, root = self._storage.open(folder)
         for name in names:
             with suppress(FileNotFoundError):
                 filesystem.delete_file(f"{root}/{name}")
