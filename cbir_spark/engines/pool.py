@@ -21,6 +21,8 @@ _IDLE_SECONDS = 30  # After which they end. Until then the next stage finds them
 _WAITING_PER_CORE = 3  # Items. They may be large, so they are made only as they are needed.
 # Otherwise a random.py among the user's files would be imported in the place of Python's.
 _SAFE_PATH = {"PYTHONSAFEPATH": "1"}
+# For libraries that a worker loads later, as it does PyTorch. Their threads would fight for cores.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 _environment_lock = threading.Lock()
 
 Item = TypeVar("Item")
@@ -62,7 +64,7 @@ def in_workers(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
             timeout=_IDLE_SECONDS,
             initializer=_end_with,
             initargs=(os.getpid(),),
-            env=_SAFE_PATH,
+            env=_SAFE_PATH | _ONE_THREAD,
         )
     waiting: deque[Future[Result]] = deque()
     try:

@@ -48,3 +48,8 @@ def test_workers_end_quietly_with_their_parent(kill, sent):
         printed = job.communicate(timeout=60)[1]  # The workers hold the pipe too.
     assert "Traceback" not in printed
     assert sent == signal.SIGKILL or len(printed.splitlines()) == 1
+
+
+def test_a_library_that_a_worker_loads_late_takes_one_thread(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "8")
+    assert list(pool.in_workers(os.getenv, ["OMP_NUM_THREADS"])) == ["1"]
