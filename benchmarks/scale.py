@@ -4,7 +4,6 @@
 
 CORPUS is from make_corpus.py, and COPIES from make_copies.py over corel1k. The part `changes`
 rewrites 1% of CORPUS. SCRATCH needs 20 GB. The parts after `index` use its tables, but for `small`.
-`--engines` narrows the parts `duplicates` and `sharing`.
 """
 
 import argparse
@@ -12,6 +11,7 @@ import io
 import os
 import shutil
 import subprocess
+import sys
 from functools import cached_property
 from multiprocessing import Pool
 from pathlib import Path
@@ -37,7 +37,7 @@ from cbir_spark.table import stored_pairs
 
 PARTS = (
     *("index", "photo", "spark", "memory", "small"),
-    *("copies", "duplicates", "sharing", "millions", "changes"),
+    *("copies", "duplicates", "millions", "changes"),
 )
 PDQ_STRIDE = 10  # PDQ is timed on every tenth image, and its time multiplied.
 ENGINES = ("local", "spark")
@@ -57,10 +57,6 @@ def fresh(location, copy_of=None):
 
 def gigabytes(location):
     return sum(file.stat().st_size for file in location.glob("*.parquet")) / 1e9
-
-
-def _on(location, engine):
-    return "--index", location, "--engine", engine, "--format", "csv"
 
 
 def _copying(sources, target):
@@ -182,66 +178,52 @@ class Benchmark:
             [[found.mean(), len(others), len(false)]],
         )
 
-    def _with_copies(self):
-        """An index with the copies too, and no stored pairs."""
-        location = fresh(self.scratch / "with-copies", self.location)
-        command("index", self.args.copies, "--index", location)
-        fresh(location / stored_pairs.FOLDER)
-        return location
-
     def duplicates(self):
-        """The first search on each engine from a cold shell, and the same for a tenth."""
-        location, tenth = self._with_copies(), self.scratch / "tenth-local"
-        truth, groups, rows = copies.read_truth(self.args.copies, self.sources[1]), [], []
-        for engine in self.args.engines:
-            jobs = []
-            for place in (tenth, location):
-                fresh(place / stored_pairs.FOLDER)
-                jobs.append(command("duplicates", *_on(place, engine)))
-            small, job = jobs
-            groups.append(job.output)
-            group = pd.read_csv(io.StringIO(job.output), index_col="path")["group"]
-            found = group.reindex(truth.index).array == group.reindex(truth["original"]).array
-            growth = job.seconds / small.seconds
-            rows.append([engine, job.seconds, growth, found.mean(), job.worker, job.total])
-        header = ["Duplicates", "Seconds", "Over a tenth", "Recall", "Peak GB of a worker"]
-        print_table([*header, "Of all"], rows)
-        print(f"\nThe engines agree: {len(set(groups)) == 1}")
-        fresh(location)
-
-    def sharing(self):
-        """Commands that need the same pairs, one after another, and `export` beside `cp -r`."""
-        location, out = self._with_copies(), self.scratch / "exported"
+        """With the copies indexed too: each command that needs the pairs, from a cold shell."""
+        location, out = fresh(self.scratch / "with-copies", self.location), self.scratch / "out"
+        command("index", self.args.copies, "--index", location)
         sources, splits = [*self.sources, self.args.copies], self.scratch / "splits.csv"
         files = [file for source in sources for file in datasets.files(source)]
         tested = np.random.default_rng(0).random(len(files)) < 0.1
         pd.DataFrame({"path": files, "split": np.where(tested, "test", "train")}).to_csv(splits)
-        first = command("duplicates", *_on(location, "local"))
-        rows = [["duplicates, the first", first.seconds, 1, first.worker, first.total]]
+        rows = []
 
-        def run(title, engine, *arguments, against=first.seconds):
-            job = command(*arguments, *_on(location, engine))
+        def run(title, against, *arguments, index=location, engine="local"):
+            job = command(*arguments, "--index", index, "--engine", engine, "--format", "csv")
             rows.append([title, job.seconds, job.seconds / against, job.worker, job.total])
-            return job.output
+            print(rows[-1], file=sys.stderr)
+            return job
 
-        assert run("duplicates again", "local", "duplicates") == first.output
-        run("leaks", "local", "leaks", "--splits", splits)
-        run("leaks again", "local", "leaks", "--splits", splits)
-        for engine in self.args.engines:
-            copying = _copying(sources, out)
-            title = f"export, {engine}, over cp -r, which takes {copying:.0f} s"
-            run(title, engine, "export", "--to", out, against=copying)
+        tenth = self.scratch / "tenth-local"
+        for place in (tenth, location):
+            fresh(place / stored_pairs.FOLDER)
+        small = run("duplicates, on a tenth", np.inf, "duplicates", index=tenth)
+        first = run("duplicates, over that", small.seconds, "duplicates")
+        assert run("duplicates again", first.seconds, "duplicates").output == first.output
+        for title in ("leaks", "leaks again"):
+            run(title, first.seconds, "leaks", "--splits", splits)
+        copying = _copying(sources, out)
+        for engine in ENGINES:
+            title = f"export, {engine}, over the {copying:.1f} s of cp -r"
+            run(title, copying, "export", "--to", out, engine=engine)
             fresh(out)
+            os.sync()
 
-        for number, file in enumerate(files[:: len(files) // 100]):
-            (added := self.scratch / "added").mkdir(exist_ok=True)
-            Image.open(file).reduce(2).save(added / f"{number}.jpg")
+        (added := fresh(self.scratch / "added")).mkdir()
+        for number, file in enumerate(files[:: len(files) // 100][:100]):
+            Image.open(file).reduce(2).save(added / f"copy-{number}.jpg")
         command("index", added, "--index", location)
-        changed = run("duplicates, with 100 more", "local", "duplicates")
+        changed = run("duplicates, with 100 more", first.seconds, "duplicates")
         fresh(location / stored_pairs.FOLDER)
-        is_same = command("duplicates", *_on(location, "local")).output == changed
+        afresh = run("The same afresh, on Spark", first.seconds, "duplicates", engine="spark")
         print_table(["Work", "Seconds", "Ratio", "Peak GB of a worker", "Of all"], rows)
-        print(f"\nAfter the change, the rows are those of a fresh search: {is_same}")
+
+        truth = copies.read_truth(self.args.copies, self.sources[1])
+        group = pd.read_csv(io.StringIO(first.output), index_col="path")["group"]
+        found = group.reindex(truth.index).array == group.reindex(truth["original"]).array
+        print(
+            f"\nRecall: {found.mean():.3f}. The last two agree: {changed.output == afresh.output}"
+        )
         fresh(location)
 
     def millions(self):
@@ -276,7 +258,6 @@ def main():
     for name in ("data", "corpus", "copies", "scratch"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
     args = parser.parse_args()
     args.scratch.mkdir(exist_ok=True)
     # Numba compiles once for each installation, which no figure should include.

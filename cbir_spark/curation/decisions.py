@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from cbir_spark.copies.proof.relation import Relation
 from cbir_spark.errors import CbirError
 from cbir_spark.files import csv_files, writing
 from cbir_spark.files.names import Names, composed
@@ -36,15 +37,19 @@ def read(file: Place) -> pd.DataFrame:
     wanted = {**csv_files.PATH, "keep": ["keep"]}
     sheet = csv_files.read(Path(file), wanted, may_be_empty=["keep"])
     places = [*sheet.columns]
-    for name in COLUMNS[len(places) :]:
+    for name in (*COLUMNS[len(places) :], "relation", "kept_for"):
         places += csv_files.find_columns(sheet.header, {name: [name]}) or [-1]
     decided = []
     for row in sheet.rows:
-        path, keep, digest, label, copy_of = ([*row, ""][place] for place in places)
+        path, keep, digest, label, copy_of, relation, kept_for = (
+            [*row, ""][place] for place in places
+        )
         if keep and keep.lower() not in KEEPS:
             raise CbirError(f"{file} has the `keep` {keep!r} for {path}: write True or False.")
         if not _HASH.fullmatch(digest := digest.lower()):
             raise CbirError(f"{file} has a spoilt `content_hash` for {path}: export it again.")
+        # The rows of `duplicates` also name a `copy_of` where there is no proof.
+        copy_of *= relation not in (Relation.EDITED, Relation.UNVERIFIED) and not kept_for
         path, label, copy_of = map(csv_files.unguarded, (path, composed(label), copy_of))
         decided.append((path, KEEPS.get(keep.lower()), digest, label, copy_of))
     rows = pd.DataFrame(decided, columns=COLUMNS, dtype=object)
@@ -69,9 +74,7 @@ def applied(file: Place, indexed: pd.Series, progress: Progress) -> pd.DataFrame
             f"{len(lapsed):,} decisions have lapsed, because their files have changed or left the "
             f"index, such as {lapsed.iloc[0]}"
         )
-    # A keeper with no decision of its own is taken by its path.
-    keepers = dict.fromkeys(lapsed, "") | found
-    copy_of = [keepers.get(path, path) for path in decided["copy_of"]]
+    copy_of = [found.get(path, path) for path in decided["copy_of"]]
     rows = decided.assign(path=now, copy_of=pd.Series(copy_of, dtype=object))[now.notna()]
     rows = rows.drop_duplicates(["path", "keep", "label"]).set_index("path")
     if len(twice := rows.index[rows.index.duplicated()]):

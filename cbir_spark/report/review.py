@@ -83,8 +83,9 @@ class Entry:
 
     @property
     def stand_in(self) -> str | None:
-        """The path of the file for which it is left out."""
-        return self.original.path if self.original and not self.keep else None
+        """The path of the file that is proved to make it redundant."""
+        is_spare = not self.keep and "leak" not in self.kinds
+        return self.original.path if self.original and is_spare else None
 
 
 @dataclass(frozen=True)
@@ -172,7 +173,7 @@ def page(
         return {
             "file": numbers[entry.file],
             "kinds": entry.kinds,
-            "proved": bool(entry.original) and not entry.keep,
+            "proved": bool(entry.stand_in),
             "words": "\n".join([*entry.kinds, *entry.words]),
             "original": original and numbers[original],
             "comparison": comparisons.get(pair),  # type: ignore[arg-type]

@@ -205,3 +205,69 @@ def test_a_manifest_lists_what_stays(engine, index, location, data, tmp_path, na
     assert "p1.txt" in str(listed["companions"][str(data / "train/dog/p1.jpg")])
     with pytest.raises(CbirError, match="already exists"):
         index.export(to, as_="manifest")
+
+
+def test_a_proof_in_the_decisions_is_made_again(index, data, tmp_path):
+    shutil.copy(data / "train/dog/p3.jpg", data / "train/cat/p3 too.jpg")
+    shutil.copy(data / "train/dog/p5.jpg", data / "train/dog/p5 too.jpg")
+    index.update(data)
+    rows = index.duplicates().to_pandas()
+    rows.loc[rows["path"].str.endswith("crop.jpg"), "keep"] = False
+    rows[~rows["keep"]].to_csv(file := tmp_path / "keep.csv")
+    assert len(left_out(index.export(tmp_path / "a", decisions=file))) == 5
+    save(texture(50), data / "train/cat/p0.jpg")
+    (data / "train/dog/p5 too.txt").write_text("Written after the review")
+    index.update(data)
+    done = index.export(tmp_path / "b", decisions=file, labels="folder")
+    assert left_out(done) == {"crop.jpg": "review", "empty.jpg": "unreadable"}
+
+
+def test_halves_of_pairs_leak_together_unless_they_are_classes(index, tmp_path):
+    for seed in range(12):
+        side, split = ("left", "right")[seed % 2], ("train", "test")[seed // 8]
+        save(texture(seed), tmp_path / f"data/{split}/{side}/{seed // 2}.jpg")
+    shutil.copy(tmp_path / "data/train/right/0.jpg", tmp_path / "data/test/right/4.jpg")
+    index.update(tmp_path / "data")
+    gone = [row.path for row in index.export(tmp_path / "a", without_leaks=True) if row.reason]
+    assert gone == [f"{tmp_path}/data/train/{side}/0.jpg" for side in ("left", "right")]
+    for share in range(10, 100, 10):
+        rows = index.export(tmp_path / "b", split={"a": share, "b": 100 - share}, dry_run=True)
+        assert len({row.split for row in rows if row.path.endswith(("/0.jpg", "/4.jpg"))}) == 1
+    for row in index.export(tmp_path / "c", labels="folder", where="path LIKE '%/train/%'"):
+        assert row.exported in (None, row.path.replace("/data/", "/c/"))
+
+
+def test_links_that_put_one_file_in_two_splits_are_a_leak(index, data, tmp_path):
+    (data / "test/dog/linked.jpg").symlink_to(data / "train/dog/p3.jpg")
+    index.update(data)
+    leaks = {(Path(row.path).name, Path(row.other_path).name) for row in index.leaks()}
+    assert ("linked.jpg", "p3.jpg") in leaks
+    assert left_out(index.export(tmp_path / "out", without_leaks=True))["p3.jpg"] == "leak"
+    assert (tmp_path / "out/test/dog/linked.jpg").is_file()
+
+
+def test_a_folder_for_each_sample_stays_one_and_a_split_is_no_class(index, tmp_path):
+    for seed, split in enumerate(["train", "test"]):
+        save(texture(seed), tmp_path / f"data/{split}/0/images/scan.png")
+        save(Image.new("L", (96, 96), seed), tmp_path / f"data/{split}/0/masks/{split}cell.png")
+    index.update(tmp_path / "data")
+    index.export(tmp_path / "a", split="train=100")
+    assert set(files_in(tmp_path / "a/train")) == {
+        *("0/images/scan.png", "0/masks/testcell.png"),
+        *("0~1/images/scan.png", "0~1/masks/traincell.png"),
+    }
+    index.update(save(texture(2), tmp_path / "data/test/unknown.jpg"))
+    index.export(tmp_path / "b", labels="folder")
+    assert (tmp_path / "b/__no_label/test/unknown.jpg").exists()
+
+
+def test_a_namesake_obeys_the_filter_and_a_spoilt_mask_is_said_to_travel(
+    index, annotated, tmp_path
+):
+    save(texture(30), annotated / "images/val/1.png")
+    (annotated / "masks/val/2.png").write_bytes(b"")
+    index.update(annotated)
+    rows = index.export(tmp_path / "out", where="path NOT LIKE '%images/val/1.png'")
+    assert left_out(rows) == {"1.png": "filter"}
+    assert_rows_tell_the_truth(rows)
+    assert not (tmp_path / "out/images/val/1.png").exists()

@@ -51,6 +51,7 @@ def test_any_names_all_survive_inside_the_target(index, tmp_path, seed):
 
 
 def test_a_place_in_a_source_or_with_other_files_is_refused(index, location, photos, tmp_path):
+    (photos / "more").symlink_to(save(texture(0), tmp_path / "elsewhere/a.jpg").parent)
     index.update(photos)
     (tmp_path / "link").symlink_to(photos)
     (tmp_path / "used").mkdir()
@@ -60,6 +61,7 @@ def test_a_place_in_a_source_or_with_other_files_is_refused(index, location, pho
         (photos / "new/clean", "inside the source"),
         (tmp_path / "link/clean", "inside the source"),
         (photos / "list.csv", "inside the source"),
+        (tmp_path / "elsewhere/clean", "inside the source"),
         (location / "clean", "index's own folder"),
         (tmp_path, "holds other files"),
         (tmp_path / "used", "holds other files"),
@@ -85,6 +87,20 @@ def test_a_finished_export_is_left_alone_unless_it_is_to_be_replaced(index, phot
     (out / "mine.txt").touch()
     with pytest.raises(CbirError, match=r"other files, such as mine\.txt"):
         index.export(out, overwrite=True)
+
+
+def test_a_label_that_is_corrected_in_place_is_noticed(index, photos, tmp_path):
+    (label := photos / "0.txt").write_text("0 0.5 0.5")
+    os.utime(label, (1e9, 1e9))
+    index.update(photos)
+    (photos / "1.jpg").unlink()
+    for _ in range(2):
+        assert sum(row.reason == "gone" for row in index.export(tmp_path / "out")) == 1
+    label.write_text("7 0.5 0.5")
+    with pytest.raises(CbirError, match="differs from this one"):
+        index.export(tmp_path / "out")
+    index.export(tmp_path / "out", overwrite=True)
+    assert (tmp_path / "out/0.txt").read_text() == "7 0.5 0.5"
 
 
 @pytest.mark.parametrize("form", ["files", "links", "tar", "manifest"])
@@ -166,12 +182,14 @@ def test_neither_the_excluded_nor_a_file_that_only_shares_a_number_is_published(
 ):
     (photos / "1.xmp").write_text("Where it was taken")
     (photos / "invoice_2.pdf").write_text("Private")
+    (tmp_path / "taxes").mkdir()
+    (tmp_path / "taxes/3.pdf").write_text("Private")
     index.update(photos, exclude="*.xmp")
     index.export(tmp_path / "out", where="path NOT LIKE '%/9.jpg'")
     found = files_in(tmp_path / "out")
     assert set(found) == {"_SUCCESS", *(f"{number}.jpg" for number in range(9))}
     assert b"photos" not in found["_SUCCESS"]
-    assert sum("are not exported" in line for line in said) == 2
+    assert sum("are not exported" in line for line in said) == 3
 
 
 def test_a_row_from_a_dataframe_is_listed_but_cannot_be_copied(index, tmp_path):

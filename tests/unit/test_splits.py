@@ -37,19 +37,19 @@ def test_folders_name_splits_in_their_usual_spellings(layout):
 
 
 @pytest.mark.parametrize(
-    ("folder", "beside", "rest"),
+    ("folder", "others", "rest"),
     [
-        ("seg_train/seg_train/sea", "seg_train/seg_train/sea", "sea"),
-        ("train/train", "train/train", "train"),
-        ("trainannot", "train", "annot"),
-        ("labels/val", "images/val", "labels"),
-        ("seg_pred", "seg_pred", "seg_pred"),
+        ("seg_train/seg_train/sea", ["seg_test/sea"], "sea"),
+        ("train/train", ["train/car", "test/car"], "train"),
+        ("trainannot", ["train", "test", "testannot"], "annot"),
+        ("trainA", ["trainB", "testA", "testB"], "A"),
+        ("labels/val", ["images/train"], "labels"),
+        ("seg_pred", ["seg_train", "seg_test"], "seg_pred"),
     ],
 )
-def test_a_folder_loses_only_the_name_of_its_split(folder, beside, rest):
-    others = ["seg_test/seg_test/sea", "train/car", "testannot", "images/test"]
+def test_a_folder_loses_only_the_name_of_its_split(folder, others, rest):
     folders = SplitFolders(f"s3://b/d/{one}/1.jpg" for one in [folder, *others])
-    assert "/".join(folders.within_split(f"s3://b/d/{folder}", f"s3://b/d/{beside}")) == rest
+    assert "/".join(folders.within_split(f"s3://b/d/{folder}")) == rest
 
 
 def images(seed, size, labels, largest=3):

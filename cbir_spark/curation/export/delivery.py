@@ -1,6 +1,6 @@
 """Writing the chosen pictures in one of the forms, and standing in for any that are lost."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,7 +8,8 @@ from cbir_spark.copies.memo import digest_of
 from cbir_spark.copies.workers import Workers
 from cbir_spark.curation.export import parcels
 from cbir_spark.curation.export.forms import Form, Job
-from cbir_spark.curation.export.parcels import Packer, Parcel, Trouble
+from cbir_spark.curation.export.packing import Packer
+from cbir_spark.curation.export.parcels import Parcel, Trouble
 from cbir_spark.curation.export.selection import Selection, Verdict
 from cbir_spark.curation.export.target import UNFINISHED, Target
 from cbir_spark.errors import CbirError
@@ -26,39 +27,47 @@ class Delivery:
     workers: Workers
     progress: Progress
 
-    def first_parcels(self) -> list[Parcel]:
-        return list(self.packer.parcels(sorted(self.selection.remaining.index)))
-
     def check(self) -> list[Parcel]:
         """Check the files of a manifest."""
-        waiting, sent = self.first_parcels(), list[Parcel]()
+        waiting, sent = self._first_parcels(), list[Parcel]()
         while waiting:
-            with metered(self.progress, "Checked", len(waiting), "images") as meter:
-                troubles = self.workers.map_files(parcels.check, waiting, meter)
-            sent, waiting = sent + waiting, self._stand_ins(troubles)
+            sent, waiting = sent + waiting, self._stand_ins(self._checked(waiting))
         return self._not_lost(sent)
 
     def write(self, form: Form, target: Target, dry_run: bool) -> list[Parcel]:
         """Write what a killed export has not, and mark the whole as finished."""
-        jobs = everything = form.jobs(self.first_parcels())
-        plan = digest_of([type(form).__name__], _facts(jobs))
-        if target.is_done(plan, _sizes(jobs)) or dry_run:
-            return _parcels(jobs)
-        target.begin(plan, _sizes(jobs))
-        work = partial(_write, form.write, target.place, target.folder)
+        jobs = everything = form.jobs(self._first_parcels())
+        if writes := not (dry_run or target.is_settled):
+            target.begin(_digest(form, _parcels(jobs)), _sizes(jobs))
         while jobs:
-            missing = target.missing(_sizes(jobs))
-            waiting = [job for job in jobs if not missing.isdisjoint(job.sizes)]
-            if len(waiting) < len(jobs):
-                self.progress(f"{len(_sizes(jobs)) - len(missing):,} files are there already")
-            things = "images" if len(_parcels(waiting)) == len(waiting) else "shards"
-            with metered(self.progress, "Exported", len(waiting), things) as meter:
-                troubles = self.workers.map_files(work, waiting, meter)
-            if jobs := form.jobs(self._stand_ins(troubles)):
-                everything = [*everything, *jobs]
+            troubles = (
+                self._written(form, target, jobs) if writes else self._checked(_parcels(jobs))
+            )
+            everything = everything + (jobs := form.jobs(self._stand_ins(troubles)))
+            if jobs and writes:
                 target.extend(_sizes(jobs))
-        target.finish(_sizes([job for job in everything if self._not_lost(job.parcels)]))
-        return self._not_lost(_parcels(everything))
+        sent, sizes = self._not_lost(_parcels(everything)), dict[str, int | None]()
+        for job in everything:
+            if some := self._not_lost(job.parcels):
+                sizes |= job.sizes if len(some) == len(job.parcels) else dict.fromkeys(job.sizes)
+        (target.finish if writes else target.check_holds)(_digest(form, sent), sizes)
+        return sent
+
+    def _first_parcels(self) -> list[Parcel]:
+        return list(self.packer.parcels(sorted(self.selection.remaining.index)))
+
+    def _checked(self, some: list[Parcel]) -> list[Trouble]:
+        with metered(self.progress, "Checked", len(some), "images") as meter:
+            return self.workers.map_files(parcels.check, some, meter)
+
+    def _written(self, form: Form, target: Target, jobs: list[Job]) -> list[Trouble]:
+        missing = target.missing(sizes := _sizes(jobs))
+        waiting = [job for job in jobs if not missing.isdisjoint(job.sizes)]
+        if len(waiting) < len(jobs):
+            self.progress(f"{len(sizes) - len(missing):,} files are there already")
+        work = partial(_write, form.write, target.place, target.folder)
+        with metered(self.progress, "Exported", len(waiting), form.things) as meter:
+            return self.workers.map_files(work, waiting, meter)
 
     def _stand_ins(self, troubles: list[Trouble]) -> list[Parcel]:
         if passing := [trouble for trouble in troubles if trouble.may_pass]:
@@ -96,8 +105,12 @@ def _sizes(jobs: Sequence[Job]) -> dict[str, int | None]:
     return {name: size for job in jobs for name, size in job.sizes.items()}
 
 
-def _facts(jobs: Sequence[Job]) -> Iterator[object]:
-    for parcel in _parcels(jobs):
-        yield from (parcel.label, *parcel.names)
-        for part in parcel.parts:
-            yield from (part.path, part.content_hash or part.size)
+def _digest(form: Form, some: list[Parcel]) -> str:
+    """Return a digest of what goes where. A companion has no hash, and goes by its time."""
+    parts = [part for parcel in some for part in parcel.parts]
+    return digest_of(
+        [type(form).__name__],
+        (name for parcel in some for name in (parcel.label, *parcel.names)),
+        (part.path for part in parts),
+        (part.content_hash or (part.size, part.modified) for part in parts),
+    )

@@ -31,6 +31,8 @@ class Job(NamedTuple):
 class Form(ABC):
     """Its `write` runs on the workers."""
 
+    things = "images"  # What its jobs are.
+
     @abstractmethod
     def jobs(self, some: list[Parcel]) -> list[Job]:
         """Name the parcels' files. A later call never repeats a name."""
@@ -70,6 +72,8 @@ class Links(Files):
 
 class Shards(Form):
     """Tar files for each split. A sample has its label's number as `cls`, and its name beside."""
+
+    things = "shards"
 
     def __init__(self, labels: Sequence[str], by_split: bool) -> None:
         self._classes, self._by_split = {label: n for n, label in enumerate(labels)}, by_split

@@ -1,6 +1,7 @@
 """Naming the files of an export, so that none is lost and none lies outside it."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -28,6 +29,7 @@ _ENDINGS = {
 }
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f/\\]|\A\.(?=\.?\Z)")
 _HIDDEN = re.compile(r"\A(\.|_(?=_))")
+_APART = "\0"  # What follows it in a folder's name only tells it from others of that name.
 _LONGEST = 200  # Bytes of a name. Disks allow 255, and a number and a role may be added.
 
 Place = tuple[tuple[str, ...], str]  # The names of some folders, and that of a file.
@@ -88,7 +90,10 @@ class Layout:
     `by_split` then puts those below the split's own, in the place of any that named a split.
     """
 
-    def __init__(self, folders: SplitFolders, by_label: bool, by_split: bool) -> None:
+    def __init__(
+        self, folders: SplitFolders, pictures: Iterable[str], by_label: bool, by_split: bool
+    ) -> None:
+        self._pictures = sorted(pictures)
         self._folders, self._by_label, self._by_split = folders, by_label, by_split
         # Who has each name, as a disk that ignores case would spell it.
         self._owners: dict[str, object] = dict.fromkeys(map(_folded, OWN_NAMES))
@@ -131,24 +136,40 @@ class Layout:
         return places
 
     def _as_in_sources(self, parcel: Parcel) -> list[Place]:
-        home, places = parcel.path.rpartition("/")[0], []
         split = [safe(parcel.split or "", True) if parcel.split else NO_SPLIT] * self._by_split
+        own, places = self._own_folder(parcel), []
         for part in parcel.parts:
             folder, _, name = part.path.rpartition("/")
             name += f".{ending_of(part)}" if part.format and not is_image(name) else ""
-            places.append(((*split, *self._source_folders(folder, home)), safe(name)))
+            above = [*split, *self._source_folders(folder)]
+            if own and (depth := len(self._source_folders(own))):
+                above[len(split) + depth - 1] += _APART + own
+            places.append((tuple(above), safe(name)))
         return places
 
-    def _from_root(self, folder: str, home: str) -> Sequence[str]:
-        folders = self._folders
-        parts = folders.within_split(folder, home) if self._by_split else folders.parts(folder)
+    def _own_folder(self, parcel: Parcel) -> str | None:
+        """Return the folder of one sample, which must not merge with another split's namesake."""
+        if not self._by_split or len(parcel.parts) == 1:
+            return None
+        folder = paths.common_folder([part.path for part in parcel.parts])
+        first = bisect_left(self._pictures, folder)
+        within = [one for one in self._pictures[first : first + 2] if one.startswith(folder)]
+        stem, folder = stem_of(parcel.path), folder.rstrip("/")
+        goes_by_folder = any(stem not in part.path.rpartition("/")[2] for part in parcel.parts)
+        is_own = goes_by_folder and len(within) == 1 and not self._folders.is_split(folder)
+        return folder if is_own else None
+
+    def _from_root(self, folder: str) -> Sequence[str]:
+        parts = (
+            self._folders.within_split(folder) if self._by_split else self._folders.parts(folder)
+        )
         return [safe(paths.without_archive_ending(name).removesuffix(":")) for name in parts]
 
     def _new_folder(self, names: tuple[str, ...]) -> str:
         """Return a folder's path with its last slash, which is its own even if case is ignored."""
         if not names:
             return ""
-        wanted = self._folder(names[:-1]) + names[-1]
+        wanted = self._folder(names[:-1]) + names[-1].partition(_APART)[0]
         paths = (f"{wanted}{f'~{number}' * bool(number)}" for number in count())
         return (
             next(one for one in paths if self._owners.setdefault(_folded(one), names) == names)

@@ -1,23 +1,16 @@
 """A picture with the files that travel with it, and reading those as they are now."""
 
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import compress
 from typing import IO, NamedTuple
-
-import pandas as pd
 
 from cbir_spark.curation.export.reasons import Reason
 from cbir_spark.errors import BadImageError
 from cbir_spark.files import fetching, listing, paths, reading
-from cbir_spark.files.companions import naming
 from cbir_spark.files.companions.naming import Name
-from cbir_spark.files.companions.samples import Companion, Sample
-from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.filesystems import PARALLEL_READS, Storage
-from cbir_spark.progress import Progress
 
 _BYTES_AT_ONCE = 32 * 2**20
 
@@ -25,9 +18,9 @@ _BYTES_AT_ONCE = 32 * 2**20
 class Part(NamedTuple):
     path: str
     size: int
-    content_hash: str | None = None  # If it is indexed, and so are the next two.
+    content_hash: str | None = None  # If it is indexed.
     modified: int | None = None
-    format: str | None = None
+    format: str | None = None  # If it is indexed.
 
 
 class Parcel(NamedTuple):
@@ -51,63 +44,6 @@ class Trouble(NamedTuple):
 
 
 Content = bytes | tuple[IO[bytes], int]  # What is too large to hold is a stream, with its size.
-
-
-class Packer:
-    """This gathers each picture's companions. `pictures` and `files` have the columns of Part."""
-
-    def __init__(
-        self,
-        pictures: pd.DataFrame,
-        files: pd.DataFrame,
-        samples: Mapping[str, Sample],
-        exclusions: Exclusions,
-    ) -> None:
-        self._pictures, self._samples = pictures, samples
-        facts = files[list(Part._fields)].astype(object)
-        parts = map(Part._make, facts.where(facts.notna(), None).to_numpy())
-        self._indexed = {part.path: part for part in parts}
-        others = [
-            (one.path, _travels(one, sample.image))
-            for sample in set(samples.values())
-            for one in sample.companions
-            if one.path not in pictures.index and (one.size or not is_image(one.path))
-        ]
-        listed = sorted({path for path, travels in others if travels})
-        self._unsure = {path for path, _ in others}.difference(listed)
-        self._excluded = list(compress(listed, exclusions.names(listed)))
-        self.companions = set(listed).difference(self._excluded)
-
-    def parcels(self, paths: Sequence[str]) -> Iterator[Parcel]:
-        facts = self._pictures.loc[list(paths), ["split", "label"]].astype(object)
-        rows = facts.where(facts.notna(), None).to_numpy()
-        for path, (split, label) in zip(paths, rows, strict=True):
-            sample = self._samples.get(path)
-            companions = (
-                self._indexed.get(one.path) or Part(one.path, one.size)
-                for one in (sample.companions if sample else ())
-                if one.path in self.companions
-            )
-            yield Parcel((self._indexed[path], *companions), split, label)
-
-    def warn(self, progress: Progress) -> None:
-        for some, why in (
-            (self._excluded, "companions are excluded from the index"),
-            (self._unsure, "files share only a number or a word with an image"),
-        ):
-            if some:
-                progress(f"{len(some):,} {why}, and are not exported, such as {min(some)}")
-
-
-def _travels(companion: Companion, image: str) -> bool:
-    """Say whether a file goes with an image. A doubt keeps a copy, but publishes no invoice."""
-    folder, _, name = companion.path.rpartition("/")
-    return (
-        not companion.is_doubtful
-        or Name.of(name).key == Name.of(image.rpartition("/")[2]).key
-        or naming.names_an_annotation(name.rpartition(".")[0])
-        or naming.lies_among_annotations(folder)
-    )
 
 
 def is_image(path: str) -> bool:

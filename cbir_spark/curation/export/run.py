@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 
 import pandas as pd
 
@@ -13,12 +14,14 @@ from cbir_spark.curation.duplicate_groups import chosen_files
 from cbir_spark.curation.export import forms, manifest
 from cbir_spark.curation.export.delivery import Delivery
 from cbir_spark.curation.export.layout import NO_LABEL, NO_SPLIT, Layout
-from cbir_spark.curation.export.parcels import Packer, Parcel
+from cbir_spark.curation.export.packing import Packer
+from cbir_spark.curation.export.parcels import Parcel
 from cbir_spark.curation.export.reasons import Reason
 from cbir_spark.curation.export.selection import Selection, Verdict
-from cbir_spark.curation.export.target import Target, check_outside_sources
+from cbir_spark.curation.export.sources import Sources
+from cbir_spark.curation.export.target import Target
 from cbir_spark.curation.finding import Finding
-from cbir_spark.curation.leaks import leak_rows
+from cbir_spark.curation.leaks import leak_rows, split_names
 from cbir_spark.curation.leaks.split_names import SplitFolders
 from cbir_spark.engines.scan import Collection
 from cbir_spark.errors import CbirError
@@ -62,8 +65,8 @@ class Export:
         files, engine = chosen_files(view, chosen), view.engine
         location = Location.parse(self.to) if self.form == As.MANIFEST else None
         place = location.text if location else paths.canonical(self.to)
-        if not (location and location.in_catalog):
-            check_outside_sources(place, view, files["path"])
+        sources = Sources(view, files["path"])
+        sources.check_outside(place)
         if location:
             manifest.check_vacant(location, engine, self.overwrite)
         elif self.form == As.LINKS and paths.is_uri(place):
@@ -73,16 +76,16 @@ class Export:
         files = self._with_labels_and_splits(view, files, decided)
 
         with working_on(view) as workers:
-            selection = Selection(view, chosen, files, workers)
-            self._select(selection, view, chosen, failed, decided)
+            selection = Selection(view, chosen, files, decided, workers)
+            self._select(selection, view, chosen, failed)
             exclusions = Exclusions.stored(view.snapshot.detail.properties)
-            packer = Packer(selection.pictures, files, selection.samples, exclusions)
+            packer = Packer(selection, failed["path"], sources, exclusions)
             packer.warn(view.progress)
             delivery = Delivery(selection, packer, workers, view.progress)
             if target:
                 sent = delivery.write(self._form(selection, packer, view), target, self.dry_run)
             else:
-                sent = delivery.first_parcels() if self.dry_run else delivery.check()
+                sent = delivery.check()
         if location and not self.dry_run:
             manifest.write(location, sent, engine, self.overwrite)
         rows = _rows(selection, sent, failed, None if location else place)
@@ -90,7 +93,7 @@ class Export:
             view.progress(
                 f"The index is behind: {len(behind):,} images, such as {behind.iloc[0]}, changed "
                 f"or went after they were indexed, and are left out. Run {command('update')}, and "
-                "then this again."
+                f"then this again with {option('overwrite', True)}."
             )
         return rows
 
@@ -106,35 +109,42 @@ class Export:
         relabelled = decided["label"].dropna()
         if self.labels is None and len(relabelled):
             raise CbirError(f"The decisions change labels: give the others by {option('labels')}.")
-        labels = relabelled if self.labels is None else relabelled.combine_first(self.labels)
-        given = self.splits
-        splits = SplitFolders(files["path"]).splits(files["path"]) if given is None else given
-        files = files.assign(label=files["path"].map(labels), split=files["path"].map(splits))
+        files = files.assign(label=files["path"].map(self._labels(files["path"], relabelled)))
+        given = pd.Series(dtype=object) if self.shares else self.splits
+        files = split_names.with_splits(view, files, given)
         if self.without_leaks:
             leak_rows.in_order(files["split"][files["is_chosen"]])  # Before the long work.
         return files.astype({"label": object, "split": object})
 
+    def _labels(self, indexed: pd.Series, relabelled: pd.Series) -> pd.Series:
+        """A split's own folder is no class, and a review's label takes the case of the others."""
+        if self.labels is None:
+            return relabelled
+        is_split = cache(SplitFolders(indexed).is_split)
+        folders = (path.rpartition("/")[0] for path in self.labels.index)
+        pairs = zip(folders, self.labels, strict=True)
+        labels = self.labels[[not (is_split(at) and at.endswith(f"/{one}")) for at, one in pairs]]
+        known = {label.casefold(): label for label in sorted(labels.unique())}
+        spelt = relabelled.where(relabelled.isin(labels), relabelled.str.casefold().map(known))
+        return spelt.fillna(relabelled).combine_first(labels) if len(relabelled) else labels
+
     def _select(
-        self,
-        selection: Selection,
-        view: IndexView,
-        chosen: Collection,
-        failed: pd.DataFrame,
-        decided: pd.DataFrame,
+        self, selection: Selection, view: IndexView, chosen: Collection, failed: pd.DataFrame
     ) -> None:
         selection.leave_out_masks_of(failed["path"])
-        selection.follow_review(decided)
+        selection.follow_review()
         if kinds := [kind for kind in self.leave_out if kind != Finding.UNREADABLE]:
             by_label = not {Finding.LABEL_CONFLICT, Finding.LABEL_DOUBTFUL}.isdisjoint(kinds)
             labels = selection.pictures["label"].dropna() if by_label else None
             found, _ = audit.findings(view, chosen, failed, labels, self.voting)
-            wanted = decided.index[decided["keep"].eq(True)]
-            selection.leave_out_findings(found, kinds, wanted)
+            selection.leave_out_findings(found, kinds)
         if self.without_leaks:
             selection.leave_out_leaks()
-        selection.leave_out_duplicates(decided, self.prefer, self.best_only, self.voting)
+        selection.leave_out_duplicates(self.prefer, self.best_only, self.voting)
         if self.shares:
             selection.split_anew(self.shares)
+        else:
+            selection.warn_of_smaller_tests()
 
     def _form(self, selection: Selection, packer: Packer, view: IndexView) -> forms.Form:
         remaining, by_label = selection.remaining, self.labels is not None
@@ -151,7 +161,7 @@ class Export:
                 view.progress(f"{size:,} images have no {column}, and go to {folder}")
         folders = SplitFolders([*selection.files["path"], *packer.companions])
         kind = forms.Links if self.form == As.LINKS else forms.Files
-        return kind(Layout(folders, by_label, by_split))
+        return kind(Layout(folders, selection.pictures.index, by_label, by_split))
 
 
 def _rows(
@@ -159,20 +169,20 @@ def _rows(
 ) -> pd.DataFrame:
     """Return the rows. With no `place`, the files stay where they are."""
     found: dict[str, tuple[object, ...]] = {}
+    unreadable = dict(zip(failed["path"], failed["reason"], strict=True))
     for parcel in sent:
         names = [f"{place}/{name}" for name in parcel.names] if place else None
         for number, part in enumerate(parcel.parts):
-            if part.content_hash:
+            if part.content_hash or part.path in unreadable:
                 exported = names[number] if names else part.path
                 found.setdefault(part.path, (exported, parcel.split, parcel.label, *[None] * 3))
     verdicts = dict(selection.left_out)
-    for mask, image in selection.masks.items():
+    for follower, (image, *_) in selection.followers.items():
         if image in verdicts:
-            verdicts[mask] = Verdict(verdicts[image].reason, f"it goes with {image}")
-    unreadable = zip(failed["path"], failed["reason"], strict=True)
-    verdicts |= {path: Verdict(Reason.UNREADABLE, words) for path, words in unreadable}
-    others = selection.files[~selection.files["path"].isin(found)]
-    facts = others.set_index("path")[["split", "label"]].reindex([*others["path"], *failed["path"]])
+            verdicts[follower] = Verdict(verdicts[image].reason, f"it goes with {image}")
+    verdicts |= {path: Verdict(Reason.UNREADABLE, words) for path, words in unreadable.items()}
+    others = [path for path in (*selection.files["path"], *unreadable) if path not in found]
+    facts = selection.files.set_index("path")[["split", "label"]].reindex(others)
     filtered = Verdict(Reason.FILTER, "it does not pass the filter")
     for path, split, label in facts.astype(object).where(facts.notna(), None).itertuples():
         why = verdicts.get(path, filtered)

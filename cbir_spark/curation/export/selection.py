@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from cbir_spark.advice import option
 from cbir_spark.copies import pairs
 from cbir_spark.copies.groups import verdicts
 from cbir_spark.copies.groups.companion_checks import samples_of
@@ -15,10 +16,12 @@ from cbir_spark.curation.duplicate_groups import judged
 from cbir_spark.curation.export.reasons import Reason
 from cbir_spark.curation.finding import Finding
 from cbir_spark.curation.leaks import leak_rows
+from cbir_spark.curation.leaks.split_names import rank
 from cbir_spark.curation.leaks.twins import ALPHA, Twins
 from cbir_spark.curation.pair_search import find_pairs
-from cbir_spark.curation.samples import masks_among
+from cbir_spark.curation.samples import Belonging, belongings
 from cbir_spark.engines.scan import Collection
+from cbir_spark.files import listing
 from cbir_spark.files.paths import names_a_file
 from cbir_spark.methods.method import Method
 from cbir_spark.search.index_view import IndexView
@@ -40,27 +43,58 @@ class Verdict:
 
 
 class Selection:
-    """Each step leaves out more of the pictures. A mask is no picture: it goes with its image."""
+    """Each step leaves out more of the pictures.
+
+    A follower is an indexed image that has no verdict of its own, and goes where its picture does.
+    """
 
     def __init__(
-        self, view: IndexView, chosen: Collection, files: pd.DataFrame, workers: Workers
+        self,
+        view: IndexView,
+        chosen: Collection,
+        files: pd.DataFrame,
+        decided: pd.DataFrame,
+        workers: Workers,
     ) -> None:
-        """`files` are the `chosen_files`, with any `label` and `split`."""
-        self._view, self._workers, self.files = view, workers, files
+        """`files` are the `chosen_files`, `with_splits` and with any `label`."""
+        self._view, self._workers, self.files, self._decided = view, workers, files, decided
+        self._indexed = files[~files["is_alias"]]
         selected = files[files["is_chosen"]]
         hashes = sorted(selected["content_hash"].unique())
-        self._pairs = find_pairs(chosen, files, hashes, workers, view.progress)
+        self._pairs = find_pairs(chosen, self._indexed, hashes, workers, view.progress)
         linking = properties.linking_sources(view.snapshot.detail.properties)
         named = list(filter(names_a_file, selected["path"]))
         self.samples = samples_of(named, workers, view.progress, linking)
-        self.masks = masks_among(self.samples, files)
-        # A mask whose image does not pass the filter is exported by itself, if it passes.
-        self.masks = {mask: image for mask, image in self.masks.items() if image in self.samples}
-        pictures = selected[~selected["path"].isin(self.masks)]
+        self.followers = self._followers(belongings(self.samples, files))
+        pictures = selected[~selected["path"].isin(self.followers)]
         self.pictures = pictures.set_axis(
             pd.Index(pictures["path"].to_numpy(), dtype=object)
         ).copy()
         self.left_out: dict[str, Verdict] = {}
+
+    def _followers(self, parts: Mapping[str, Belonging]) -> dict[str, Belonging]:
+        """A named mask always follows. Another image may have a label, or be unwanted itself."""
+        own = self.files[self.files["path"].isin(parts)].set_index("path")
+        is_wanted = own["is_chosen"] & ~own.index.isin(self._with_keep(False))
+        wanted, labelled = set(own.index[is_wanted]), set(own.index[own["label"].notna()])
+        return {
+            path: one
+            for path, one in parts.items()
+            if one.image in self.samples  # Otherwise it does not pass the filter.
+            if (one.is_mask and one.is_named)
+            or (path in wanted and (one.is_mask or (one.is_named and path not in labelled)))
+        }
+
+    def _with_keep(self, keep: bool) -> pd.Index:
+        return self._decided.index[self._decided["keep"].eq(keep)]
+
+    def _with_followers(self, pictures: pd.DataFrame) -> pd.DataFrame:
+        """Add the followers that can leak, as masks cannot. Each row has its `image`."""
+        images = {path: one.image for path, one in self.followers.items() if not one.is_mask}
+        others = self.files.assign(image=self.files["path"].map(images)).dropna(subset="image")
+        others = others[others["image"].isin(pictures.index)]
+        others = others.assign(split=others["image"].map(pictures["split"]))
+        return pd.concat([pictures.assign(image=pictures["path"]), others], ignore_index=True)
 
     @property
     def remaining(self) -> pd.DataFrame:
@@ -83,70 +117,92 @@ class Selection:
             if not (one.is_doubtful or one.may_be_a_copy)
         )
 
-    def follow_review(self, decided: pd.DataFrame) -> None:
-        """Leave out what a person has. What was left out by a proof follows in its turn."""
-        own = decided.index[decided["keep"].eq(False) & decided["copy_of"].isna()]
-        self.leave_out((path, Verdict(Reason.REVIEW, "left out in the review")) for path in own)
-        unwanted = set(decided.index[decided["keep"].eq(False)])
-        if stay := sum(self.masks.get(path, path) not in unwanted for path in unwanted):
-            self._view.progress(f"{stay:,} masks that the review left out go with their images")
+    def follow_review(self) -> None:
+        """Leave out what a person has. A proof is made again, so it is no decision.
 
-    def leave_out_findings(
-        self, findings: pd.DataFrame, kinds: Sequence[str], wanted: pd.Index
-    ) -> None:
+        A proved copy goes with a keeper that the person left out, or for one in another index.
+        """
+        keepers = self._decided["copy_of"][unwanted := self._with_keep(False)]
+        own = set(unwanted[keepers.isna()])
+        others = set(keepers.dropna()).difference(self.files["path"])
+        elsewhere = {one for one in others if listing.describe(one, self._view.storage)}
+        own |= set(unwanted[keepers.isin(own | elsewhere)])
+        self.leave_out((path, Verdict(Reason.REVIEW, "left out in the review")) for path in own)
+        if stay := sorted(
+            one for one in own & self.followers.keys() if self._image(one) not in own
+        ):
+            self._view.progress(
+                f"{len(stay):,} masks that the review left out go with their images, such as "
+                f"{stay[0]}"
+            )
+
+    def _image(self, path: str) -> str:
+        return self.followers[path].image if path in self.followers else path
+
+    def leave_out_findings(self, findings: pd.DataFrame, kinds: Sequence[str]) -> None:
         """Of copies whose labels conflict the majority stay, or in a tie one beside the doubted."""
         doubted = findings["path"][findings["finding"] == Finding.LABEL_DOUBTFUL]
         is_outvoted = (findings["score"] > 0.5) & ~findings["copy_of"].isin(doubted)
         found = findings[(findings["finding"] != Finding.LABEL_CONFLICT) | is_outvoted]
-        found = found[found["finding"].isin(kinds) & ~found["path"].isin(wanted)]
+        found = found[found["finding"].isin(kinds) & ~found["path"].isin(self._with_keep(True))]
         rows = found[["path", "finding", "detail"]].to_numpy()
         self.leave_out((path, Verdict(kind, detail)) for path, kind, detail in rows)
 
     def leave_out_leaks(self) -> None:
         """Leave out the side of each leak that lies in the earlier split."""
-        files = self.remaining.dropna(subset="split")
+        files = self._with_followers(self.remaining).dropna(subset="split")
         order = leak_rows.in_order(self.pictures["split"])
         rows = leak_rows.rows_of(self._twins(files), order, ALPHA)
         self.leave_out(
-            (other, Verdict(Reason.LEAK, f"also in {split} ({evidence}), as {path}", path))
+            (
+                self._image(other),
+                Verdict(Reason.LEAK, f"also in {split} ({evidence}), as {path}", path),
+            )
             for path, split, other, _, evidence, _ in rows.to_numpy()
         )
 
-    def leave_out_duplicates(
-        self, decided: pd.DataFrame, prefer: Sequence[str], best_only: bool, voting: Method
-    ) -> None:
+    def leave_out_duplicates(self, prefer: Sequence[str], best_only: bool, voting: Method) -> None:
         """Leave out copies of the pictures that remain, so that none goes for one that has gone."""
-        reviewed = {path for path, why in self.left_out.items() if why.reason == Reason.REVIEW}
-        spares = decided["copy_of"][decided["keep"].eq(False)].dropna()
-        keepers = self.remaining.index.difference(spares.index).union(pd.Index(sorted(reviewed)))
-        self.leave_out(
-            (str(path), Verdict(Reason.DUPLICATE, f"a copy of {keeper}", keeper, True))
-            for path, keeper in spares[spares.isin(keepers)].items()
-        )
-
-        images = self.files["path"].map(self.masks).fillna(self.files["path"])
-        takes_part = images.isin(remaining := self.remaining.index) & self.files["is_chosen"]
-        files = self.files.assign(is_chosen=takes_part, wanted=takes_part, counterpart=takes_part)
-        wanted = set(decided.index[decided["keep"].eq(True)])
+        files, remaining, wanted = self._indexed, self.remaining, self._with_keep(True)
+        images = files["path"].map(self._image) if self.followers else files["path"]
+        takes_part = images.isin(remaining.index) & files["is_chosen"]
         preference = verdicts.preference(files, prefer, self._view.progress)
-        files["preference"] = preference - (preference.max(initial=0) + 1) * images.isin(wanted)
+        by_review = images.isin(self._with_keep(False)).astype(int) - images.isin(wanted)
+        files = files.assign(
+            **dict.fromkeys(("is_chosen", "wanted", "counterpart"), takes_part),
+            preference=preference + (preference.max(initial=0) + 1) * by_review,
+        )
         labels = files.set_index("path")["label"].dropna() if files["label"].notna().any() else None
         rows = judged(self._view, None, files, self._pairs.copies, labels, voting, self._workers)
         best = rows["group"].map(rows[rows["best"]].set_index("group")["path"])
-        is_lesser = rows["keep"] & ~rows["best"] & rows["kept_for"].isna() & best_only
-        rows = rows.assign(keeper=rows["copy_of"].where(~rows["keep"], best))
+        has_its_label = rows["label"].fillna("") == best.map(remaining["label"]).fillna("")
+        is_lesser = rows["keep"] & ~rows["best"] & rows["kept_for"].isna() & has_its_label
         is_spare = ~rows["keep"] & ~rows["path"].isin(wanted)
-        rows = rows[(is_lesser | is_spare) & rows["keeper"].isin(remaining)]
+        rows = rows.assign(keeper=rows["copy_of"].where(~rows["keep"], best))
+        rows = rows[((is_lesser & best_only) | is_spare) & rows["keeper"].isin(remaining.index)]
         facts = rows[["path", "copy_of", "differences", "keeper"]].to_numpy()
         self.leave_out(
             (path, Verdict(Reason.DUPLICATE, f"a copy of {copy_of}: {words}", keeper, True))
             for path, copy_of, words, keeper in facts
         )
 
+    def warn_of_smaller_tests(self) -> None:
+        """Say if a split that scores are compared on has lost images to an earlier one."""
+        splits, replaced = self.pictures["split"].dropna(), self._replaced()
+        own, theirs = (splits.reindex(list(some)) for some in (replaced, replaced.values()))
+        pairs = zip(own.index, own, theirs, strict=True)
+        known = (pair for pair in pairs if pd.notna(pair[1]) and pd.notna(pair[2]))
+        if lost := sorted(path for path, one, other in known if rank(one) > rank(other)):
+            self._view.progress(
+                f"{len(lost):,} images are left out for their copies in an earlier split, such as "
+                f"{lost[0]}: {option('without_leaks', True)} would leave out those copies instead"
+            )
+
     def split_anew(self, shares: splitting.Shares) -> None:
         """Give a split to each picture, also to those that may yet stand in for a lost one."""
-        pictures, hashes = self.pictures, self.pictures["content_hash"].to_dict()
-        twins = self._twins(pictures).anywhere(_ALPHA_FOR_SPLITS)[ENDS].to_numpy().tolist()
+        pictures, files = self.pictures, self._with_followers(self.pictures)
+        hashes = dict(zip(files["path"], files["content_hash"], strict=True))
+        twins = self._twins(files).anywhere(_ALPHA_FOR_SPLITS)[ENDS].to_numpy().tolist()
         together = [
             (hashes[path], hashes[one.path])
             for path, sample in self.samples.items()
@@ -161,9 +217,12 @@ class Selection:
         if uneven := splitting.why_uneven(images[images["count"]], shares):
             self._view.progress(uneven)
 
+    def _replaced(self) -> dict[str, str | None]:
+        return {path: why.copy_of for path, why in self.left_out.items() if why.is_replaced}
+
     def stand_ins(self, lost: Mapping[str, Verdict]) -> list[str]:
         """Take back the pictures that were left out for one of the `lost`, and return them."""
-        replaced = {path: why.copy_of for path, why in self.left_out.items() if why.is_replaced}
+        replaced = self._replaced()
 
         def keeper(path: str | None) -> str | None:
             return keeper(replaced[path]) if path in replaced else path
@@ -176,4 +235,6 @@ class Selection:
 
     def _twins(self, files: pd.DataFrame) -> Twins:
         view = self._view
-        return Twins(self._pairs, files, [view.collection], self._workers, view.progress)
+        return Twins(
+            self._pairs, files, self._indexed, [view.collection], self._workers, view.progress
+        )

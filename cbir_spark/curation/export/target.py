@@ -7,15 +7,12 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-import pandas as pd
 from pyarrow import fs
 
 from cbir_spark.advice import option
 from cbir_spark.errors import CbirError
 from cbir_spark.files import listing, paths, writing
 from cbir_spark.files.filesystems import Storage
-from cbir_spark.search.index_view import IndexView
-from cbir_spark.table import backup
 
 UNFINISHED, SUCCESS = "_UNFINISHED", "_SUCCESS"
 # On a disk the files wait in this folder, where no loader looks, until the last is written.
@@ -30,33 +27,6 @@ class _Record(NamedTuple):
     files: list[str]
 
 
-def check_outside_sources(place: str, view: IndexView, files: pd.Series) -> None:
-    """Refuse a place that the next run would index, or that holds the index itself."""
-    snapshot, storage = view.snapshot, view.storage
-    table = view.engine.table(snapshot.location)
-    if (own := table.folder(snapshot.detail)) and paths.is_within(place, own):
-        raise CbirError(f"{place} lies in the index's own folder: export somewhere else.")
-    folder = table.listable_folder(snapshot.detail)
-    saved = backup.read(folder, storage) if folder else None
-    sources = list(saved.sources) if saved else []
-    prefixes, named = tuple(map(paths.as_prefix, sources)), set(sources)
-    rest = (one for one in files if not (one.startswith(prefixes) or one in named))
-    sources += _likely_sources(filter(paths.names_a_file, rest), own or "")
-    if inside := [one for one in sources if one and paths.is_within(place, one)]:
-        raise CbirError(f"{place} lies inside the source {inside[0]}: export somewhere else.")
-
-
-def _likely_sources(files: Iterable[str], index: str) -> set[str]:
-    """Return the folders of images whose source no run has recorded, and the one above them all.
-
-    That one is no source if it holds the index, or is a whole disk or bucket.
-    """
-    folders = {path.rpartition("/")[0] for path in files}
-    common = paths.common_folder([f"{folder}/" for folder in folders]).rstrip("/")
-    is_source = common.split("://")[-1].count("/") > 0 and not paths.is_within(index, common)
-    return folders | {common} if is_source else folders
-
-
 class Target:
     """A folder or a prefix that is new, or holds nothing but an export."""
 
@@ -66,17 +36,18 @@ class Target:
         self.folder = f"{place}/{_WAITING}" if self._is_local else place  # For now.
         self._look()
 
-    def is_done(self, plan: str, sizes: dict[str, int | None]) -> bool:
-        """Say whether this very export is here, whole. Refuse to replace another unasked."""
-        if not self._is_finished:
-            return False
-        is_same = self._record.plan == plan and self.missing(sizes) == set()
-        if not (is_same or self._overwrite):
+    @property
+    def is_settled(self) -> bool:
+        """Whether a whole export is here, which is not to be replaced."""
+        return self._is_finished and not self._overwrite
+
+    def check_holds(self, plan: str, sizes: dict[str, int | None]) -> None:
+        """Refuse a settled place, unless this very export is what it holds."""
+        if self.is_settled and (self._record.plan != plan or self.missing(sizes)):
             raise CbirError(
                 f"{self.place} holds an export that differs from this one: name a new folder, or "
                 f"add {option('overwrite', True)}."
             )
-        return is_same
 
     def missing(self, sizes: dict[str, int | None]) -> set[str]:
         """Return the files that are not here at their full size, if that is known."""
@@ -100,7 +71,7 @@ class Target:
     def extend(self, names: Iterable[str]) -> None:
         self._mark(UNFINISHED, self._record._replace(files=[*self._record.files, *names]))
 
-    def finish(self, names: Collection[str]) -> None:
+    def finish(self, plan: str, names: Collection[str]) -> None:
         """Bring these files into sight, and mark the export as whole. Others of its own go."""
         if self._read(UNFINISHED) != self._record:
             raise CbirError(f"Another export has written to {self.place} meanwhile: run again.")
@@ -108,7 +79,7 @@ class Target:
         if self._is_local:
             _move(self.folder, self.place, files)
             shutil.rmtree(self.folder)
-        self._mark(SUCCESS, self._record._replace(files=files))
+        self._mark(SUCCESS, _Record(plan, files))
         self._delete(self.place, [UNFINISHED])
 
     def _look(self) -> None:

@@ -11,10 +11,9 @@ from cbir_spark.copies.pairs import ENDS
 from cbir_spark.copies.workers import working_on
 from cbir_spark.curation.duplicate_groups import chosen_files
 from cbir_spark.curation.leaks import split_names
-from cbir_spark.curation.leaks.split_names import SplitFolders
 from cbir_spark.curation.leaks.twins import Evidence, Twins
 from cbir_spark.curation.pair_search import find_pairs, indexed_files
-from cbir_spark.curation.samples import masks_among
+from cbir_spark.curation.samples import belongings
 from cbir_spark.engines.scan import Collection
 from cbir_spark.errors import CbirError
 from cbir_spark.search.index_view import IndexView
@@ -42,22 +41,26 @@ def find_leaks(
     if against:
         others = indexed_files(against.snapshot).assign(is_chosen=True)
         files = pd.concat([others, files], ignore_index=True)
-        files, order = files.assign(split=files["index"]), [_name(against), _name(own)]
+        files, order = (
+            files.assign(split=files["index"], is_alias=False),
+            [_name(against), _name(own)],
+        )
     else:
-        splits = SplitFolders(files["path"]).splits(files["path"]) if splits is None else splits
-        files = files.assign(split=files["path"].map(splits))
+        files = split_names.with_splits(own, files, splits)
         order = in_order(files["split"][files["is_chosen"]])
     with working_on(own, against) as workers:
-        found = find_pairs(chosen, files, hashes, workers, progress, against)
+        indexed = files[~files["is_alias"]]
+        found = find_pairs(chosen, indexed, hashes, workers, progress, against)
         suspects = files[may_be_masks(files) & files["is_chosen"] & ~files["is_row"]]
-        masks = masks_among(samples_of(suspects["path"], workers, progress), files)
+        parts = belongings(samples_of(suspects["path"], workers, progress), files)
+        masks = [path for path, one in parts.items() if one.is_mask and one.is_named]
         files = files[files["is_chosen"] & ~files["path"].isin(masks)]
         if unsplit := files["split"].isna().sum():
             example = files["path"][files["split"].isna()].min()
             progress(f"{unsplit:,} images are in no split, and are not checked, such as {example}")
         files = files.dropna(subset="split")
         collections = [view.collection for view in (own, against) if view]
-        rows = rows_of(Twins(found, files, collections, workers, progress), order, alpha)
+        rows = rows_of(Twins(found, files, indexed, collections, workers, progress), order, alpha)
     return Found(rows, {split: int((files["split"] == split).sum()) for split in order})
 
 

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from cbir_spark.curation.samples import aliases
 from cbir_spark.files import paths
+from cbir_spark.search.index_view import IndexView
 
 USUAL = ("train", "val", "test")
 
@@ -44,6 +46,20 @@ def rank(split: str) -> tuple[int, str]:
     return USUAL.index(name.split) if name and not name.rest else len(USUAL), split
 
 
+def with_splits(view: IndexView, files: pd.DataFrame, given: pd.Series | None) -> pd.DataFrame:
+    """Add each file's `split`, which is `given` or else that of its folder.
+
+    A file that links put in other splits too gets a row for each, which `is_alias`.
+    """
+    files = files.assign(is_alias=False)
+    if given is not None:
+        return files.assign(split=files["path"].map(given))
+    files = pd.concat([files, aliases(view, files).assign(is_alias=True)])
+    files["split"] = files["path"].map(SplitFolders(files["path"]).splits(files["path"]))
+    is_repeat = files.duplicated(["content_hash", "split"]) | files["split"].isna()
+    return files[~(files["is_alias"] & is_repeat)].reset_index(drop=True)
+
+
 class SplitFolders:
     """The folders that name a split, below the one that holds all of some files.
 
@@ -69,11 +85,10 @@ class SplitFolders:
         found = ((path, self.find(path.rpartition("/")[0])) for path in files)
         return pd.Series({path: one[1].split for path, one in found if one}, dtype=object)
 
-    def within_split(self, folder: str, beside: str) -> tuple[str, ...]:
+    def within_split(self, folder: str) -> tuple[str, ...]:
         """Return a folder's path from the root, without the name of its split.
 
-        `beside` is the folder of the image that its files belong to. If the two lie in different
-        folders of one split, as train and trainannot are, the rest of the name is kept.
+        The rest of that name is kept where it tells folders apart, as in trainA and trainB.
         """
         parts = self.parts(folder)
         if (found := self.find(folder)) is None:
@@ -82,8 +97,12 @@ class SplitFolders:
         above, own, below = parts[:depth], parts[depth], parts[depth + 1 :]
         if self._children[*above, own] == {own}:  # Unpacking has doubled the folder.
             below = below[1:]
-        is_apart = name.rest and own not in self.parts(beside)
-        return (*above, name.shorter, *below) if is_apart else (*above, *below)
+        is_telling = name.rest and len(self._patterns) > 1
+        return (*above, name.shorter, *below) if is_telling else (*above, *below)
+
+    def is_split(self, folder: str) -> bool:
+        """Say whether a folder's own name is only that of a split, and so is no label."""
+        return self.within_split(folder)[-1:] != self.parts(folder)[-1:]
 
     def parts(self, folder: str) -> tuple[str, ...]:
         """Return a folder's path from the root."""

@@ -40,10 +40,11 @@ class Evidence(StrEnum):
 
 @dataclass
 class Twins:
-    """`files` are those that take part, of the `indexed_files` of the `collections`."""
+    """`files` take part. They are some of the `indexed` ones of the `collections`, or aliases."""
 
     found: Pairs
     files: pd.DataFrame
+    indexed: pd.DataFrame
     collections: Sequence[Collection]
     workers: Workers
     progress: Progress
@@ -69,7 +70,9 @@ class Twins:
 
     @cached_property
     def _paths(self) -> pd.Series:
-        return first_paths(self.files)
+        return first_paths(
+            self.indexed[self.indexed["content_hash"].isin(self.files["content_hash"])]
+        )
 
     @cached_property
     def _are_flat(self) -> pd.Series:

@@ -27,6 +27,7 @@ class Folder:
     """This lists one folder. The indexes of its names are built when they are first used."""
 
     sizes: dict[str, int] = field(default_factory=dict)  # The sizes of its files, by name.
+    times: dict[str, int] = field(default_factory=dict)  # Their times of last change.
     subfolders: set[str] = field(default_factory=set)
     links: dict[str, str] = field(default_factory=dict)  # Its symbolic links, by their targets.
     archive: str = ""  # The archive that it lies in, if any.
@@ -151,6 +152,7 @@ class Folders:
             for entry in filesystem.get_file_info(fs.FileSelector(inner)):
                 if entry.is_file:
                     folder.sizes[entry.base_name] = entry.size
+                    folder.times[entry.base_name] = listing.file_time(entry.mtime_ns)
                 else:
                     folder.subfolders.add(entry.base_name)
             return folder
@@ -164,7 +166,8 @@ class Folders:
                     if entry.is_dir():
                         folder.subfolders.add(name)
                     else:
-                        folder.sizes[name] = entry.stat().st_size
+                        folder.sizes[name] = (status := entry.stat()).st_size
+                        folder.times[name] = listing.file_time(status.st_mtime_ns)
         return folder
 
     def _list_archive(self, archive: listing.File) -> dict[str, Folder]:
@@ -175,7 +178,7 @@ class Folders:
             for part in above:
                 tree[path].subfolders.add(part)
                 path += f"/{part}"
-            tree[path].sizes[file] = entry.size
+            tree[path].sizes[file], tree[path].times[file] = entry.size, archive[2]
             if entry.within:
                 tree[path].archive = paths.archives_above(f"{path}/")[-1]
         return tree

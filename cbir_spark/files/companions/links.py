@@ -15,7 +15,12 @@ def target_of(link: str) -> str:
 
 def links_under(sources: Sequence[str]) -> dict[str, str]:
     """Return the links at any depth in those of the sources that are local, by their targets."""
-    return dict(link for source in sources if not paths.is_uri(source) for link in _walk(source))
+    return dict(every_link(sources))
+
+
+def every_link(sources: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yield each one's target, and the link."""
+    return (link for source in sources if not paths.is_uri(source) for link in _walk(source))
 
 
 def _walk(source: str) -> Iterator[tuple[str, str]]:

@@ -27,6 +27,7 @@ class Companion(NamedTuple):
     is_doubtful: bool = True  # It may belong to another image or to none, so both files stay.
     may_be_a_copy: bool = False  # It is an image that nothing names as an annotation, like a.png.
     refers_to: str = ""  # The path of the image whose whole name it repeats, or that it links to.
+    modified: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +118,8 @@ class _Finder:
             size, may_be_a_copy = self._folders[folder].sizes[file], match.may_be_a_copy
             named = self._folders[folder].files_by_folded_name.get(name.image_named, "")
             named = named and f"{folder}/{named}"
-            yield Companion(path, size, role, not is_certain, may_be_a_copy and not further, named)
+            is_plain, modified = may_be_a_copy and not further, self._folders[folder].times[file]
+            yield Companion(path, size, role, not is_certain, is_plain, named, modified)
 
     def _dependants(self, path: str) -> Iterator[str]:
         """Yield a link to a file, and the companions that it has through a link to its folder."""
