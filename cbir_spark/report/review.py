@@ -204,7 +204,8 @@ def page(
     return pages.render(
         "review.html",
         whole_page,
-        script=pages.text_of("decisions_csv.js") + pages.text_of("review.js"),
+        # In a block, since a notebook runs the script once for each cell that shows a page.
+        script=f"{{\n{pages.text_of('decisions_csv.js')}{pages.text_of('review.js')}}}",
         items=items,
         room=room,
         card=lambda entry: _card(entry, records[entry.file]),

@@ -1,3 +1,4 @@
+import csv
 import io
 
 import numpy as np
@@ -53,8 +54,10 @@ def downloaded(page, cell=None):
 
 
 def exported(page, cell=None):
-    rows = decisions.read(downloaded(page, cell))
-    return dict(zip(rows["path"], rows["keep"], strict=True))
+    with open(downloaded(page, cell), newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    assert header == decisions.COLUMNS
+    return {path: {"True": True, "False": False}[keep] for path, keep, *_ in rows}
 
 
 def keeps(page):

@@ -20,7 +20,7 @@ def objects(prefix):
     return found
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def source(s3):
     pictures = {f"{'ab'[n % 2]}/{n}.jpg": encoded(texture(n)) for n in range(6)}
     for name, content in (pictures | {"a/copy.jpg": pictures["a/0.jpg"], "b/1.txt": b"b"}).items():

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import IO, NamedTuple
 
+from cbir_spark import unpacking
 from cbir_spark.curation.export import layout, parcels
 from cbir_spark.curation.export.layout import Layout
 from cbir_spark.curation.export.parcels import Content, Parcel, Trouble
@@ -48,11 +49,10 @@ class Files(Form):
         self._layout = names
 
     def jobs(self, some: list[Parcel]) -> list[Job]:
-        named = map(self._layout.named, some)
-        return [Job((one,), dict(zip(one.names, self._sizes(one), strict=True))) for one in named]
+        return [Job((one,), self._sizes(one)) for one in map(self._layout.named, some)]
 
-    def _sizes(self, parcel: Parcel) -> list[int | None]:
-        return [part.size for part in parcel.parts]
+    def _sizes(self, parcel: Parcel) -> dict[str, int | None]:
+        return {name: part.size for name, part in zip(parcel.names, parcel.parts, strict=True)}
 
     @property
     def write(self) -> Callable[[Sequence[Job], str, Storage], list[Trouble]]:
@@ -62,8 +62,8 @@ class Files(Form):
 class Links(Files):
     """Symbolic links. What lies in an archive or a store cannot be linked to, and is copied."""
 
-    def _sizes(self, parcel: Parcel) -> list[int | None]:
-        return [None] * len(parcel.parts) if _can_be_linked(parcel) else super()._sizes(parcel)
+    def _sizes(self, parcel: Parcel) -> dict[str, int | None]:
+        return dict.fromkeys(parcel.names) if _can_be_linked(parcel) else super()._sizes(parcel)
 
     @property
     def write(self) -> Callable[[Sequence[Job], str, Storage], list[Trouble]]:
@@ -127,7 +127,9 @@ class Shards(Form):
                     for name, content in zip(parcel.names, contents, strict=True):
                         stream, size = parcels.as_stream(content)
                         tar.write(_header(name, size))
-                        shutil.copyfileobj(stream, tar)
+                        shutil.copyfileobj(unpacking.window(stream, 0, size), tar)
+                        if stream.tell() != size:
+                            raise OSError(f"{name} became shorter while it was read")
                         tar.write(bytes(-size % tarfile.BLOCKSIZE))
                 tar.write(_END_OF_TAR)
         return troubles

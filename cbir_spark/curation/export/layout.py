@@ -108,6 +108,11 @@ class Layout:
         # A file of another sample with the same stem would pass for a companion.
         owners = [*(part.path for part in parcel.parts), parcel.path.rpartition(".")[0]]
         first = _folded(files[0][0] + stem)
+        if len(files) == 1 and f"{first}/*" not in self._owners:  # The usual case, made quick.
+            name = "".join(files[0])
+            if self._owners.setdefault(_folded(name), parcel.path) == parcel.path:
+                self._owners[f"{first}/*"] = owners[-1]
+                return Parcel(parcel.parts, parcel.split, parcel.label, (name,))
         for number in count(self._numbers.get(first, 0)):
             mark = f"~{number}" * bool(number)
             names = [folder + _marked(name, stem, mark) for folder, name in files]

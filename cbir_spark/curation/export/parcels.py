@@ -9,8 +9,8 @@ from typing import IO, NamedTuple
 from cbir_spark.curation.export.reasons import Reason
 from cbir_spark.errors import BadImageError
 from cbir_spark.files import fetching, listing, paths, reading
-from cbir_spark.files.companions.naming import Name
 from cbir_spark.files.filesystems import PARALLEL_READS, Storage
+from cbir_spark.imaging.formats import IMAGE_SUFFIXES
 
 _BYTES_AT_ONCE = 32 * 2**20
 
@@ -47,7 +47,8 @@ Content = bytes | tuple[IO[bytes], int]  # What is too large to hold is a stream
 
 
 def is_image(path: str) -> bool:
-    return Name.of(path.rpartition("/")[2]).is_image
+    start, _, ending = path.rpartition(".")
+    return start[-1:] not in ("", "/") and IMAGE_SUFFIXES.fullmatch(ending.casefold()) is not None
 
 
 def read(
