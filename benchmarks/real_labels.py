@@ -7,11 +7,10 @@ not exist, which needs the extra `embedding`.
 """
 
 import argparse
+import sys
 from pathlib import Path
 
 import pandas as pd
-from cleanlab import Datalab
-from cleanlab.rank import get_label_quality_scores
 from figures import print_table
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
@@ -23,6 +22,10 @@ from cbir_spark.methods import registry
 
 
 def main():
+    sys.path.append(sys.path.pop(0))  # cleanlab needs Hugging Face's `datasets`, and not ours.
+    from cleanlab import Datalab
+    from cleanlab.rank import get_label_quality_scores
+
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("folder", "list", "index"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
@@ -38,7 +41,7 @@ def main():
 
     view = index._view
     scorer = view.scorer(registry.find("embedding"))
-    (vectors,) = scorer.prepare(view.collection.in_order(truth["path"], scorer.columns)).values()
+    vectors = scorer.prepare(view.collection.in_order(truth["path"], scorer.columns))["vector"]
     vectors, codes = normalize(vectors), pd.factorize(truth["label"])[0]
     lab = Datalab({"label": codes}, label_name="label", verbosity=0)
     lab.find_issues(features=vectors, issue_types={"label": {}})
