@@ -9,15 +9,17 @@ not exist, which needs the extra `embedding`.
 import argparse
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 from figures import print_table
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import normalize
 
 from cbir_spark import ImageIndex
+from cbir_spark.curation import label_checks
 from cbir_spark.methods import registry
 
 
@@ -35,7 +37,10 @@ def main():
     is_wrong, index = truth["label"] != truth["true_label"], ImageIndex.local(args.index)
     index.update(truth[["path"]], features="embedding").check()
 
-    rows = index.audit(labels=truth[["path", "label"]], method="embedding").to_pandas()
+    with patch.object(label_checks, "doubts", wraps=label_checks.doubts) as doubting:
+        rows = index.audit(labels=truth[["path", "label"]], method="embedding").to_pandas()
+    vote = doubting.call_args.args[0]
+    unlisted_too = truth["path"].map(pd.Series(vote.verdicts.wrong, vote.images.index)).fillna(0)
     doubts = rows[rows["finding"] == "label_doubtful"].set_index("path")["score"]
     ours = truth["path"].map(doubts).fillna(0)
 
@@ -47,7 +52,9 @@ def main():
     lab.find_issues(features=vectors, issue_types={"label": {}})
     issues = lab.get_issues("label")
     model = LogisticRegression(max_iter=1000)
-    predicted = cross_val_predict(model, vectors, codes, method="predict_proba")
+    # The list is in the order of the true labels, which folds that are not shuffled would reveal.
+    folds = StratifiedKFold(shuffle=True, random_state=0)
+    predicted = cross_val_predict(model, vectors, codes, cv=folds, method="predict_proba")
 
     def scored(name, scores, is_flagged):
         hits = (is_wrong & is_flagged).sum()
@@ -57,7 +64,8 @@ def main():
     linear = Datalab({"label": codes}, label_name="label", verbosity=0)
     linear.find_issues(pred_probs=predicted, issue_types={"label": {}})
     tools = [
-        scored("The audit", ours, ours > 0),
+        scored("The audit's rows", ours, ours > 0),
+        scored("Its scores for every image", unlisted_too, ours > 0),
         scored("cleanlab, by neighbours", -issues["label_score"], issues["is_label_issue"]),
         scored(
             "cleanlab, by logistic regression",

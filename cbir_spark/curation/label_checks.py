@@ -10,10 +10,14 @@ import pandas as pd
 
 from cbir_spark.copies.pairs import ENDS, components
 from cbir_spark.curation.finding import LABEL_COLUMNS, Finding, describe_conflict, describe_doubt
+from cbir_spark.curation.label_probe import probed
 from cbir_spark.curation.label_vote import Verdicts, Votes
 from cbir_spark.progress import Progress
 
 _DOUBTFUL_FROM = 1 / 3  # A review costs less than a wrong label does.
+# People err where labels are hard to tell apart, which the chance of a random error understates.
+# Only a probe is exact enough to list those.
+_DOUBTFUL_IF_PROBED = 1 / 100
 _MAJORITY, _BEYOND_DOUBT = 0.5, 0.9
 _NEIGHBOURS_NAMED = 10
 
@@ -78,13 +82,14 @@ class VoteResult:
     names: pd.Index
     votes: Votes
     verdicts: Verdicts
+    is_probed: bool = False  # Whether a probe gave the verdicts, having predicted more labels.
 
     @classmethod
     def of(
         cls, images: pd.DataFrame, voters: pd.DataFrame, neighbours: pd.DataFrame
     ) -> "VoteResult":
         """Count the votes of the `neighbours`, which are the rows of a NeighbourScan."""
-        codes, names = pd.factorize(pd.concat([images["label"], voters["label"]]))
+        codes, names = pd.factorize(pd.concat([images["label"], voters["label"]]), sort=True)
         own, of_voters = np.split(codes, [len(images)])
         found = neighbours.set_index("path").loc[images.index]
         nearest, distances = (np.stack(found[name].tolist()) for name in ("nearest", "distances"))
@@ -97,7 +102,10 @@ class VoteResult:
 
         distances = np.take_along_axis(distances, order, 1)
         votes = Votes(own, labels, distances, frequency(codes), frequency(of_voters))
-        return cls(images, names, votes, votes.verdicts())
+        verdicts, scores = votes.verdicts(), np.stack(found["scores"].tolist())
+        if scores.size and (scores.argmax(axis=1) == own).sum() >= (verdicts.winner == own).sum():
+            return cls(images, names, votes, probed(scores.astype(float), own), is_probed=True)
+        return cls(images, names, votes, verdicts)
 
     @property
     def accuracy(self) -> float:
@@ -118,7 +126,8 @@ def doubts(result: VoteResult, progress: Progress) -> pd.DataFrame:
     # A grey or framed copy has odd neighbours. One copy that wins its vote clears the others.
     copies = [images["copy_set"].to_numpy(), own]
     cleared = pd.Series(winner == own).groupby(copies).transform("any").to_numpy(bool)
-    doubtful = (wrong >= _DOUBTFUL_FROM) & ~cleared & (probability >= _MAJORITY)
+    is_outvoted = (wrong >= _DOUBTFUL_FROM) & (probability >= _MAJORITY)
+    doubtful = ~cleared & (wrong >= _DOUBTFUL_IF_PROBED if result.is_probed else is_outvoted)
     if result.accuracy < _MAJORITY:
         progress(
             f"Neighbours by this method predict only {result.accuracy:.0%} of the labels, so none "

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cbir_spark.curation import label_checks
 from cbir_spark.curation.label_checks import VoteResult
+from cbir_spark.curation.label_probe import MOST_LABELS, Probe
 from cbir_spark.curation.label_vote import FITTED_ON
 from cbir_spark.curation.voters import NeighbourScan, choose_voters
 from cbir_spark.methods.method import Method
@@ -17,7 +18,12 @@ from cbir_spark.search.index_view import IndexView
 def vote(view: IndexView, judged: pd.DataFrame, voters: pd.DataFrame, method: Method) -> VoteResult:
     """Find the voters nearest to each judged image, and count their labels."""
     scorer, collection = view.scorer(method), view.collection
-    scan = NeighbourScan(scorer, scorer.prepare(collection.in_order(voters.index, scorer.columns)))
+    prepared, probe = scorer.prepare(collection.in_order(voters.index, scorer.columns)), None
+    if (vectors := scorer.vectors(prepared)) is not None and voters[
+        "label"
+    ].nunique() <= MOST_LABELS:
+        probe = Probe.of(vectors, voters, judged)
+    scan = NeighbourScan(scorer, prepared, probe)
     with metered(view.progress, "Found the neighbours of", len(judged), "images") as meter:
         nearest = collection.only("path", judged.index).sweep(scan, meter)
     return VoteResult.of(judged, voters, nearest)

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.advice import option
-from cbir_spark.arrays import Rows, count, take
+from cbir_spark.arrays import Floats, Rows, count, take
 from cbir_spark.curation.label_checks import is_disputed
+from cbir_spark.curation.label_probe import Probe
 from cbir_spark.engines.scan import Scan
 from cbir_spark.errors import CbirError
 from cbir_spark.methods.method import Scorer
@@ -41,22 +42,29 @@ def choose_voters(images: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass
 class NeighbourScan(Scan):
-    """This scan gives each path the positions and distances of its `nearest` voters."""
+    """This scan gives each path the positions and distances of its `nearest` voters.
+
+    With a probe, it gives that one's `scores` too.
+    """
 
     scorer: Scorer
     voters: Rows  # Prepared.
+    probe: Probe | None = None
 
     def __post_init__(self) -> None:
         self.columns = ("path", *self.scorer.columns)
 
     def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
-        found, step = [], max(_PAIRS_AT_ONCE // count(self.voters), 1)
+        found, step = list[tuple[object, ...]](), max(_PAIRS_AT_ONCE // count(self.voters), 1)
         wanted = min(NEIGHBOURS + 1, count(self.voters))  # One may be the image itself.
         for rows in batches:
             for start in range(0, count(rows), step):
                 some = take(rows, slice(start, start + step))
-                matrix = self.scorer.distance_matrix(self.scorer.prepare(some), self.voters)
-                for path, distances in zip(some["path"], matrix, strict=True):
-                    nearest = np.argpartition(distances, wanted - 1)[:wanted].astype(np.int32)
-                    found.append((path, nearest, distances[nearest].astype(np.float32)))
-        return pd.DataFrame(found, columns=["path", "nearest", "distances"])
+                matrix = self.scorer.distance_matrix(own := self.scorer.prepare(some), self.voters)
+                nearest = np.array([np.argpartition(one, wanted - 1)[:wanted] for one in matrix])
+                distances = np.take_along_axis(matrix, nearest, 1).astype(np.float32)
+                scores: Floats = distances[:, :0]
+                if self.probe and (vectors := self.scorer.vectors(own)) is not None:
+                    scores = self.probe.scores(some["path"].tolist(), vectors)
+                found += zip(some["path"], nearest.astype(np.int32), distances, scores, strict=True)
+        return pd.DataFrame(found, columns=["path", "nearest", "distances", "scores"])

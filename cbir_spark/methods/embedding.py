@@ -21,6 +21,9 @@ class Embedding(Scorer):
         found = vectors.decode(rows["embedding"].tolist())
         return {"vector": found, "square": np.einsum("td,td->t", found, found)}
 
+    def vectors(self, prepared: Rows) -> Floats:
+        return np.asarray(prepared["vector"] / np.float32(vectors.LENGTH))
+
     def distances(self, query: Rows, targets: Rows) -> Floats:
         return np.asarray(self.distance_matrix(query, targets)[0])
 

@@ -46,6 +46,10 @@ class Scorer(ABC):
     def distances(self, query: Rows, targets: Rows) -> Floats:
         """Return the distance (target,) of each target from the one row of `query`."""
 
+    def vectors(self, prepared: Rows) -> Floats | None:
+        """Return the images as points, if this method's distance is Euclidean."""
+        return None
+
     def distance_matrix(self, queries: Rows, targets: Rows) -> Floats:
         """Return the distances as (query, target)."""
         each = (take(queries, slice(row, row + 1)) for row in range(count(queries)))

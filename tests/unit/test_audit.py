@@ -12,6 +12,7 @@ from tables import rows_of, write_index
 
 from cbir_spark import CbirError, Searcher
 from cbir_spark.cli import main
+from cbir_spark.curation.label_probe import Probe, probed
 from cbir_spark.curation.label_vote import Votes
 from cbir_spark.curation.voters import choose_voters
 
@@ -232,3 +233,20 @@ def test_a_large_collection_votes_by_a_sample_that_holds_every_label():
     assert voters["label"].value_counts().to_dict() == {"common": 19_995, "rare": 5}
     with pytest.raises(CbirError, match="50,001 labels are too many"):
         choose_voters(labelled(np.arange(100_002) // 2))
+
+
+@pytest.mark.parametrize("errors", [0, 60])
+def test_a_probe_finds_wrong_labels_where_most_directions_are_noise(errors):
+    rng = np.random.default_rng(errors)
+    truth = rng.integers(0, 4, 1000)
+    points = (
+        np.hstack([4.5 * np.eye(4)[truth], np.zeros((1000, 60))]) + rng.normal(size=(1000, 64))
+    ) / 9
+    given = truth.copy()
+    given[:errors] = (truth[:errors] + 1) % 4
+    images = labelled(given).set_axis(list(map(str, range(1000))))
+    scores = Probe.of(points.astype(np.float32), images, images).scores(images.index, points)
+    wrong, winner, _ = probed(scores, given)
+    doubted = (wrong >= 0.05) & (winner != given)
+    assert doubted[:errors].sum() >= 0.95 * errors
+    assert doubted[errors:].sum() <= 2 + 0.1 * errors
