@@ -68,7 +68,7 @@ class MemoryCollection(Collection):
         ):
             return self._large_scan(scan)
         if "thumbnail" in scan.columns:
-            parts = in_parts([self.rows(scan.columns)], _THUMBNAILS_AT_ONCE)
+            parts = in_parts(self._batches(scan.columns), _THUMBNAILS_AT_ONCE)
             results = [some for some in parallel_map(partial(_run, scan), parts) if len(some)]
             return pd.concat(results or [scan.run([])], ignore_index=True)
         if not (self._is_few or self._memory.fits):
@@ -85,12 +85,14 @@ class MemoryCollection(Collection):
         return scan.run([prepared])
 
     def sweep(self, scan: Scan, meter: Meter) -> pd.DataFrame:
-        batches = [self.rows(scan.columns)] if self._is_few else streamed(self, scan.columns)
-        results = []
+        batches, results = self._batches(scan.columns), []
         for some in parallel_map(partial(_run, scan), in_parts(batches, _SWEPT_AT_ONCE)):
             results.append(some)
             meter.add(len(some))
         return pd.concat(results or [scan.run([])], ignore_index=True)
+
+    def _batches(self, columns: Sequence[str]) -> Iterable[Rows]:
+        return [self.rows(columns)] if self._is_few else streamed(self, columns)
 
     def _streamed_scan(self, scan: Scan, rows_at_once: int) -> pd.DataFrame:
         return scan.run(map(scan.prepare, in_parts(streamed(self, scan.columns), rows_at_once)))
