@@ -14,7 +14,7 @@ from cbir_spark.curation.label_probe import probed
 from cbir_spark.curation.label_vote import Verdicts, Votes
 from cbir_spark.progress import Progress
 
-_DOUBTFUL_FROM = 1 / 3  # A review costs less than a wrong label does.
+DOUBTFUL_FROM = 1 / 3  # A review costs less than a wrong label does.
 # People err where labels are hard to tell apart, which the chance of a random error understates.
 # Only a probe is exact enough to list those.
 _DOUBTFUL_IF_PROBED = 1 / 100
@@ -126,7 +126,7 @@ def doubts(result: VoteResult, progress: Progress) -> pd.DataFrame:
     # A grey or framed copy has odd neighbours. One copy that wins its vote clears the others.
     copies = [images["copy_set"].to_numpy(), own]
     cleared = pd.Series(winner == own).groupby(copies).transform("any").to_numpy(bool)
-    is_outvoted = (wrong >= _DOUBTFUL_FROM) & (probability >= _MAJORITY)
+    is_outvoted = (wrong >= DOUBTFUL_FROM) & (probability >= _MAJORITY)
     doubtful = ~cleared & (wrong >= _DOUBTFUL_IF_PROBED if result.is_probed else is_outvoted)
     if result.accuracy < _MAJORITY:
         progress(

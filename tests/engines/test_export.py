@@ -271,3 +271,13 @@ def test_a_namesake_obeys_the_filter_and_a_spoilt_mask_is_said_to_travel(
     assert left_out(rows) == {"1.png": "filter"}
     assert_rows_tell_the_truth(rows)
     assert not (tmp_path / "out/images/val/1.png").exists()
+
+
+def test_a_spoilt_image_takes_its_mask_with_it_but_no_other_picture(index, annotated, tmp_path):
+    for side in ("left", "right"):
+        save(texture(len(side) + 20), annotated / f"stereo/{side}/7.jpg")
+    for name in ("images/val/1.jpg", "stereo/left/7.jpg"):
+        (annotated / name).write_bytes(b"")
+    index.update(annotated)
+    gone = [row.path.split("/set/")[1] for row in index.export(tmp_path / "out") if row.reason]
+    assert gone == ["images/val/1.jpg", "masks/val/1.png", "stereo/left/7.jpg"]

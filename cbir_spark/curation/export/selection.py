@@ -15,6 +15,7 @@ from cbir_spark.curation import splitting
 from cbir_spark.curation.duplicate_groups import judged
 from cbir_spark.curation.export.reasons import Reason
 from cbir_spark.curation.finding import Finding
+from cbir_spark.curation.label_checks import DOUBTFUL_FROM
 from cbir_spark.curation.leaks import leak_rows
 from cbir_spark.curation.leaks.split_names import rank
 from cbir_spark.curation.leaks.twins import ALPHA, Twins
@@ -22,6 +23,7 @@ from cbir_spark.curation.pair_search import find_pairs
 from cbir_spark.curation.samples import Belonging, belongings
 from cbir_spark.engines.scan import Collection
 from cbir_spark.files import listing
+from cbir_spark.files.companions.naming import names_an_annotation
 from cbir_spark.files.paths import names_a_file
 from cbir_spark.methods.method import Method
 from cbir_spark.search.index_view import IndexView
@@ -67,9 +69,7 @@ class Selection:
         self.samples = samples_of(named, workers, view.progress, linking)
         self.followers = self._followers(belongings(self.samples, files))
         pictures = selected[~selected["path"].isin(self.followers)]
-        self.pictures = pictures.set_axis(
-            pd.Index(pictures["path"].to_numpy(), dtype=object)
-        ).copy()
+        self.pictures = pictures.set_index("path", drop=False).rename_axis(None)
         self.left_out: dict[str, Verdict] = {}
 
     def _followers(self, parts: Mapping[str, Belonging]) -> dict[str, Belonging]:
@@ -114,7 +114,7 @@ class Selection:
             for sample in set(self.samples.values())
             if sample.image in failed
             for one in sample.companions
-            if not (one.is_doubtful or one.may_be_a_copy)
+            if names_an_annotation(one.role) and not one.is_doubtful
         )
 
     def follow_review(self) -> None:
@@ -141,7 +141,9 @@ class Selection:
 
     def leave_out_findings(self, findings: pd.DataFrame, kinds: Sequence[str]) -> None:
         """Of copies whose labels conflict the majority stay, or in a tie one beside the doubted."""
-        doubted = findings["path"][findings["finding"] == Finding.LABEL_DOUBTFUL]
+        is_doubt = findings["finding"] == Finding.LABEL_DOUBTFUL
+        is_slight = is_doubt & (findings["score"] < DOUBTFUL_FROM)  # Only a person can settle it.
+        doubted, findings = findings["path"][is_doubt & ~is_slight], findings[~is_slight]
         is_outvoted = (findings["score"] > 0.5) & ~findings["copy_of"].isin(doubted)
         found = findings[(findings["finding"] != Finding.LABEL_CONFLICT) | is_outvoted]
         found = found[found["finding"].isin(kinds) & ~found["path"].isin(self._with_keep(True))]
