@@ -51,7 +51,8 @@ def read(file: Place) -> pd.DataFrame:
         # The rows of `duplicates` also name a `copy_of` where there is no proof.
         copy_of *= relation not in (Relation.EDITED, Relation.UNVERIFIED) and not kept_for
         path, label, copy_of = map(csv_files.unguarded, (path, composed(label), copy_of))
-        decided.append((path, KEEPS.get(keep.lower()), digest, label, copy_of))
+        if keep or label:
+            decided.append((path, KEEPS.get(keep.lower()), digest, label, copy_of))
     rows = pd.DataFrame(decided, columns=COLUMNS, dtype=object)
     return rows.where(rows != "", None)
 
