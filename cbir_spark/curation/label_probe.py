@@ -10,7 +10,7 @@ from cbir_spark.arrays import Floats, Integers
 from cbir_spark.curation.label_vote import FITTED_ON, Verdicts
 
 FOLDS = 5
-MOST_LABELS = 200  # Fitting takes the driver about a second for every five, at 20,000 voters.
+MOST_LABELS = 200  # The driver fits it, in a time that grows with their number.
 _ITERATIONS = 50
 # A normal prior on the log of the scores' scale, and on the log odds of a label error.
 _USUAL, _SPREAD = np.array([1.0, -4]), np.array([1.5, 1.5])

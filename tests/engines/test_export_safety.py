@@ -89,6 +89,16 @@ def test_a_finished_export_is_left_alone_unless_it_is_to_be_replaced(index, phot
         index.export(out, overwrite=True)
 
 
+def test_an_export_that_has_become_a_source_is_never_overwritten(index, photos, tmp_path):
+    index.update(photos)
+    index.export(out := tmp_path / "out", split="train=50,test=50")
+    before, other = files_in(out), ImageIndex.local(tmp_path / "other")
+    other.update(out / "train")
+    with pytest.raises(CbirError, match="in the source"):
+        other.export(out, overwrite=True)
+    assert files_in(out) == before
+
+
 def test_a_label_that_is_corrected_in_place_is_noticed(index, photos, tmp_path):
     (label := photos / "0.txt").write_text("0 0.5 0.5")
     os.utime(label, (1e9, 1e9))

@@ -37,6 +37,11 @@ class Sources:
             raise CbirError(f"{place} lies in the index's own folder: export somewhere else.")
         if source := self.around(place):
             raise CbirError(f"{place} lies inside the source {source}: export somewhere else.")
+        # An earlier export may have become a source, which must never be overwritten.
+        if held := sorted(root for root in self._roots if paths.is_within(root, place)):
+            raise CbirError(
+                f"{place} holds other files, in the source {held[0]}: name a new folder."
+            )
 
     def _likely(self, folders: set[str]) -> set[str]:
         """Return the folders of images whose source no run has recorded, and the one above them.
