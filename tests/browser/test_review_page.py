@@ -102,12 +102,13 @@ def test_the_page_writes_what_python_does_and_loads_it_from_a_spreadsheet(page, 
         return expect(page.get_by_role("alert").first)
 
     known = decisions.read(tmp_path / "keep.csv").set_index("path")["content_hash"]
+    spare = next(row.path for row in groups if row.path.endswith("/001.png") and not row.keep)
     quoted = AWKWARD.replace('"', '""')
     rows = [
         "Path;Keep;content_hash;label",
         f'"{folder}/all/backup/{quoted}";WAHR;;\'=cat',
         f"/moved/m.jpg;FALSCH;{known[f'{folder}/all/photos/m.jpg']};",
-        f"{folder}/all/photos/001.png;TRUE;{'0' * 64};",
+        f"{spare};TRUE;{'0' * 64};",
         "/elsewhere/a.jpg;FALSE;;dog",
     ]
     load("\r\n".join(rows).encode("utf-8-sig")).to_contain_text(
@@ -118,11 +119,7 @@ def test_the_page_writes_what_python_does_and_loads_it_from_a_spreadsheet(page, 
     after = decisions.read(downloaded(page)).set_index("path")
     assert after.loc[f"{folder}/all/backup/{AWKWARD}"].tolist()[::2] == [True, "=cat"]
     assert after.loc["/elsewhere/a.jpg"].tolist() == [False, None, "dog", None]
-    assert (
-        after["keep"][[f"{folder}/all/photos/{one}" for one in ("m.jpg", "001.png")]]
-        .eq(False)
-        .all()
-    )
+    assert after["keep"][[f"{folder}/all/photos/m.jpg", spare]].tolist() == [False, False]
 
 
 def test_the_keyboard_alone_reaches_every_page_and_changes_a_keep(page):
