@@ -126,6 +126,11 @@ def test_the_files_of_a_table_beside_the_images_are_no_companions(tmp_path):
     assert found(written(tmp_path, names + table), names) == [[one] for one in names]
 
 
+def test_an_image_in_a_tables_folder_keeps_its_sidecar(tmp_path):
+    names = ["a.jpg", "a.xmp"]
+    assert found(written(tmp_path, [*names, "_delta_log/0.json"]), names[:1]) == [names]
+
+
 def test_a_shard_is_no_companion_of_a_member_with_its_name(tmp_path):
     with tarfile.open(tmp_path / "000.tar", "w") as shard:
         shard.add(written(tmp_path / "set", ["000.jpg"]), "")

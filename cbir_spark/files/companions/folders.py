@@ -136,7 +136,8 @@ class Folders:
             try:
                 found = self._list(path)
                 # A Delta table's numbered files, such as an index's own, belong to no image.
-                self._listed[path] = Folder() if "_delta_log" in found.subfolders else found
+                is_table = "_delta_log" in found.subfolders and not found.pictures
+                self._listed[path] = Folder() if is_table else found
             except (FileNotFoundError, NotADirectoryError):
                 self._listed[path] = Folder()
             except (OSError, CbirError, ValueError):
