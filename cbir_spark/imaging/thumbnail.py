@@ -11,6 +11,7 @@ from PIL import Image
 from cbir_spark.arrays import Integers
 
 _QUALITY = 75  # About 4 KB. Its noise stays well below what copy confirmation looks for.
+_GREY = {1: cv2.IMREAD_GRAYSCALE, 4: cv2.IMREAD_REDUCED_GRAYSCALE_4}
 
 
 def encode(image: Image.Image | Integers, quality: int = _QUALITY) -> bytes:
@@ -23,14 +24,16 @@ def encode(image: Image.Image | Integers, quality: int = _QUALITY) -> bytes:
     return bytes(cv2.imencode(".jpg", ordered, [cv2.IMWRITE_JPEG_QUALITY, quality])[1])
 
 
-def load(thumbnail: bytes, mode: str = "RGB", side: int | None = None) -> Image.Image:
-    """Open a thumbnail.
-
-    JPEG takes less work if `mode` is L or YCbCr, or if `side` is a half or a quarter of its own.
-    """
+def load(thumbnail: bytes, mode: str = "RGB") -> Image.Image:
+    """Open a thumbnail. JPEG takes less work if `mode` is L or YCbCr."""
     image = Image.open(io.BytesIO(thumbnail), formats=["JPEG"])
-    image.draft(mode, (side, side) if side else None)
+    image.draft(mode, None)
     return image
+
+
+def grey(thumbnail: bytes, reduction: int = 1) -> Integers:
+    """Return the luminance. Pillow gives the same, but takes longer to open than to decode."""
+    return np.asarray(cv2.imdecode(np.frombuffer(thumbnail, np.uint8), _GREY[reduction]))
 
 
 def with_border(picture: Image.Image, row: Mapping[str, Any], size: Sequence[int]) -> Image.Image:

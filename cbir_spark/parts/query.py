@@ -96,7 +96,7 @@ class PartQuery:
 
     @cached_property
     def canvas(self) -> Canvas:
-        return Canvas.of(np.asarray(thumbnail.load(self.jpeg, "L")), *_size(self.box))
+        return Canvas.of(thumbnail.grey(self.jpeg), *_size(self.box))
 
 
 def _size(box: Corners) -> tuple[float, float]:

@@ -13,6 +13,7 @@ import numpy as np
 from cbir_spark.arrays import Floats, Integers
 from cbir_spark.features.region_statistics import LAYOUT_BLUR, LAYOUT_SIDE
 from cbir_spark.imaging import thumbnail
+from cbir_spark.imaging.decode import SIDE
 from cbir_spark.imaging.filters import halve, window_sampler
 
 SKETCH_SIDE = 32  # Of the outer picture.
@@ -54,7 +55,7 @@ def spectrum(layouts: Floats) -> Floats:
 
 def sketch(stored_thumbnail: bytes) -> Integers:
     """Return all that the coarse correlation needs of the outer picture."""
-    return np.asarray(thumbnail.load(stored_thumbnail, "L", SKETCH_SIDE))
+    return thumbnail.grey(stored_thumbnail, SIDE // SKETCH_SIDE)
 
 
 def _views(outer_sketch: Integers) -> Floats:

@@ -18,7 +18,9 @@ SAMPLE_PER_CLUSTER = 50
 # The clusters in which a point is a target. Among 250,000 images, so many lose about one copy in a
 # thousand. They grow by the fifth root of the clusters beyond that, which keeps the loss the same.
 PROBES, _PROBES_UP_TO, _PROBES_GROWTH = 10, 100, 0.2
-_ITERATIONS = 12
+# Further ones find no more neighbours, and let one new point move every centroid. After three, 100
+# new images among 250,000 change about 2% of the shortlists, and after twelve 13%.
+_ITERATIONS = 3
 _ROWS_AT_ONCE = 4096
 
 

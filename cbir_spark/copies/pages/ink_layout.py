@@ -31,13 +31,14 @@ _EXTENT = 1.25
 _FREQUENCIES = 12
 _WHITENING = np.hypot(*np.mgrid[:_FREQUENCIES, :_FREQUENCIES]) ** 0.8
 _TURNS = [np.linalg.matrix_power([[0, -1, 0], [1, 0, 0], [0, 0, 1]], turn) for turn in range(4)]
+SIGNATURES = len(_TURNS), _FREQUENCIES**2  # Their shape, for one page.
 _REFINEMENTS = ((24, 4), (64, 6))  # Cells and steps.
 _LEAST_CORRELATION = 0.35  # Two scans of dense print may fit as badly as this.
 
 
 def may_be_a_page(stored_thumbnail: bytes) -> bool:
     """Say whether a picture is plain enough, apart from thin marks, for its file to be asked."""
-    return _is_plain(np.asarray(thumbnail.load(stored_thumbnail, "L")))
+    return _is_plain(thumbnail.grey(stored_thumbnail))
 
 
 def _is_plain(grey: Integers) -> bool:
@@ -60,7 +61,7 @@ class InkLayout:
     @classmethod
     def of(cls, record: Record) -> "InkLayout | None":
         """Return None unless the picture is thin dark marks on light paper."""
-        grey = np.asarray(thumbnail.load(record["thumbnail"], "L"))
+        grey = thumbnail.grey(record["thumbnail"])
         if not _is_plain(grey):
             return None
         ground = _ground(grey).astype(np.float32)
@@ -112,7 +113,7 @@ class InkLayout:
         found = np.array(
             [cv2.dct(view)[:_FREQUENCIES, :_FREQUENCIES] * _WHITENING for view in views]
         )
-        found = found.reshape(len(_TURNS), -1)
+        found = found.reshape(SIGNATURES)
         return np.asarray(found / (np.linalg.norm(found, axis=1, keepdims=True) + 1e-6), np.float32)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from cbir_spark.arrays import Floats, Rows, count, take
 from cbir_spark.copies.candidates.inverted_file import approximately_nearest
 from cbir_spark.copies.candidates.nearest_neighbours import nearest
+from cbir_spark.copies.memo import Memo
 from cbir_spark.copies.pages import ink_layout
 from cbir_spark.copies.pages.ink_layout import InkLayout
 from cbir_spark.engines.scan import Collection, Scan
@@ -30,16 +31,24 @@ class Pages(NamedTuple):
         return cls._found(_InkScan().run([take(rows, ink_layout.may_be_paper(rows["layout"]))]))
 
     @classmethod
-    def among(cls, collection: Collection, hashes: Iterable[str], progress: Progress) -> "Pages":
-        if not (wanted := sorted(hashes)):
-            return cls._found(_InkScan().run([]))
-        with metered(progress, "Traced the ink of", len(wanted), "pages") as meter:
-            return cls._found(collection.only("content_hash", wanted).sweep(_InkScan(), meter))
+    def among(
+        cls, collection: Collection, hashes: Iterable[str], memo: Memo, progress: Progress
+    ) -> "Pages":
+        def trace(new: pd.DataFrame) -> list[bytes]:
+            with metered(progress, "Traced the ink of", len(new), "pages") as meter:
+                found = collection.only("content_hash", new["first"]).sweep(_InkScan(), meter)
+            return list(map(dict(found.to_numpy()).__getitem__, new["first"]))
+
+        wanted = sorted(hashes)
+        traced = memo.each("ink", pd.DataFrame({"first": wanted, "second": wanted}), trace)
+        return cls._found(pd.DataFrame({"content_hash": wanted, "signatures": traced}))
 
     @classmethod
     def _found(cls, found: pd.DataFrame) -> "Pages":
-        found = found.dropna().drop_duplicates("content_hash").sort_values("content_hash")
-        return cls(found["content_hash"].to_numpy(), np.array(found["signatures"].tolist()))
+        found = found[found["signatures"].astype(bool)]
+        found = found.drop_duplicates("content_hash").sort_values("content_hash")
+        values = np.frombuffer(b"".join(found["signatures"]), np.float32)
+        return cls(found["content_hash"].to_numpy(), values.reshape(-1, *ink_layout.SIGNATURES))
 
     def pairs_with(self, targets: "Pages") -> list[tuple[str, str]]:
         """Pair each page with the targets whose ink lies most like its own, however turned."""
@@ -80,7 +89,7 @@ class _PaperScan(Scan):
 
 
 class _InkScan(Scan):
-    """Its rows have a content hash, and the `signatures` if the picture is a page."""
+    """Its rows have a content hash, and the bytes of the `signatures`, which only a page has."""
 
     columns = ("path", *ink_layout.COLUMNS)
 
@@ -88,5 +97,5 @@ class _InkScan(Scan):
     def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
         records = (take(rows, row) for rows in batches for row in range(count(rows)))
         layouts = ((one["content_hash"], InkLayout.of(one)) for one in records)
-        found = [(digest, layout and layout.signatures) for digest, layout in layouts]
+        found = [(digest, one.signatures.tobytes() if one else b"") for digest, one in layouts]
         return pd.DataFrame(found, columns=["content_hash", "signatures"], dtype=object)

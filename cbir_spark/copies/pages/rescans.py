@@ -12,7 +12,7 @@ from cbir_spark.arrays import Rows, count, in_runs, take
 from cbir_spark.copies.copy_match import CopyMatch, Shape
 from cbir_spark.copies.copy_search import Copy
 from cbir_spark.copies.inspection import Originals
-from cbir_spark.copies.memo import Provisional
+from cbir_spark.copies.memo import Memo, Provisional
 from cbir_spark.copies.pages import ink_layout, rescan_candidates
 from cbir_spark.copies.pages.ink_layout import InkLayout
 from cbir_spark.copies.pages.proofreading import proofread
@@ -44,7 +44,7 @@ def rescans(
 
     `paths` names a file for each content hash.
     """
-    propose = partial(_proposed, scope, progress)
+    propose = partial(_proposed, scope, workers.memo, progress)
     pairs = without(workers.memo.whole(scope.named("pages"), scope.digest, propose), known)
     pairs = pairs[pairs["first"].isin(paths.index) & pairs["second"].isin(paths.index)]
     pairs = _likeliest(workers.map_pairs("Aligned", _aligned, pairs, progress))
@@ -61,16 +61,16 @@ def rescans(
     return pairs.assign(match=matches)[matches.astype(bool)]
 
 
-def _proposed(scope: Scope, progress: Progress) -> pd.DataFrame:
+def _proposed(scope: Scope, memo: Memo, progress: Progress) -> pd.DataFrame:
     asked, hashes, targets, *_ = scope
     papers = rescan_candidates.papers(asked)
     wanted = papers[papers.index.isin(hashes)]
-    pages = Pages.among(asked, wanted.index, progress)
+    pages = Pages.among(asked, wanted.index, memo, progress)
     others = pages
     if len(pages.hashes) and (targets is not asked or len(wanted) < len(papers)):
         papers = papers if targets is asked else rescan_candidates.papers(targets)
         near = rescan_candidates.around(np.array(wanted[pages.hashes].tolist()), papers)
-        others = Pages.among(targets, near, progress)
+        others = Pages.among(targets, near, memo, progress)
     return in_order(set(pages.pairs_with(others)))
 
 
@@ -134,7 +134,9 @@ def rough_copies(targets: Collection, queries: Rows, progress: Progress) -> Iter
         return
     layouts = queries["layout"][pd.Index(queries["content_hash"]).isin(pages.hashes)]
     near = rescan_candidates.around(layouts, rescan_candidates.papers(targets))
-    pairs = pd.DataFrame(pages.pairs_with(Pages.among(targets, near, progress)), columns=ENDS)
+    pairs = pd.DataFrame(
+        pages.pairs_with(Pages.among(targets, near, Memo(), progress)), columns=ENDS
+    )
     if pairs.empty:
         return
     stored = targets.only("content_hash", pairs["second"]).rows(("path", *ink_layout.COLUMNS))

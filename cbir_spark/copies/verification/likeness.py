@@ -27,7 +27,7 @@ def likeness(first: Record, second: Record, fit: Fit, give_up_below: float = 0) 
     Unrelated pictures share horizons and outlines, which have no mixed second derivative.
     """
     ends = (first, second) if fit.first_inside else (second, first)
-    inner, outer = (np.asarray(thumbnail.load(one["thumbnail"], "L"), np.float32) for one in ends)
+    inner, outer = (thumbnail.grey(one["thumbnail"]).astype(np.float32) for one in ends)
     alignment = coarse_correlation.alignment(fit.window)
     alignment, correlation = refinement.refine(inner, outer, alignment, *_COARSE)
     if give_up_below and correlation < give_up_below:
