@@ -1,11 +1,11 @@
 """The options of `leaks` and `export`."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, MISSING, dataclass
 from typing import Any, cast
 
 from cbir_spark.advice import option
-from cbir_spark.api.options import Filter, VoteOptions, labels_option, where_option
+from cbir_spark.api.options import Filter, VoteOptions, labels_option, prefer_option, where_option
 from cbir_spark.curation import splitting
 from cbir_spark.curation.export import manifest
 from cbir_spark.curation.export.run import As, Export
@@ -17,7 +17,6 @@ from cbir_spark.options import (
     ARGUMENT,
     FILE,
     FLAG,
-    GLOBS,
     PROBABILITY,
     Kind,
     Options,
@@ -25,7 +24,6 @@ from cbir_spark.options import (
     Places,
     as_list,
     declare,
-    required,
 )
 from cbir_spark.search.index_view import IndexView
 
@@ -78,9 +76,11 @@ class LeaksOptions(Options):
 
 @dataclass(frozen=True)
 class ExportOptions(VoteOptions):
-    to: Place = required(
+    to: Place = declare(
+        Kind(str, "PLACE"),
         "A new or empty folder, or a place on S3. For a manifest, a .csv or .parquet file, or the "
-        "location of a Delta table."
+        "location of a Delta table.",
+        MISSING,
     )
     _: KW_ONLY
     as_: str | None = declare(
@@ -107,9 +107,7 @@ class ExportOptions(VoteOptions):
         "Leave out the images with this finding of the audit, such as dark, or with any for all.",
         (),
     )
-    prefer: Places = declare(
-        GLOBS, "Of equal files, keep one that matches. The first glob counts most.", ()
-    )
+    prefer: Places = prefer_option()
     dry_run: bool = declare(FLAG, "Give the rows, and write nothing.", False)
     overwrite: bool = declare(ARGUMENT, "Replace an earlier export or manifest.", False)
 

@@ -59,6 +59,10 @@ def where_option(purpose: str = "Only among the rows") -> Any:
     )
 
 
+def prefer_option() -> Any:
+    return declare(GLOBS, "Of equal files, keep one that matches. The first glob counts most.", ())
+
+
 def _expand() -> Any:
     return declare(FLAG, "Reorder the results by the query's nearest neighbours too.", False)
 
@@ -171,9 +175,7 @@ class DuplicatesOptions(VoteOptions):
     since: int | None = declare(
         NATURAL, "Only the groups with an image added or changed after this table version."
     )
-    prefer: Places = declare(
-        GLOBS, "Of equal files, keep one that matches. The first glob counts most.", ()
-    )
+    prefer: Places = prefer_option()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,8 +1,6 @@
 """The commands that leave a user with a clean data set."""
 
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 from cbir_spark.api.curation_options import ExportOptions, LeaksOptions
 from cbir_spark.cli.common import Engines, Index, Outputs
@@ -29,21 +27,12 @@ def leaks(location: Index, outputs: Outputs, engine: Engines = Choice.AUTO, **op
 @options_of(ExportOptions)
 def export(
     location: Index,
-    to: Annotated[
-        str,
-        Option(
-            "--to",
-            metavar="PLACE",
-            help="A new or empty folder, or a place on S3. For a manifest, a .csv or .parquet "
-            "file, or the location of a Delta table.",
-        ),
-    ],
     outputs: Outputs,
     engine: Engines = Choice.AUTO,
     **options: Any,
 ) -> None:
     """Write a clean data set, with a row that says where each image went, or why not."""
-    options |= {"to": to, "overwrite": outputs.overwrite}
+    to, options["overwrite"] = options["to"], outputs.overwrite
     form = ExportOptions(**options).form  # Mistakes are found before Spark starts.
     if options["decisions"] is not None:
         decisions.read(options["decisions"])

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import Field, fields
+from dataclasses import MISSING, Field, fields
 from functools import wraps
 from inspect import Parameter
 from typing import Annotated, Any
@@ -53,5 +53,5 @@ def _as_flag(field: Field[Any]) -> Parameter:
         flags = [f"{flag(name)}/{flag(f'no_{name}')}"]
     option = Option(*flags, metavar=kind.metavar, help=words + " Repeatable." * is_list)
     annotation = Annotated[kind.flag_type | None, option]  # type: ignore[name-defined]
-    default = None if is_list else field.default
+    default = Parameter.empty if field.default is MISSING else None if is_list else field.default
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

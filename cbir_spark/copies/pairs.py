@@ -95,23 +95,29 @@ def without(pairs: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
     return pairs[~own.isin(theirs)] if len(others) and len(pairs) else pairs
 
 
+def among(pairs: pd.DataFrame, hashes: pd.Index | pd.Series) -> pd.DataFrame:
+    """Return the pairs that have both ends among the hashes."""
+    return pairs[pairs["first"].isin(hashes) & pairs["second"].isin(hashes)]
+
+
 def components(pairs: pd.DataFrame) -> pd.Series:
-    """Return the number of each picture's connected component."""
+    """Name each picture's connected component by its lowest hash, which no other one can alter."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    ends, images = pd.factorize(pd.concat([pairs["first"], pairs["second"]]))
+    ends, images = pd.factorize(pd.concat([pairs["first"], pairs["second"]]), sort=True)
     first, second = ends.reshape(2, -1)
     graph = coo_array((np.ones(len(first)), (first, second)), shape=(len(images),) * 2)
-    return pd.Series(connected_components(graph, directed=False)[1].astype("int64"), images)
+    numbers = connected_components(graph, directed=False)[1]
+    return pd.Series(images[np.unique(numbers, return_index=True)[1][numbers]], images, object)
 
 
-def _hubs(pairs: pd.DataFrame, among: list[str]) -> list[str]:
+def _hubs(pairs: pd.DataFrame, hashes: list[str]) -> list[str]:
     """Return the best connected picture of each component that may have untried pairs."""
     component = components(pairs)
     large = component[component.map(component.value_counts()) > PAIRS_PER_IMAGE]
     degree = pd.concat([pairs["first"], pairs["second"]]).value_counts().sort_index()
-    eligible = degree[degree.index.isin(large.index.intersection(among))]
+    eligible = degree[degree.index.isin(large.index.intersection(hashes))]
     by_degree = eligible.sort_values(ascending=False, kind="stable")
     return sorted(large[by_degree.index].drop_duplicates().index)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from cbir_spark.copies import duplicates
+from cbir_spark.copies import duplicates, pairs
 from cbir_spark.copies.groups import verdicts
 from cbir_spark.copies.workers import Workers, working_on
 from cbir_spark.curation import label_checks
@@ -70,8 +70,7 @@ def judged(
     workers: Workers,
 ) -> pd.DataFrame:
     """Return what `duplicates.report` does for the chosen files and the pairs among them."""
-    hashes = files["content_hash"][files["is_chosen"]]
-    found = found[found["first"].isin(hashes) & found["second"].isin(hashes)]
+    found = pairs.among(found, files["content_hash"][files["is_chosen"]])
     files = files.assign(label=None, supported_label=None)
     if labels is not None:
         files = _with_labels(own, files, found, labels, method)

@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from cbir_spark.copies import pairs
 from cbir_spark.copies.candidates import screening
@@ -17,6 +15,7 @@ from cbir_spark.engines.scan import Collection
 from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.progress import Progress, metered
 from cbir_spark.search.index_view import IndexView
+from cbir_spark.table import schema
 
 _FLAT_FROM = 0.5  # Of the pixels. A mask has more, and a photo with a clipped sky has fewer.
 
@@ -31,7 +30,7 @@ def indexed_files(snapshot: Snapshot) -> pd.DataFrame:
     rows = snapshot.read(["path", "content_hash", "size", "modified", "flatness", "format"])
     files = rows.drop(["modified"]).to_pandas()
     files["is_flat"] = files.pop("flatness") >= _FLAT_FROM
-    modified = pc.divide(rows["modified"].cast(pa.int64()), 1000).to_pandas()  # In milliseconds.
+    modified = schema.milliseconds(rows["modified"]).to_pandas()
     with_origin: pd.DataFrame = files.assign(
         modified=modified,
         second=modified // 1000,

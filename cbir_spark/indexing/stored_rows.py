@@ -1,8 +1,6 @@
 """The table's narrow columns, from which a run is planned and accounted for."""
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from cbir_spark.engines.snapshot import Scope, Snapshot
 from cbir_spark.errors import Cause
@@ -20,7 +18,7 @@ def read(snapshot: Snapshot | None, scope: Scope = Scope.ALL) -> pd.DataFrame:
     rows = (
         snapshot.read(names, scope=scope) if snapshot and has_rows else schema.whole().empty_table()
     )
-    milliseconds = pc.divide(rows["modified"].cast(pa.int64()), 1000)
+    milliseconds = schema.milliseconds(rows["modified"])
     timed = rows.select(names).set_column(names.index("modified"), "modified", milliseconds)
     by_path: pd.DataFrame = timed.to_pandas().set_index("path")
     return by_path

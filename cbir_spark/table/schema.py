@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cbir_spark.arrays import Rows, count
@@ -104,3 +105,8 @@ def _laid_out(name: str, pieces: list[Any], size: int, layout: Layout) -> Any:
             f"The index is damaged: rows lack their `{name}`. {damage.advice()}"
         )
     return values.reshape(size, *shape)
+
+
+def milliseconds(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Convert stored times to the numbers that listings give."""
+    return pc.divide(times.cast(pa.int64()), 1000)

@@ -21,13 +21,11 @@ Work = Callable[[Component], Iterable[Sequence[Any]]]  # It yields rows that JSO
 def each_component(
     work: Work, pictures: pd.DataFrame, pairs: pd.DataFrame, workers: Workers, progress: Progress
 ) -> list[list[Any]]:
-    """Return the rows of all components. `pictures` have a `component`, by their content hashes."""
+    """Return the rows of all components. `pictures` have a `component`, from `components`."""
     if pictures.empty:
         return []
     pictures = pictures.sort_index()
-    # A component goes by its lowest content hash, which no change elsewhere can alter.
-    lowest = pictures.index.to_series().groupby(pictures["component"]).transform("first")
-    pictures = pictures.assign(component=lowest)
+    lowest = pictures["component"]
     facts = pd.concat(
         [
             pd.Series(list(map(repr, pictures.itertuples())), lowest.to_numpy()),

@@ -60,14 +60,8 @@ def page_sets(component: Component) -> list[tuple[str, str]]:
     pages = sorted(filter(component.are_pages, component.records))
     between = (pair for pair in component.pairs if component.are_pages(*pair))
     links = confirmed_links(component, Neighbours(component), between)
-    lowest: dict[str, str] = {}
-    for page in pages:
-        waiting = [page]
-        while waiting:
-            if (other := waiting.pop()) not in lowest:
-                lowest[other] = page
-                waiting += links[other]
-    return sorted(lowest.items())
+    lowest = components(in_order((page, other) for page in links for other in links[page]))
+    return [(page, lowest.get(page, page)) for page in pages]
 
 
 def _proofread(

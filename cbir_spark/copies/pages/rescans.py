@@ -17,7 +17,7 @@ from cbir_spark.copies.pages import ink_layout, rescan_candidates
 from cbir_spark.copies.pages.ink_layout import InkLayout
 from cbir_spark.copies.pages.proofreading import proofread
 from cbir_spark.copies.pages.rescan_candidates import Pages
-from cbir_spark.copies.pairs import ENDS, Scope, in_order, without
+from cbir_spark.copies.pairs import ENDS, Scope, among, in_order, without
 from cbir_spark.copies.verification.thumbnails import Record, verify
 from cbir_spark.copies.workers import Workers
 from cbir_spark.engines.scan import Collection
@@ -46,8 +46,7 @@ def rescans(
     """
     propose = partial(_proposed, scope, workers.memo, progress)
     pairs = without(workers.memo.whole(scope.named("pages"), scope.digest, propose), known)
-    pairs = pairs[pairs["first"].isin(paths.index) & pairs["second"].isin(paths.index)]
-    pairs = _likeliest(workers.map_pairs("Aligned", _aligned, pairs, progress))
+    pairs = _likeliest(workers.map_pairs("Aligned", _aligned, among(pairs, paths.index), progress))
 
     def proofread_all(new: pd.DataFrame) -> list[bytes]:
         found = [

@@ -211,8 +211,7 @@ class Selection:
             for one in sample.companions
             if path in hashes and one.path in hashes
         ]
-        component = pairs.components(pairs.in_order([*twins, *together])).sort_index()
-        lowest = component.index.to_series().groupby(component).transform("first")
+        lowest = pairs.components(pairs.in_order([*twins, *together]))
         sets = pictures["content_hash"].map(lowest).fillna(pictures["content_hash"])
         images = pictures[["label"]].assign(set=sets, count=~pictures.index.isin(self.left_out))
         images["split"] = self.pictures["split"] = sets.map(splitting.assign(images, shares))

@@ -51,12 +51,12 @@ class Twins:
 
     def anywhere(self, alpha: float) -> pd.DataFrame:
         """Return rows of first, second, evidence and p_value, enough to connect every cluster."""
-        copies, candidates = map(self._among_files, self.found)
+        copies, candidates = (pairs.among(some, self._paths.index) for some in self.found)
         return self._proofread(copies, self._near(candidates, copies, alpha))
 
     def across(self, sides: pd.Series, alpha: float) -> pd.DataFrame:
         """Return the same for the pairs that span two splits. `sides` are bit sets, by hash."""
-        copies, candidates = map(self._among_files, self.found)
+        copies, candidates = (pairs.among(some, self._paths.index) for some in self.found)
         near = self._near(_crossing(candidates, sides), copies, alpha)
         linked = _spanning(pd.concat([copies[ENDS], near[ENDS]]), sides)
         further = pairs.without(pairs.in_order(_further_pairs(linked, sides)), linked)
@@ -64,9 +64,6 @@ class Twins:
         copies = pd.concat([copies, verified(further, self.workers, self.progress)])
         near = pd.concat([near, self._near(further, copies, alpha)])
         return _crossing(self._proofread(copies, near), sides)
-
-    def _among_files(self, some: pd.DataFrame) -> pd.DataFrame:
-        return some[some["first"].isin(self._paths.index) & some["second"].isin(self._paths.index)]
 
     @cached_property
     def _paths(self) -> pd.Series:
