@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cbir_spark.curation.samples import aliases
+from cbir_spark.curation.leaks.aliases import aliases
 from cbir_spark.files import paths
 from cbir_spark.search.index_view import IndexView
 
