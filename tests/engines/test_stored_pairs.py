@@ -12,6 +12,7 @@ from tables import stored
 from cbir_spark import ImageIndex
 from cbir_spark.copies import inspection
 from cbir_spark.copies.candidates import clusters, coarse_correlation
+from cbir_spark.copies.pages.ink_layout import InkLayout
 from cbir_spark.copies.proof import relation
 from cbir_spark.copies.verification import rough_match
 from cbir_spark.engines import pool
@@ -69,6 +70,20 @@ def test_a_second_command_compares_nothing_and_a_change_only_what_is_new(
     assert len(index.duplicates()) == len(first) + 2
     assert compared["prove"] == 1
     assert compared["match_thumbnails"] <= 2
+
+
+def test_only_a_new_page_has_its_ink_traced(index, tmp_path, monkeypatch):
+    traced, trace = [], InkLayout.of
+    for number, total in enumerate(("9.50", "12.00", "7.25")):
+        save(receipt(total), tmp_path / f"pages/{number}.png")
+    index.update(tmp_path / "pages")
+    index.duplicates()
+    monkeypatch.setattr(pool, "SECONDS_ALONE", float("inf"))
+    monkeypatch.setattr(InkLayout, "of", lambda row: traced.append(row.get("path")) or trace(row))
+    save(receipt("1.10"), tmp_path / "pages/new.png")
+    index.update(tmp_path / "pages")
+    index.duplicates()
+    assert set(traced) - {None} == {str(tmp_path / "pages/new.png")}
 
 
 @pytest.mark.parametrize("seed", range(2))
