@@ -16,6 +16,7 @@ from cbir_spark.engines.writer import Pending
 from cbir_spark.errors import Cause, CbirError, WorkerDiedError
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.files import paths
+from cbir_spark.files.companions import links
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.listing import outermost
 from cbir_spark.indexing import (
@@ -51,6 +52,7 @@ class IndexRun:
         given: Any = options.sources
         self._frame = as_frame(given)
         named = [] if self._frame else as_list(given)
+        self._links = [link for one in named for link in links.leading_to(one)]
         self._roots = [stored_spelling(table, paths.spellings(one)[1:]) for one in named]
 
     def preview(self) -> Summary:
@@ -121,6 +123,7 @@ class IndexRun:
             return sources.SparkContents(engine.dataframes("A Spark DataFrame").contents(given))
         kind = sources.ReadBySpark if options.read_with_spark else sources.ListedFiles
         source = kind(engine, self._roots, self._table.folder(detail))
+        source.linking = [*source.linking, *self._links]
         if options.read_with_spark:
             self._progress(
                 "Spark's reader passes over empty files, and names that start with _ or a dot"

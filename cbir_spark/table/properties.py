@@ -50,7 +50,7 @@ def for_model(properties: Properties, model: Model) -> dict[str, str]:
 
 
 def linking_sources(properties: Properties) -> list[str]:
-    """Return the sources in which a run has seen a symbolic link, which may have no row."""
+    """Return the sources in which a run has seen a symbolic link, and links that named a source."""
     return list(json.loads(properties.get(_LINKING, "[]")))
 
 

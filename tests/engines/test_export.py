@@ -281,3 +281,15 @@ def test_a_spoilt_image_takes_its_mask_with_it_but_no_other_picture(index, annot
     index.update(annotated)
     gone = [row.path.split("/set/")[1] for row in index.export(tmp_path / "out") if row.reason]
     assert gone == ["images/val/1.jpg", "masks/val/1.png", "stereo/left/7.jpg"]
+
+
+def test_every_split_has_a_folder_for_every_class(index, data, tmp_path, said):
+    save(texture(20), data / "train/ant/p20.jpg")
+    index.update(data)
+    for _ in range(2):
+        index.export(tmp_path / "out", labels="folder")
+        for split in ("train", "test"):
+            assert sorted(os.listdir(tmp_path / "out" / split)) == ["ant", "cat", "dog"]
+    assert any("test/ant/" in line and "allow_empty" in line for line in said)
+    index.export(tmp_path / "out", labels="folder", where="path NOT LIKE '%/ant/%'", overwrite=True)
+    assert sorted(os.listdir(tmp_path / "out/test")) == ["cat", "dog"]

@@ -202,6 +202,17 @@ def test_neither_the_excluded_nor_a_file_that_only_shares_a_number_is_published(
     assert sum("are not exported" in line for line in said) == 3
 
 
+def test_a_word_and_a_number_publish_no_file_from_outside_the_sources(index, tmp_path):
+    for number in range(1, 5):
+        save(texture(number), tmp_path / f"home/photos/IMG_000{number}.jpg")
+    for name in ("taxes/label_4.pdf", "work/targets/2.xlsx", "labels/order_1.pdf"):
+        (file := tmp_path / "home" / name).parent.mkdir(parents=True)
+        file.write_text("Private")
+    index.update(tmp_path / "home/photos")
+    index.export(tmp_path / "out")
+    assert b"Private" not in files_in(tmp_path / "out").values()
+
+
 def test_a_row_from_a_dataframe_is_listed_but_cannot_be_copied(index, tmp_path):
     index.update(pd.DataFrame({"path": ["sku-1"], "content": [encoded(texture(0))]}))
     (row,) = index.export(tmp_path / "out")

@@ -50,6 +50,13 @@ class Delivery:
         for job in everything:
             if some := self._not_lost(job.parcels):
                 sizes |= job.sizes if len(some) == len(job.parcels) else dict.fromkeys(job.sizes)
+        if empty := form.empty_folders(sent):
+            self.progress(
+                f"{len(empty):,} folders of classes are empty, such as {empty[0]}. They keep each "
+                "label's number the same in all splits: give ImageFolder allow_empty=True"
+            )
+        if writes:
+            target.make_folders(empty)
         (target.finish if writes else target.check_holds)(_digest(form, sent), sizes)
         return sent
 

@@ -38,6 +38,10 @@ class Form(ABC):
     def jobs(self, some: list[Parcel]) -> list[Job]:
         """Name the parcels' files. A later call never repeats a name."""
 
+    def empty_folders(self, sent: list[Parcel]) -> list[str]:
+        """Return the folders that must be there although no file goes to them."""
+        return []
+
     @property
     @abstractmethod
     def write(self) -> Callable[[Sequence[Job], str, Storage], list[Trouble]]:
@@ -50,6 +54,11 @@ class Files(Form):
 
     def jobs(self, some: list[Parcel]) -> list[Job]:
         return [Job((one,), self._sizes(one)) for one in map(self._layout.named, some)]
+
+    def empty_folders(self, sent: list[Parcel]) -> list[str]:
+        """ImageFolder numbers the folders that it sees, so a missing class would shift others."""
+        filled = {parcel.names[0].rpartition("/")[0] + "/" for parcel in sent}
+        return sorted(self._layout.class_folders(sent) - filled)
 
     def _sizes(self, parcel: Parcel) -> dict[str, int | None]:
         return {name: part.size for name, part in zip(parcel.names, parcel.parts, strict=True)}

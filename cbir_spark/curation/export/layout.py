@@ -3,9 +3,9 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import count
+from itertools import count, product
 from urllib.parse import quote
 
 from cbir_spark.curation.export.parcels import Parcel, Part, is_image
@@ -91,16 +91,37 @@ class Layout:
     """
 
     def __init__(
-        self, folders: SplitFolders, pictures: Iterable[str], by_label: bool, by_split: bool
+        self,
+        files: Iterable[str],
+        pictures: Iterable[str],
+        as_typed: Callable[[str], str],
+        by_label: bool,
+        by_split: bool,
     ) -> None:
-        self._pictures = sorted(pictures)
-        self._folders, self._by_label, self._by_split = folders, by_label, by_split
+        """The `files` include the `pictures`. `as_typed` gives the path that a name follows."""
+        self._pictures, self._as_typed = sorted(map(as_typed, pictures)), as_typed
+        self._folders = SplitFolders(map(as_typed, files))
+        self._by_label, self._by_split = by_label, by_split
         # Who has each name, as a disk that ignores case would spell it.
         self._owners: dict[str, object] = dict.fromkeys(map(_folded, OWN_NAMES))
         self._numbers: dict[str, int] = {}  # The last that each name was given.
         self._folder, self._source_folders = cache(self._new_folder), cache(self._from_root)
 
     def named(self, parcel: Parcel) -> Parcel:
+        parts = tuple(Part(self._as_typed(part.path), *part[1:]) for part in parcel.parts)
+        names = self._names(Parcel(parts, parcel.split, parcel.label))
+        return Parcel(parcel.parts, parcel.split, parcel.label, names)
+
+    def class_folders(self, parcels: Iterable[Parcel]) -> set[str]:
+        """Return the folders for each label in each split, of which some may get no picture."""
+        if not (self._by_label and self._by_split):
+            return set()
+        pairs = {(one.split, one.label) for one in parcels}
+        splits, labels = ({*filter(None, (pair[side] for pair in pairs))} for side in (0, 1))
+        every = sorted(product(splits, labels))
+        return {self._folder((safe(split, True), safe(label, True))) for split, label in every}
+
+    def _names(self, parcel: Parcel) -> tuple[str, ...]:
         """Name the parts. If any name is taken, all get one number, and so stay together."""
         places = self._labelled(parcel) if self._by_label else self._as_in_sources(parcel)
         files = [(self._folder(above), name) for above, name in places]
@@ -112,13 +133,17 @@ class Layout:
             name = "".join(files[0])
             if self._owners.setdefault(_folded(name), parcel.path) == parcel.path:
                 self._owners[f"{first}/*"] = owners[-1]
-                return Parcel(parcel.parts, parcel.split, parcel.label, (name,))
+                return (name,)
         for number in count(self._numbers.get(first, 0)):
             mark = f"~{number}" * bool(number)
             names = [folder + _marked(name, stem, mark) for folder, name in files]
             keys = [*map(_folded, names), f"{first}{mark}/*"]
-            if len(set(keys)) < len(keys):  # Two of its own files differ only in case.
-                files = [(a, _marked(b, "", f"~{n}" * bool(n))) for n, (a, b) in enumerate(files)]
+            if len(set(keys)) < len(
+                keys
+            ):  # Two of its own files have one name. The first keeps it.
+                repeats = (keys[:place].count(key) for place, key in enumerate(keys))
+                marks = (f"~{repeat}" * bool(repeat) for repeat in repeats)
+                files = [(a, _marked(b, "", c)) for (a, b), c in zip(files, marks, strict=False)]
             elif all(
                 self._owners.get(key, own) == own for key, own in zip(keys, owners, strict=True)
             ):
@@ -126,7 +151,7 @@ class Layout:
         if number:
             self._numbers[first] = number
         self._owners.update(zip(keys, owners, strict=True))
-        return parcel._replace(names=tuple(names))
+        return tuple(names)
 
     def _labelled(self, parcel: Parcel) -> list[Place]:
         above = [NO_LABEL] * (parcel.label is None)

@@ -1,11 +1,13 @@
 """Choosing the files that travel with each picture."""
 
+import os
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from functools import cache
 
 import pandas as pd
 
+from cbir_spark.curation.export.layout import stem_of
 from cbir_spark.curation.export.parcels import Parcel, Part, is_image
 from cbir_spark.curation.export.selection import Selection
 from cbir_spark.curation.export.sources import Sources
@@ -66,7 +68,7 @@ class Packer:
         for path, (split, label) in zip(pictures, rows, strict=True):
             companions = [
                 self._indexed.get(one.path) or Part(one.path, one.size, None, one.modified)
-                for one in (samples[path].companions if path in samples else ())
+                for one in _each_once(samples[path].companions if path in samples else ())
                 if one.path in self.companions
             ]
             yield Parcel((self._indexed[path], *companions), split, label)
@@ -83,8 +85,8 @@ class Packer:
             )
 
     def _is_other_file(self, companion: Companion) -> bool:
-        """Say whether it is no picture: not indexed, no link to one, and no spoilt one."""
-        is_reference = companion.is_doubtful and not companion.size and is_image(companion.path)
+        """Say whether it is no picture and no link: not indexed, and no spoilt image either."""
+        is_reference = companion.modified is None and companion.is_doubtful
         is_unsure = companion.is_doubtful or companion.may_be_a_copy
         is_spoilt = companion.path in self._failed and is_unsure
         return not (companion.path in self._indexed or is_reference or is_spoilt)
@@ -94,8 +96,22 @@ class Packer:
         is_annotation = naming.lies_among_annotations(folder) or naming.names_an_annotation(
             name.rpartition(".")[0]
         )
-        if companion.is_doubtful and not (is_annotation or Name.of(name).key == Name.of(own).key):
+        has_its_key = Name.of(name).key == Name.of(own).key
+        if companion.is_doubtful and not (is_annotation or has_its_key):
             return _Remark.LOOSE
         if folder != home and not self._is_inside(folder):
-            return _Remark.OUTSIDE if is_annotation else _Remark.NAMESAKE
+            # Here a number is not enough, but for a mask: labels/order_1.pdf may be anyone's.
+            is_its_own = not companion.is_doubtful and (is_image(name) or stem_of(own) in name)
+            is_certain = is_annotation and (has_its_key or is_its_own)
+            return _Remark.OUTSIDE if is_certain else _Remark.NAMESAKE
         return _Remark.FAILED if companion.path in self._failed else None
+
+
+def _each_once(companions: Sequence[Companion]) -> list[Companion]:
+    """Of the names that links give to one file, keep that by which it belongs most surely."""
+    if not any(one.refers_to for one in companions):
+        return list(companions)
+    by_file: dict[str, Companion] = {}
+    for one in sorted(companions, key=lambda one: (one.is_doubtful, one.modified is None)):
+        by_file.setdefault(os.path.realpath(one.path), one)
+    return list(by_file.values())

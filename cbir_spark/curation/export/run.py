@@ -83,7 +83,8 @@ class Export:
             packer.warn(view.progress)
             delivery = Delivery(selection, packer, workers, view.progress)
             if target:
-                sent = delivery.write(self._form(selection, packer, view), target, self.dry_run)
+                form = self._form(selection, packer, sources, view)
+                sent = delivery.write(form, target, self.dry_run)
             else:
                 sent = delivery.check()
         if location and not self.dry_run:
@@ -146,7 +147,9 @@ class Export:
         else:
             selection.warn_of_smaller_tests()
 
-    def _form(self, selection: Selection, packer: Packer, view: IndexView) -> forms.Form:
+    def _form(
+        self, selection: Selection, packer: Packer, sources: Sources, view: IndexView
+    ) -> forms.Form:
         remaining, by_label = selection.remaining, self.labels is not None
         by_split = bool(remaining["split"].notna().any())
         if self.form == As.TAR:
@@ -159,9 +162,9 @@ class Export:
         ):
             if is_used and (size := remaining[column].isna().sum()):
                 view.progress(f"{size:,} images have no {column}, and go to {folder}")
-        folders = SplitFolders([*selection.files["path"], *packer.companions])
+        files, pictures = [*selection.files["path"], *packer.companions], selection.pictures.index
         kind = forms.Links if self.form == As.LINKS else forms.Files
-        return kind(Layout(folders, selection.pictures.index, by_label, by_split))
+        return kind(Layout(files, pictures, sources.as_typed, by_label, by_split))
 
 
 def _rows(

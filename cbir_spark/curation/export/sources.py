@@ -21,7 +21,10 @@ class Sources:
         saved = backup.read(listable, view.storage) if listable else None
         self._roots = set(saved.sources if saved else ())
         linking = properties.linking_sources(snapshot.detail.properties)
-        self._roots |= {os.path.realpath(link) for _, link in every_link(linking)}
+        typed = list(filter(os.path.islink, linking))
+        self._as_typed = {os.path.realpath(link): link for link in typed}
+        holding = [one for one in linking if one not in typed]
+        self._roots |= {os.path.realpath(link) for _, link in every_link(holding)}
         folders = {one.rpartition("/")[0] for one in files if one not in self._roots}
         self._roots |= self._likely({one for one in folders if not self.around(one)})
 
@@ -30,6 +33,13 @@ class Sources:
         while path and path not in self._roots:
             path = path.rpartition("/")[0]
         return path or None
+
+    def as_typed(self, path: str) -> str:
+        """Return a file's path through the link that its source was named by, if there was one."""
+        for real, link in self._as_typed.items():
+            if paths.is_within(path, real):
+                return link + path.removeprefix(real)
+        return path
 
     def check_outside(self, place: str) -> None:
         """Refuse a place that the next run would index, or that lies in the index itself."""

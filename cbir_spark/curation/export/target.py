@@ -71,6 +71,11 @@ class Target:
     def extend(self, names: Iterable[str]) -> None:
         self._mark(UNFINISHED, self._record._replace(files=[*self._record.files, *names]))
 
+    def make_folders(self, names: Iterable[str]) -> None:
+        """A store has no folders."""
+        for name in names if self._is_local else ():
+            os.makedirs(f"{self.folder}/{name}", exist_ok=True)
+
     def finish(self, plan: str, names: Collection[str]) -> None:
         """Bring these files into sight, and mark the export as whole. Others of its own go."""
         if self._read(UNFINISHED) != self._record:

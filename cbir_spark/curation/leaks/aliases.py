@@ -12,6 +12,8 @@ from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.search.index_view import IndexView
 from cbir_spark.table import properties
 
+_LINKS_IN_A_PATH = 3  # Two folders that link to each other give names without end.
+
 
 def aliases(view: IndexView, files: pd.DataFrame) -> pd.DataFrame:
     """Return rows like the `files`, for the names by which links reach them again.
@@ -28,14 +30,18 @@ def aliases(view: IndexView, files: pd.DataFrame) -> pd.DataFrame:
     return named[~(named["path"].isin(files["path"]) | is_excluded)].sort_values("path")
 
 
-def _reached(sources: list[str], rows: Mapping[str, int]) -> Iterator[tuple[str, int]]:
-    in_order = sorted(rows)
-    for _, link in links.every_link(sources):
-        if (target := os.path.realpath(link)) in rows:
-            yield link, rows[target]
-        for place in range(bisect_left(in_order, paths.as_prefix(target)), len(in_order)):
-            if not paths.is_within(real := in_order[place], target) or paths.is_within(
-                link, target
-            ):
-                break
-            yield link + real.removeprefix(target), rows[real]
+def _reached(sources: list[str], real: Mapping[str, int]) -> Iterator[tuple[str, int]]:
+    """A link to a folder leads to the links in that too, so each round goes on from the last."""
+    targets = {link: os.path.realpath(link) for _, link in links.every_link(sources)}
+    names = {link: real[target] for link, target in targets.items() if target in real}
+    yield from names.items()
+    names |= real
+    for _ in range(_LINKS_IN_A_PATH):
+        in_order, rows, names = sorted(names), names, {}
+        for link, target in targets.items():
+            first = bisect_left(in_order, paths.as_prefix(target))
+            for place in () if paths.is_within(link, target) else range(first, len(in_order)):
+                if not paths.is_within(name := in_order[place], target):
+                    break
+                names[link + name.removeprefix(target)] = rows[name]
+        yield from names.items()

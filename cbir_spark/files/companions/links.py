@@ -14,7 +14,7 @@ def target_of(link: str) -> str:
 
 
 def links_under(sources: Sequence[str]) -> dict[str, str]:
-    """Return the links at any depth in those of the sources that are local, by their targets."""
+    """Return the links that local sources are, or hold at any depth, by their targets."""
     return dict(every_link(sources))
 
 
@@ -23,7 +23,21 @@ def every_link(sources: Sequence[str]) -> Iterator[tuple[str, str]]:
     return (link for source in sources if not paths.is_uri(source) for link in _walk(source))
 
 
+def leading_to(given: str) -> list[str]:
+    """Return the links that end a path as it was typed. An image's labels may lie beside them."""
+    if paths.is_uri(paths.respell(given)):
+        return []
+    typed = os.path.abspath(os.path.expanduser(paths.respell(given)))
+    ends = map(os.path.split, (os.path.dirname(typed), typed))
+    # One in the root, as macOS's /tmp is, has no labels beside it.
+    named = (os.path.join(os.path.realpath(above), name) for above, name in ends if above != "/")
+    return [one for one in named if os.path.islink(one) and os.path.isdir(one)]
+
+
 def _walk(source: str) -> Iterator[tuple[str, str]]:
+    if os.path.islink(source):
+        yield os.path.realpath(source), source
+        return
     waiting = [source]
     while waiting:
         with suppress(OSError), os.scandir(waiting.pop()) as entries:

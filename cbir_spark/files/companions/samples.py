@@ -97,7 +97,7 @@ class _Finder:
         # What may be another image's annotation stays, and its row names that image.
         doubtful = list(map(Companion, self._matcher.owners(image).images[:1]))
         for path in (image, *found):
-            doubtful += (Companion(one, refers_to=path) for one in self._dependants(path))
+            doubtful += self._dependants(path)
         found |= {one.path: one for one in doubtful if one.refers_to or one.path not in found}
         folder, _, file = image.rpartition("/")
         is_named = naming.names_an_annotation(file) or self._is_for_annotations(folder)
@@ -121,17 +121,20 @@ class _Finder:
             is_plain, modified = may_be_a_copy and not further, self._folders[folder].times[file]
             yield Companion(path, size, role, not is_certain, is_plain, named, modified)
 
-    def _dependants(self, path: str) -> Iterator[str]:
+    def _dependants(self, path: str) -> Iterator[Companion]:
         """Yield a link to a file, and the companions that it has through a link to its folder."""
         folder, _, file = path.rpartition("/")
         links, target = self._links(folder), f"{self._real_path(folder)}/{file}"
         if target in links:
-            yield links[target]
+            yield Companion(links[target], refers_to=path)
         above = target
         while links.maps[0] and (above := above.rpartition("/")[0]):
             if (link := links.get(above)) and not paths.is_within(path, link):
-                parts = self._matcher.parts(link + target.removeprefix(above))
-                yield from (part for part, _ in parts if not paths.is_within(part, link))
+                for part, _ in self._matcher.parts(link + target.removeprefix(above)):
+                    if not paths.is_within(part, link):
+                        there, name = self._folders[part.rpartition("/")[0]], part.split("/")[-1]
+                        size, modified = there.sizes[name], there.times[name]
+                        yield Companion(part, size, refers_to=path, modified=modified)
 
     def _find_links(self, folder: str) -> ChainMap[str, str]:
         nearby = (self._folders[one].links for one in self._matcher.nearby(folder))
