@@ -36,6 +36,12 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group("spark" if needs_spark else item.path.stem))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Tests neither use nor fill a developer's cache of converted models."""
+    os.environ["CBIR_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def collection(tmp_path_factory):
     """The demo's folders: 81 images in `photos`, by subject, and 3 in `queries`. Read only."""

@@ -94,6 +94,16 @@ class Hits(Ranked):
         return Card(hit["path"], images[hit["path"]], lines)
 
 
+class TextHits(Hits):
+    """`query` holds the words."""
+
+    def _asked(self, query: int, badge: str) -> Card:
+        asked: Mapping[str, Any] = take(self._queries, query)
+        if "image" in asked:
+            return Card(asked["image"], asked, [f"with “{asked['words']}”"], badge)
+        return Card("", {}, badge=badge, words=asked["words"])
+
+
 class ExampleHits(Hits):
     """All rows have one `query`, which stands for the set."""
 

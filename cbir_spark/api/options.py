@@ -10,11 +10,13 @@ from cbir_spark.advice import option
 from cbir_spark.engines.dataframes import Column, DataFrame
 from cbir_spark.errors import CbirError
 from cbir_spark.evaluation.labelled import LabelSource
+from cbir_spark.indexing import text_queries
 from cbir_spark.indexing.queries import Query
-from cbir_spark.methods import registry
+from cbir_spark.methods import embedding, mahalanobis, registry
 from cbir_spark.methods.method import Method
 from cbir_spark.methods.profile import Profile
 from cbir_spark.options import (
+    ARGUMENT,
     COUNT,
     FILE,
     FLAG,
@@ -77,12 +79,19 @@ def _sample() -> Any:
 
 @dataclass(frozen=True)
 class SearchOptions(Options):
-    query: Query = required(
+    query: "Query | None" = declare(
+        ARGUMENT,
         "A path, folder or URI; bytes; a PIL image; an array of 0..255 or 0..1; `Indexed(path)` "
         "for an image in the index; a list of these; or a pandas or Spark DataFrame of `path`, "
-        "and of `content` unless that names a file. Up to 20,000 images share the scans."
+        "and of `content` unless that names a file. Up to 20,000 images share the scans.",
     )
     _: KW_ONLY
+    text: str | Iterable[str] | None = declare(
+        Kind(list[str], "WORDS", text_queries.checked),
+        "Find what these words describe, or refine each query image by them. It needs the "
+        "embeddings of a model that reads text.",
+        in_python="A list gives a query for each.",
+    )
     top: int | None = declare(
         COUNT, "Results per query. The default is 10, or all with `alpha`, `copies` or `parts`."
     )
@@ -128,6 +137,14 @@ class SearchOptions(Options):
 
     def check(self) -> None:
         others = {"expand": self.expand, "examples": self.examples}
+        if self.text is not None:
+            is_other = self.method not in (None, embedding.METHOD.name)
+            chosen = {"copies": self.copies, "parts": self.parts, "profile": self.profile}
+            _refuse("text", method=is_other, **chosen, **others)
+        elif self.query is None:
+            raise CbirError(
+                f"There is nothing to look for: name an image, or give {option('text')}."
+            )
         if self.parts:
             chosen = {"method": self.method, "profile": self.profile, "expand": self.expand}
             _refuse("parts", **chosen, copies=self.copies, examples=self.examples)
@@ -199,6 +216,21 @@ class OutliersOptions(Options):
     labels: LabelSource | None = labels_option("Compare within these labels")
     top: int = declare(COUNT, "Images to list, for each label if there are labels.", 20)
     where: "Filter | None" = where_option()
+    method: str | None = declare(
+        _METHOD,
+        "What sets an image apart: mvv, by its colour and texture, or embedding, by what it shows. "
+        "The first is the default.",
+    )
+
+    @property
+    def measuring(self) -> Method:
+        return registry.find(self.method or mahalanobis.MVV.name)
+
+    def check(self) -> None:
+        if self.method not in (None, mahalanobis.MVV.name, embedding.METHOD.name):
+            raise CbirError(
+                f"{option('method', self.method)} finds no outliers: choose mvv or embedding."
+            )
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from cbir_spark.api.options import (
     CompareOptions,
     DuplicatesOptions,
     EvaluateOptions,
+    Filter,
     OutliersOptions,
     SearchOptions,
     TuneOptions,
@@ -36,7 +37,8 @@ from cbir_spark.errors import CbirError, DamagedIndexError, VersionGoneError
 from cbir_spark.evaluation import aggregates
 from cbir_spark.evaluation.aggregates import Evaluation
 from cbir_spark.evaluation.labelled import LabelledImages, Tuning, read_labels, read_splits
-from cbir_spark.indexing import stored_rows
+from cbir_spark.features.embedding.vectors import EMBEDDING_SET, Vectors
+from cbir_spark.indexing import stored_rows, text_queries
 from cbir_spark.indexing.queries import Query, load_for
 from cbir_spark.indexing.status import Status, describe
 from cbir_spark.methods import mahalanobis, registry
@@ -106,7 +108,7 @@ class Reader:
     @public
     @takes(SearchOptions)
     def search(self, options: SearchOptions) -> Hits:
-        """Find the indexed images that look like each query image, copy it, or share a part of it.
+        """Find the images that look like each query, copy it, share a part of it, or fit words.
 
         Returns:
             Rows of `query`, `rank`, `path`, `distance` and `p_value`, each query's best first.
@@ -129,7 +131,11 @@ class Reader:
         """
         search, view = searches.choose(options), self._view
         targets = view.narrowed(options.where)
-        queries = load_for(view, options.query, search.feature_sets, search.query_sets)
+        if options.text is not None:
+            queries = text_queries.load(view, list(options.text), options.query)
+        else:
+            assert options.query is not None
+            queries = load_for(view, options.query, search.feature_sets, search.query_sets)
         hits = search.run(view, targets, queries).reset_index(drop=True)
         hits.insert(1, "rank", ranks(hits["query"].to_numpy(int)) + 1)
         return search.result(search.title, hits, view, queries)
@@ -230,9 +236,8 @@ class Reader:
         """
         view = self._view
         chosen = view if options.where is None else view.within(options.where)
-        sample = chosen.sample(mahalanobis.MVV)
         labels = None if options.labels is None else read_labels(view, options.labels).by_path
-        rows = outliers(chosen.collection, sample, labels, options.top)
+        rows = outliers(chosen, options.measuring, labels, options.top)
         if not len(rows):
             view.progress(f"Outliers need {mahalanobis.FEWEST_EXAMPLES} images to compare")
         return Outliers("Outliers", rows, [view])
@@ -305,6 +310,20 @@ class Reader:
             >>> by_cause = index.failures().groupby("cause").size()
         """
         return stored_rows.failures(self._table.snapshot())
+
+    @public
+    def vectors(self, where: "Filter | None" = None) -> Vectors:
+        """Return the stored embeddings, as `paths` in order and an array of unit `vectors`.
+
+        Args:
+            where: Only these rows, as for `search`.
+
+        Example:
+            >>> if "embedding" in index.status().features:
+            ...     paths, vectors = index.vectors()
+        """
+        self._view.snapshot.check_holds([EMBEDDING_SET])
+        return Vectors.of(self._view.narrowed(where).rows(["path", "embedding"]))
 
     @public
     def images(self) -> DataFrame:

@@ -1,4 +1,4 @@
-"""The searches: for similar images, for copies, by part and by examples."""
+"""The searches: for similar images, for copies, by part, by words and by examples."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,15 +6,18 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cbir_spark.api.hits import ExampleHits, Hits, PartHits
+from cbir_spark.api.hits import ExampleHits, Hits, PartHits, TextHits
 from cbir_spark.api.options import SearchOptions
 from cbir_spark.arrays import Rows, count, take
 from cbir_spark.copies.copy_rows import copy_rows
 from cbir_spark.engines.scan import QUERIES_AT_ONCE, Collection
 from cbir_spark.errors import CbirError
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
+from cbir_spark.indexing import text_queries
+from cbir_spark.methods import embedding
 from cbir_spark.methods.mahalanobis import FEWEST_EXAMPLES
 from cbir_spark.methods.method import Method
+from cbir_spark.methods.text import ByText
 from cbir_spark.parts import part_search
 from cbir_spark.parts.part_rows import corners_of, part_rows
 from cbir_spark.parts.query import Corners, view_set
@@ -42,6 +45,8 @@ def choose(options: SearchOptions) -> Search:
     if options.copies:
         return for_copies(options.ranking, top)
     top = top or (DEFAULT_TOP if alpha is None else None)
+    if options.text is not None:
+        return by_text(top, alpha)
     if options.examples:
         return by_examples(options.ranking, top, alpha)
     return for_similar(options.ranking, top, alpha, options.expand)
@@ -56,6 +61,16 @@ def for_similar(method: Method, top: int | None, alpha: float | None, expand: bo
         method.feature_sets,
         partial(_in_batches, run, QUERIES_AT_ONCE),
     )
+
+
+def by_text(top: int | None, alpha: float | None) -> Search:
+    def run(view: IndexView, targets: Collection, queries: Rows) -> pd.DataFrame:
+        scorer = view.scorer(method := text_queries.method_for(view, queries))
+        assert isinstance(scorer, ByText)
+        return rank(targets, scorer, scorer.aimed(queries, view.sample(method)), top, alpha)
+
+    batched = partial(_in_batches, run, QUERIES_AT_ONCE)
+    return Search("Images by words", embedding.METHOD.feature_sets, batched, TextHits)
 
 
 def for_copies(method: Method, top: int | None) -> Search:

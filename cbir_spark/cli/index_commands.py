@@ -19,6 +19,7 @@ from cbir_spark.files import paths
 from cbir_spark.indexing.options import IndexOptions
 from cbir_spark.indexing.removals import missing_source
 from cbir_spark.indexing.summary import Summary
+from cbir_spark.search.user_tables import is_parquet
 from cbir_spark.table.damage import check_present
 from cbir_spark.table.location import Location
 
@@ -48,7 +49,8 @@ def index(
     def update(spark: SparkSession | None) -> Summary:
         return ImageIndex(spark, location, progress=say).update(sources or (), **options)
 
-    summary = on_engine(engine, update, location, *(roots if chosen.read_with_spark else ()))
+    tables = [None if is_parquet(options["vectors"]) else options["vectors"]]
+    summary = on_engine(engine, update, location, *tables, *roots * chosen.read_with_spark)
     _report_changes(summary, chosen.dry_run)
     print_rows(pd.DataFrame([summary.counts()]), style)
     if summary.problems:

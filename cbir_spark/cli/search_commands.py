@@ -44,22 +44,24 @@ _BLANKS_NAMED = 5
 
 @options_of(SearchOptions)
 def query(
-    images: Annotated[
-        list[str], Argument(metavar="IMAGE_OR_FOLDER...", help="Files, folders or URIs.")
-    ],
     location: Index,
     outputs: Outputs,
+    images: Annotated[
+        list[str] | None, Argument(metavar="[IMAGE_OR_FOLDER]...", help="Files, folders or URIs.")
+    ] = None,
     indexed: Annotated[
         bool, Option("--indexed", help="The images are paths in the index, and are not read.")
     ] = False,
     engine: Engines = Choice.AUTO,
     **options: Any,
 ) -> None:
-    """Find the indexed images that look like each query image, copy it, or share a part of it."""
-    search = searches.choose(SearchOptions(images, **options))
+    """Find the images that look like each query, copy it, share a part of it, or fit words."""
+    asked: queries.Query | None = images or None
+    search = searches.choose(SearchOptions(asked, **options))
     check_present(Location.parse(location))
-    asked: queries.Query = [queries.Indexed(image) for image in images] if indexed else images
-    if not indexed and not any(paths.is_uri(paths.canonical(image)) for image in images):
+    if images and indexed:
+        asked = [queries.Indexed(image) for image in images]
+    elif images and not any(paths.is_uri(paths.canonical(image)) for image in images):
         sets = search.feature_sets + search.query_sets
         known = [one for one in sets if not one.by_model]  # The index has yet to name its model.
         with working():  # Before Spark starts, so that a bad query is reported at once.

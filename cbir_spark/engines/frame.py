@@ -3,17 +3,20 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset as ds
 
 from cbir_spark.errors import CbirError
 from cbir_spark.files.names import file_name
 from cbir_spark.files.paths import respell, storable
+
+_ROWS_AT_ONCE = 10_000
 
 
 class Frame(ABC):
@@ -24,6 +27,10 @@ class Frame(ABC):
     @abstractmethod
     def rows(self, positions: Sequence[int], limit: int | None = None) -> list[tuple[Any, ...]]:
         """Return the values of these columns, row by row."""
+
+    @abstractmethod
+    def columns_at(self, positions: Sequence[int]) -> Iterator[Sequence[Any]]:
+        """Yield the same in batches of Arrow's arrays or of lists, for values that are large."""
 
     @abstractmethod
     def ending_in(self, position: int, file_names: Collection[str]) -> pa.Table:
@@ -49,6 +56,11 @@ class PandasFrame(Frame):
         chosen = self._frame.iloc[:, list(positions)]
         return list(islice(chosen.itertuples(index=False, name=None), limit))
 
+    def columns_at(self, positions: Sequence[int]) -> Iterator[Sequence[Any]]:
+        for start in range(0, len(self._frame), _ROWS_AT_ONCE):
+            some = self._frame.iloc[start : start + _ROWS_AT_ONCE]
+            yield [some.iloc[:, position].tolist() for position in positions]
+
     def ending_in(self, position: int, file_names: Collection[str]) -> pa.Table:
         keys = self._frame.iloc[:, position]
         chosen = self._frame[keys.notna() & keys.map(str).map(file_name).isin(file_names)]
@@ -57,6 +69,38 @@ class PandasFrame(Frame):
             for at, (_, values) in enumerate(chosen.items())
         )
         return pa.table(list(map(_in_a_delta_type, columns)), self.columns)
+
+
+class ArrowFrame(Frame):
+    def __init__(self, rows: ds.Dataset, explained: Callable[[Exception], CbirError]) -> None:
+        self._rows, self.columns, self._explained = rows, rows.schema.names, explained
+
+    def rows(self, positions: Sequence[int], limit: int | None = None) -> list[tuple[Any, ...]]:
+        batches = self._batches([self.columns[position] for position in positions])
+        rows = (row for one in batches for row in zip(*one.to_pydict().values(), strict=True))
+        return list(islice(rows, limit))
+
+    def columns_at(self, positions: Sequence[int]) -> Iterator[Sequence[Any]]:
+        return (one.columns for one in self._batches([self.columns[at] for at in positions]))
+
+    def ending_in(self, position: int, file_names: Collection[str]) -> pa.Table:
+        parts = [self._rows.schema.empty_table()]
+        for batch in filter(len, self._batches(self.columns)):
+            keys = batch[position].cast(pa.string()).to_pylist()
+            is_wanted = [key is not None and file_name(key) in file_names for key in keys]
+            parts.append(pa.table(batch.filter(pa.array(is_wanted))))
+        rows = pa.concat_tables(parts)
+        return rows.set_column(position, self.columns[position], rows[position].cast(pa.string()))
+
+    def _batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
+        # As expressions, because a name with a dot would be taken for a nested column.
+        columns = {name: ds.field(name) for name in names}
+        try:
+            yield from self._rows.to_batches(
+                columns, batch_size=_ROWS_AT_ONCE, batch_readahead=1, fragment_readahead=1
+            )
+        except (OSError, pa.ArrowInvalid) as error:
+            raise self._explained(error) from error
 
 
 def bad_columns() -> CbirError:

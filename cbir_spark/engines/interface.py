@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -57,6 +58,10 @@ class Engine(ABC):
         schema: pa.Schema,
     ) -> Pending:
         """Return the rows that `work` makes of each task. It runs when a Writer takes them."""
+
+    @abstractmethod
+    def ship(self, file: Path) -> None:
+        """Make a file reach the workers: by its path, on Python's, or in their working folder."""
 
     @abstractmethod
     def grouping(self, collections: Sequence[Collection]) -> "Grouping":

@@ -23,6 +23,8 @@ _WAITING_PER_CORE = 3  # Items. They may be large, so they are made only as they
 _SAFE_PATH = {"PYTHONSAFEPATH": "1"}
 # For libraries that a worker loads later, as it does PyTorch. Their threads would fight for cores.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+# Loky takes a worker that grows by 300 MB for a leaking one, and a model is larger than that.
+_MAY_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "8e9"}
 _environment_lock = threading.Lock()
 
 Item = TypeVar("Item")
@@ -64,7 +66,7 @@ def in_workers(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
             timeout=_IDLE_SECONDS,
             initializer=_end_with,
             initargs=(os.getpid(),),
-            env=_SAFE_PATH | _ONE_THREAD,
+            env=_SAFE_PATH | _ONE_THREAD | _MAY_GROW,
         )
     waiting: deque[Future[Result]] = deque()
     try:

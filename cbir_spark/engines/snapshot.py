@@ -102,6 +102,11 @@ class Snapshot(ABC):
                     f"In version {self.version}, {some} lack the current {one.name} features: "
                     "use a later one."
                 )
+            if self.as_stored(one).is_supplied:
+                raise CbirError(
+                    f"{some} lack your own vectors: give theirs by "
+                    f"{command('update', self.location, vectors='FILE')}, or exclude them."
+                )
             if one.is_default:
                 raise CbirError(
                     f"{some} have statistics from an older release: run "

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cbir_spark.arrays import Rows, concatenate
-from cbir_spark.features.embedding.model import Model
+from cbir_spark.features.embedding.model import OWN, Model
 from cbir_spark.imaging.decode import Picture, View
 from cbir_spark.imaging.filters import one_thread
 
@@ -33,7 +33,7 @@ class FeatureSet:
         work: Its time for a picture, over that of the default sets. It decides a chunk's size.
         batch: The most pictures that `compute` gets. Their working arrays should fit the cache.
         by_model: For a set whose values depend on a model: the set as one model computes it.
-        model: That model's digest. Two models' values are never compared.
+        model: That model. Two models' values are never compared.
     """
 
     name: str
@@ -45,7 +45,12 @@ class FeatureSet:
     work: float = 0
     batch: int = 8
     by_model: "Callable[[Model], FeatureSet] | None" = None
-    model: str | None = None
+    model: Model | None = None
+
+    @property
+    def is_supplied(self) -> bool:
+        """Say whether the user gives its values, which nothing here can compute."""
+        return self.model is not None and self.model.name == OWN
 
     @property
     def version_column(self) -> str:
@@ -59,7 +64,7 @@ class FeatureSet:
     @property
     def stamp(self) -> dict[str, object]:
         """Return the values that mark a row as holding this very set."""
-        model = {self.model_column: self.model} if self.model_column else {}
+        model = {self.model_column: self.model and self.model.digest} if self.model_column else {}
         return {self.version_column: self.version, **model}
 
     def marks(self, rows: pd.DataFrame) -> pd.Series:

@@ -1,5 +1,6 @@
 """Cutting a run into chunks, which are each one commit, and a chunk into tasks of equal work."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -20,6 +21,7 @@ from cbir_spark.progress import Meter
 _BYTES_PER_UNIT = 100_000
 _UNITS_PER_CORE = 60_000  # In a chunk: about a minute's work, against seconds for its commit.
 _FIRST_CHUNK = 1 / 24  # Of the others, so that a fault shows, and progress is saved, early.
+_SECONDS = 60
 
 
 class Chunk(NamedTuple):
@@ -56,16 +58,22 @@ class Chunks:
     count_cores: Callable[[], int]
     meter: Meter
     work: float
+    is_timed: bool  # Whether the work is only a guess, as that of any model on any machine is.
 
     def of(self, files: pd.DataFrame, largest: int | None = None) -> Iterator[Chunk]:
         """Yield the chunks. Each is reported as committed when the next is asked for."""
         units, start = np.append(0, _cumulative_units(files, self.work)), 0
+        speed = _UNITS_PER_CORE
         while start < len(files):
             cores = self.count_cores()  # A cluster may have grown.
-            budget = _UNITS_PER_CORE * cores * (1 if self.meter.done else _FIRST_CHUNK)
+            began = time.monotonic()
+            budget = speed * cores * (1 if self.meter.done else _FIRST_CHUNK)
             fitting = int(np.searchsorted(units, units[start] + budget)) - start
             size = min(filter(None, [self.size or max(fitting, cores), self.largest, largest]))
             yield (chunk := Chunk(files.iloc[start : start + size], cores, self.work))
+            if self.is_timed:
+                done = (units[start + len(chunk.files)] - units[start]) / cores
+                speed = done * _SECONDS / (time.monotonic() - began)
             start += size
             self.meter.add(len(chunk.files), always_say=True)
 

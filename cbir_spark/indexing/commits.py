@@ -29,7 +29,7 @@ class Commits:
     """The table is whole after each of them."""
 
     def __init__(self, table: Table, writer: Writer, detail: Detail) -> None:
-        self.table, self.writer, self._properties = table, writer, detail.properties
+        self.table, self.writer, self.properties = table, writer, detail.properties
         self._retention: float | None = properties.retention_hours(detail.properties)
         self._folder = table.listable_folder(detail)
         self._backup = backup.read(self._folder, table.storage) if self._folder else None
@@ -38,7 +38,7 @@ class Commits:
 
     def set_properties(self, changed: Properties) -> None:
         if changed:
-            self._properties = {**self._properties, **changed}
+            self.properties = {**self.properties, **changed}
             self.back_up(self._backup.files if self._backup else None)  # So it lacks no exclusion.
             self.writer.set_properties(changed)
 
@@ -46,10 +46,10 @@ class Commits:
         """Record what a repair needs, if that has changed."""
         if not self._folder:
             return
-        if folder.has_deletion_vectors(self._properties):  # Then files hold deleted rows too.
+        if folder.has_deletion_vectors(self.properties):  # Then files hold deleted rows too.
             files = []
         files = self.table.data_files() if files is None else files
-        if (now := Backup(self._properties, self.sources, files, self.rows)) != self._backup:
+        if (now := Backup(self.properties, self.sources, files, self.rows)) != self._backup:
             backup.write(self._folder, self.table.storage, now)
         self._backup = now
 
@@ -80,7 +80,9 @@ class Commits:
         rules = [Rule("NOT s.retry", copied=None), Rule(is_news, ["retry", "reason", "cause"])]
         self._renewed().merge(rows, rules, paths, removals)
 
-    def fill_in(self, feature_sets: Sequence[FeatureSet], rows: Pending, paths: pd.Index) -> None:
+    def fill_in(
+        self, feature_sets: Sequence[FeatureSet], rows: Pending | pa.Table, paths: pd.Index
+    ) -> None:
         """Set only these sets' columns, and only from the bytes that the rest came from."""
         names = [field.name for one in feature_sets for field in one.arrow_fields]
         is_same = f"s.status = '{schema.INDEXED}' AND s.content_hash = t.content_hash"
@@ -103,7 +105,7 @@ class Commits:
 
     def take_properties(self, latest: Properties) -> None:
         """Take those that were read under the lock, since another run may have come and gone."""
-        self._properties = latest
+        self.properties = latest
 
     def _renewed(self) -> Writer:
         """Return the writer, having renewed the version before the run's first change of rows."""

@@ -12,7 +12,7 @@ from cbir_spark.engines.dataframes import DataFrame
 from cbir_spark.errors import CbirError
 from cbir_spark.features import registry
 from cbir_spark.features.embedding import model as models
-from cbir_spark.features.embedding import network
+from cbir_spark.features.embedding import towers
 from cbir_spark.features.embedding.vectors import EMBEDDING_SET
 from cbir_spark.files import globs, paths
 from cbir_spark.files.exclusions import Exclusions
@@ -33,6 +33,7 @@ from cbir_spark.options import (
     declare,
 )
 from cbir_spark.progress import Progress
+from cbir_spark.search.user_tables import UserTable
 from cbir_spark.table import properties
 from cbir_spark.table.properties import Properties
 
@@ -63,6 +64,12 @@ class IndexOptions(Options):
         Kind(str, "NAME_OR_FOLDER"),
         "From now on, store the embeddings of this model: a folder, or a name on Hugging Face "
         f"with @revision if wanted. At first it is {models.DEFAULT}.",
+    )
+    vectors: "UserTable | None" = declare(
+        Kind(str, "FROM"),
+        "Store your own vectors as the embeddings: a Parquet file or a table, with the columns "
+        "path and vector.",
+        in_python="In Python, also a DataFrame.",
     )
     archives: bool | None = declare(
         SWITCH, "From now on, index the images inside tar, zip, Parquet and Arrow files, or stop."
@@ -107,8 +114,12 @@ class IndexOptions(Options):
             raise CbirError(f"{min(both)} is both asked for and in {dropping}: choose.")
         if needed := set(self.drop_features) - set(registry.optional()):
             raise CbirError(f"The {min(needed)} features are needed: leave them out of {dropping}.")
-        if EMBEDDING_SET.name in self._added:
-            models.check_installed()
+        if self.vectors is not None:
+            if self.model is not None or EMBEDDING_SET.name in self.drop_features:
+                other = dropping if self.model is None else option("model")
+                raise CbirError(f"{option('vectors')} does not go with {other}: choose.")
+        elif EMBEDDING_SET.name in self._added:
+            towers.check_installed()
 
     def applied_to(self, stored: Properties, progress: Progress) -> dict[str, str]:
         """Return all of the table's properties, with these options' changes."""
@@ -116,6 +127,8 @@ class IndexOptions(Options):
         changed = {**stored, **properties.for_resumed_retention(stored)}
         optional = set(registry.optional())
         features = {*properties.features(stored), *self._added} - {*self.drop_features}
+        if self.vectors is not None and EMBEDDING_SET.name not in properties.features(stored):
+            features.discard(EMBEDDING_SET.name)  # It is recorded once they are known to fit.
         if features & optional or properties.FEATURES in stored:
             changed[properties.FEATURES] = " ".join(sorted(features & optional))
         if EMBEDDING_SET.name in features:
@@ -135,11 +148,17 @@ class IndexOptions(Options):
         """A name that the index has keeps its revision, so a nightly command can repeat it."""
         named = None if self.model is None else os.fspath(self.model)
         held = next(iter(properties.models(stored)), None)
+        if (
+            held
+            and held.name == models.OWN
+            and EMBEDDING_SET.name not in properties.features(stored)
+        ):
+            held = None  # They were dropped.
         if held and (named is None or (held.revision and named in (held.name, str(held)))):
-            return network.examined(held)
+            return towers.examined(held)
         given = models.DEFAULT if named is None else paths.respell(named)
         progress(f"Loading the model {given}")
-        model = models.resolve(given)
+        model = towers.resolve(given, progress)
         is_another = held and held.digest != model.digest
         if is_another and EMBEDDING_SET.name in properties.features(stored):
             progress(f"It is not the index's {held}, so every embedding is computed anew")

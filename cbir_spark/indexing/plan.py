@@ -1,7 +1,7 @@
 """Comparing the sources with the table: what to read, what to remove, and what to set."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -52,6 +52,33 @@ class Plan:
             sets = [one for one, lacks in zip(self.feature_sets, flags, strict=True) if lacks]
             yield sets, _in_reading_order(pd.concat(parts).loc[paths])
 
+    def without(self, sets: Sequence[FeatureSet]) -> "Plan":
+        """Return the plan for all but some of the feature sets."""
+        lacking = self.lacking.loc[:, [one not in sets for one in self.feature_sets]]
+        whole = lacking.index[~lacking.any(axis=1)]
+        return replace(
+            self,
+            feature_sets=[one for one in self.feature_sets if one not in sets],
+            changed=self.changed[~self.changed.index.isin(whole)],
+            upgrades=self.upgrades[~self.upgrades.index.isin(whole)],
+            lacking=lacking.drop(whole),
+        )
+
+    def remainder(self, rows: pd.DataFrame) -> "Plan":
+        """Return the plan that only fills in what the table's rows still lack."""
+        lacking = lacking_sets(rows, self.feature_sets)
+        behind = rows.index[lacking.any(axis=1)]
+        listed = self.files[self.files.index.isin(behind[~rows["retry"][behind].astype(bool)])]
+        upgrades = self.upgrades[self.upgrades.index.isin(behind)]
+        return replace(
+            self,
+            new=self.new.head(0),
+            changed=_in_reading_order(listed),
+            upgrades=upgrades,
+            lacking=lacking.loc[listed.index.append(upgrades.index)],
+            gone=self.gone.head(0),
+        )
+
     def is_outdated(self, rows: pd.DataFrame) -> pd.Series:
         return lacking_sets(rows, self.feature_sets).any(axis=1)
 
@@ -64,7 +91,7 @@ def make_plan(
     progress: Progress,
 ) -> Plan:
     """Plan a run. `wanted` are the table's properties with the changes that the options make."""
-    feature_sets = properties.feature_sets(wanted)
+    feature_sets = [one for one in properties.feature_sets(wanted) if not one.is_supplied]
     lacking = lacking_sets(stored, feature_sets)
     outdated = lacking.any(axis=1)
     exclusions = Exclusions.stored(wanted)

@@ -20,6 +20,8 @@ from cbir_spark.engines.choice import as_frame, collect_rows, is_spark_frame
 from cbir_spark.engines.dataframes import DataFrame
 from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.errors import CbirError
+from cbir_spark.features.embedding import towers
+from cbir_spark.features.embedding.cache import Tower
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.features.registry import ALWAYS_READ
 from cbir_spark.files import fetching, listing, paths, reading
@@ -80,7 +82,7 @@ def load(
         given = frame.paths(MOST_QUERIES + 1)
         given = sorted(given) if is_spark_frame(query) else given  # Spark's rows have no order.
     if frame and is_spark_frame(given):
-        _check_count(len(frame.paths(MOST_QUERIES + 1)))
+        check_count(len(frame.paths(MOST_QUERIES + 1)))
         build = partial(row_builder.to_batches, feature_sets=sets)
         parts = [_usable(collect_rows(given, build, schema.of(sets)).sort_by("path"), columns)]
     else:
@@ -105,7 +107,27 @@ def load_for(view: IndexView, query: Query, needed: Sets, for_queries: Sets = ()
     """Describe the queries of an index, which must hold the `needed` sets but not the others."""
     view.snapshot.check_holds(needed)
     sets = [*map(view.snapshot.as_stored, needed), *for_queries]
-    return load(query, view.storage, sets, view.snapshot, view.progress)
+    computed = [one for one in sets if not one.is_supplied]
+    rows = load(query, view.storage, computed, view.snapshot, view.progress)
+    for one in (one for one in sets if one.is_supplied):
+        rows |= _supplied(rows, list(one.fields), view)
+    return rows
+
+
+def _supplied(queries: Rows, columns: list[str], view: IndexView) -> Rows:
+    """Return a user's own values: those of the same path, or else those of an identical file."""
+    alike = view.collection.only("content_hash", queries["content_hash"])
+    stored = alike.rows(["path", "content_hash", *columns])
+    keys = sorted(zip(stored["path"], stored["content_hash"], range(count(stored)), strict=True))
+    own = {(path, digest): row for path, digest, row in keys}
+    identical, found = {digest: row for _, digest, row in reversed(keys)}, []
+    for path, digest in zip(queries["path"], queries["content_hash"], strict=True):
+        if digest not in identical:
+            raise CbirError(
+                f"The index holds your own vectors, and none for {path}: index it with its vector."
+            )
+        found.append(own.get((path, digest), identical[digest]))
+    return {name: stored[name][found] for name in columns}
 
 
 def _items(query: Any) -> Sequence[Any]:
@@ -148,7 +170,9 @@ def _described(
             if isinstance(fetched.content, bytes):
                 contents[fetched.path] = fetched.content
             jobs.append(fetched)
-    _check_count(len(jobs))
+    check_count(len(jobs))
+    for model in filter(None, (one.model for one in sets)):
+        towers.convert(model, Tower.IMAGES, progress)  # As for the rows that it is compared with.
     batches = []
     with metered(progress, "Read", len(jobs), "queries") as meter:
         for batch in row_builder.to_batches(fetching.fetch(jobs, storage), sets):
@@ -193,7 +217,7 @@ def _usable(table: pa.Table, columns: list[str], named: Collection[str] = ()) ->
 def _stored(names: list[str], snapshot: Snapshot | None, columns: list[str]) -> Rows:
     if snapshot is None:
         raise CbirError("An indexed image can be named only together with its index.")
-    _check_count(len(names))
+    check_count(len(names))
     wanted = [paths.spellings(name) for name in names]
     stored = [name for name in columns if name in schema.whole().names]
     rows = schema.from_arrow(snapshot.read(stored, ("path", [*chain(*wanted)])))
@@ -250,7 +274,7 @@ def _from_array(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(levels[..., 0] if levels.shape[2:] == (1,) else levels)
 
 
-def _check_count(queries: int) -> None:
+def check_count(queries: int) -> None:
     if queries > MOST_QUERIES:
         raise CbirError(
             f"A search takes at most {MOST_QUERIES:,} queries: split them, or index them and use "

@@ -14,6 +14,8 @@ from cbir_spark.engines.snapshot import Detail, Snapshot
 from cbir_spark.engines.table import Table
 from cbir_spark.engines.writer import Pending
 from cbir_spark.errors import Cause, CbirError, WorkerDiedError
+from cbir_spark.features.embedding import towers
+from cbir_spark.features.embedding.cache import Tower
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.files import paths
 from cbir_spark.files.companions import links
@@ -22,6 +24,8 @@ from cbir_spark.files.listing import outermost
 from cbir_spark.indexing import (
     erasure,
     health_checks,
+    identical_files,
+    own_vectors,
     removals,
     retries,
     row_builder,
@@ -58,6 +62,8 @@ class IndexRun:
     def preview(self) -> Summary:
         """Return the summary that a run would give, without reading an image."""
         detail, options = self._check_place(), self._options
+        if (supplied := self._own_vectors()) is not None:
+            self._progress(f"Would store {len(supplied.names):,} of your own vectors")
         snapshot = self._table.snapshot() if detail else None
         plan = self._plan(self._list(detail), snapshot)
         for reached in migrations.steps(snapshot.format) if snapshot else ():
@@ -70,7 +76,7 @@ class IndexRun:
         return replace(summarise(plan, None, removed.paths), problems=tuple(problems))
 
     def carry_out(self) -> Summary:
-        table, source = self._table, None
+        table, source, supplied = self._table, None, self._own_vectors()
         if (detail := self._check_place()) is None:
             # A mistake in the sources or the options must leave no empty index behind.
             source = self._list(None)
@@ -89,10 +95,11 @@ class IndexRun:
             changed = dict(plan.properties.items() - snapshot.detail.properties.items())
             commits.set_properties(changed)
             commits.clear(self._options.drop_features, self._progress)
-            total = len(plan.new) + len(plan.changed) + len(plan.upgrades)
-            with metered(self._progress, "Read and committed", total, "files") as meter:
-                removed = self._write(commits, source, plan, meter)
-            wrote = bool(total or len(removed.paths))
+            self._ship_model(plan)
+            removed = self._carry_out(commits, source, plan)
+            wrote = bool(_size(plan) or len(removed.paths))
+            if supplied is not None:
+                wrote |= own_vectors.store(commits, supplied, self._progress)
             return self._account(commits, plan, removed, wrote)
 
     def _check_place(self) -> Detail | None:
@@ -138,7 +145,48 @@ class IndexRun:
         rows = stored_rows.read(snapshot)
         if properties.opens_archives(wanted):
             source.add_members(rows, Exclusions.stored(wanted), self._options.retry_failed)
-        return make_plan(source, rows, wanted, self._options, self._progress)
+        plan = make_plan(source, rows, wanted, self._options, self._progress)
+        are_replaced = self._options.vectors is not None
+        return plan.without([one for one in plan.feature_sets if one.model and are_replaced])
+
+    def _own_vectors(self) -> own_vectors.Supplied | None:
+        given = self._options.vectors
+        return None if given is None else own_vectors.read(given, self._engine)
+
+    def _ship_model(self, plan: Plan) -> None:
+        """Convert the model here, so that no worker needs the original."""
+        for one in plan.feature_sets if _size(plan) else ():
+            if one.model and (file := towers.convert(one.model, Tower.IMAGES, self._progress)):
+                try:
+                    self._engine.ship(file)
+                except CbirError as error:
+                    self._progress(
+                        f"{error}, so the workers run the original, unless they see this folder "
+                        "and have it in CBIR_CACHE"
+                    )
+
+    def _carry_out(self, commits: Commits, source: sources.Source, plan: Plan) -> removals.Removals:
+        """Embeddings come last, unless searches by them must go on meanwhile.
+
+        The other searches then work hours sooner, and identical files are known as such.
+        """
+        images = plan.stored[plan.stored["status"] == schema.INDEXED]
+        by_model = [one for one in plan.feature_sets if one.model]
+        later = [one for one in by_model if images.empty or not one.marks(images).all()]
+        first = plan.without(later)
+        with metered(self._progress, "Read and committed", _size(first), "files") as meter:
+            removed = self._write(commits, source, first, meter)
+        if later and _size(rest := plan.remainder(rows := self._rows_now())):
+            waiting = identical_files.repeats(rest.lacking.index, rows, later)
+            while len(rest.lacking):
+                # If an image could not be embedded, the next with its content is tried.
+                some = rest.remainder(rows.drop(waiting))
+                with metered(self._progress, "Embedded", _size(some), "images") as meter:
+                    self._write(commits, source, some, meter)
+                left = identical_files.copy(commits, waiting, later)
+                rest = rest.remainder(rows := rows.loc[left])
+                waiting = identical_files.repeats(rest.lacking.index, rows, later)
+        return removed
 
     def _write(
         self, commits: Commits, source: sources.Source, plan: Plan, meter: Meter
@@ -146,7 +194,13 @@ class IndexRun:
         stale, largest_merge = plan.changed, commits.writer.largest_merge
         limits = self._options.chunk_size, source.largest_chunk
         work = sum(one.work for one in plan.feature_sets)
-        chunks = Chunks(*limits, self._engine.count_cores, meter, work)
+        chunks = Chunks(
+            *limits,
+            self._engine.count_cores,
+            meter,
+            work,
+            any(one.model for one in plan.feature_sets),
+        )
 
         def renamed() -> pd.Series:
             arrived = self._rows_now().reindex(plan.new.index)["content_hash"]
@@ -210,9 +264,14 @@ class IndexRun:
         for remark in health_checks.unfinished_archives(plan, after):
             self._progress(remark)
         problems += health_checks.stuck_upgrades(plan, after)
+        own_vectors.warn_of_gaps(commits.properties, after, self._progress)
         problems += health_checks.no_images(plan, after, self._progress)
         if snapshot:
             upkeep.compact(commits, snapshot.detail, self._progress)
         problems += erasure.erase(commits, plan, after, self._began, self._progress)
         problems += upkeep.vacuum(commits, plan.properties, self._progress)
         return replace(summary, problems=tuple(problems))
+
+
+def _size(plan: Plan) -> int:
+    return len(plan.new) + len(plan.changed) + len(plan.upgrades)

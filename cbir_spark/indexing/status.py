@@ -26,7 +26,7 @@ class Status:
     skipped: int
     outdated: int  # Images that lack a stored feature set, or hold an older version of it.
     features: list[str]  # The optional sets.
-    model: str | None  # Of the embeddings, with its revision.
+    model: str | None  # Of the embeddings, with its revision, or "your own vectors".
     archives: bool  # Whether they are opened.
     excluded: list[str]  # Globs.
     table_files: int

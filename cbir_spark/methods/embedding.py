@@ -18,8 +18,7 @@ class Embedding(Scorer):
     columns = ("embedding",)
 
     def prepare(self, rows: Rows) -> Rows:
-        found = vectors.decode(rows["embedding"].tolist())
-        return {"vector": found, "square": np.einsum("td,td->t", found, found)}
+        return {"vector": vectors.decode(rows["embedding"].tolist())}
 
     def vectors(self, prepared: Rows) -> Floats:
         return np.asarray(prepared["vector"] / np.float32(vectors.LENGTH))
@@ -28,10 +27,13 @@ class Embedding(Scorer):
         return np.asarray(self.distance_matrix(query, targets)[0])
 
     def distance_matrix(self, queries: Rows, targets: Rows) -> Floats:
-        """Return half of the squared distances. Rounding leaves them at zero for equal vectors."""
-        products = queries["vector"] @ targets["vector"].T
-        apart = (queries["square"][:, None] - products) + (targets["square"] - products)
-        return np.asarray(apart / np.float32(2 * vectors.LENGTH**2))
+        """Return half of the squared distances, which is zero for equal vectors."""
+        from cbir_spark.methods.embedding_kernel import squared_distances
+
+        found = np.empty((count(queries), count(targets)), np.float32)
+        both = (np.ascontiguousarray(rows["vector"]) for rows in (queries, targets))
+        squared_distances(*both, 2 * vectors.LENGTH**2, found)
+        return found
 
     def calibrated(self, sample: Sample) -> Self:
         """Return a calibrated copy.

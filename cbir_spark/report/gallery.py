@@ -19,6 +19,7 @@ class Card:
     lines: Sequence[str] = ()
     badge: str = ""
     outline: str = ""  # SVG points, in shares of its sides.
+    words: str = ""  # What a query by text shows in the place of a picture.
 
     @property
     def name(self) -> str:

@@ -9,10 +9,12 @@ from urllib.parse import quote
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset as ds
+from pyarrow import fs
 
 from cbir_spark.engines.choice import as_frame
 from cbir_spark.engines.dataframes import DataFrame
-from cbir_spark.engines.frame import Frame
+from cbir_spark.engines.frame import ArrowFrame, Frame
 from cbir_spark.engines.interface import Engine
 from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.errors import CbirError
@@ -45,6 +47,31 @@ def opened(source: Any, engine: Engine, choices: str) -> Frame:
     if (frame := engine.table(Location.parse(source)).frame()) is None:
         raise CbirError(f"There is no table at {source}: give one, or {choices}.")
     return frame
+
+
+def is_parquet(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".parquet")
+
+
+def opened_with_arrays(source: Any, engine: Engine) -> tuple[Frame, Path | None]:
+    """Open a table, or Parquet as a file or a folder. Also return where its paths may start."""
+    if not is_parquet(source):
+        if is_csv(source):
+            raise CbirError(f"{source} is no table, and its name does not end in .parquet.")
+        return opened(source, engine, "a Parquet file"), None
+
+    def unreadable(error: Exception) -> CbirError:
+        cause = "there is no such file" if isinstance(error, FileNotFoundError) else error
+        return CbirError(f"{source} cannot be read as Parquet ({cause}): check the file.")
+
+    filesystem, inner = engine.storage.open(path := paths.canonical(source))
+    try:
+        if filesystem.get_file_info(f"{inner}/_delta_log").type == fs.FileType.Directory:
+            return opened(source, engine, "a Parquet file"), None
+        rows = ds.dataset(inner, filesystem=filesystem, format="parquet")
+    except (OSError, pa.ArrowException) as error:
+        raise unreadable(error) from error
+    return ArrowFrame(rows, unreadable), None if paths.is_uri(path) else Path(path).parent
 
 
 def columns_for(

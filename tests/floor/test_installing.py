@@ -3,12 +3,17 @@
 import json
 import sysconfig
 import venv
+from importlib import metadata
 from pathlib import Path
 
 from servers import ROOT, run
 
 # Runtime 16.4 ML has these too. PyTorch is large, so only their metadata is put in place.
 OF_ML = {"torch": "2.6.0+cpu", "transformers": "4.50.2"}
+
+
+def plain(name):
+    return name.lower().replace("_", "-")
 
 
 class Environment:
@@ -27,11 +32,14 @@ class Environment:
     def run(self, *arguments, check=True):
         return run([self.folder / "bin/python", "-m", *arguments], self.folder, check)
 
+    def distributions(self):
+        return metadata.distributions(path=[str(self.libraries), str(self.folder / "borrowed")])
+
     def install(self, *requirements):
         """Return the names of what pip installed."""
         options = "--quiet", "--no-compile", "--report", "-"
         report = json.loads(self.run("pip", "install", *options, *requirements).stdout)
-        return {one["metadata"]["name"].lower() for one in report["install"]} - {"cbir-spark"}
+        return {plain(one["metadata"]["name"]) for one in report["install"]} - {"cbir-spark"}
 
 
 def wheel():
@@ -52,8 +60,11 @@ def test_the_extra_embedding_keeps_the_ml_runtimes_models_and_works_with_any_cli
     for name, version in OF_ML.items():
         (record := environment.libraries / f"{name}-{version}.dist-info").mkdir()
         (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}")
-    environment.install("typer==0.15.2")
+    environment.install("typer==0.15.2", "protobuf==4.24.1")
+    had = {plain(one.name) for one in environment.distributions()}
     # The hub client of transformers 5 asks for this click, where the runtime has no transformers.
-    assert environment.install(f"{wheel()}[embedding]", "click>=8.4") == {"click", "typer"}
+    installed = environment.install(f"{wheel()}[embedding]", "click>=8.4")
+    assert installed & had == {"click", "typer"}
+    assert {"onnx", "onnxruntime"} <= installed
     assert "--method" in environment.run("cbir_spark", "query", "--help").stdout
     assert "Missing option" in environment.run("cbir_spark", "status", check=False).stderr

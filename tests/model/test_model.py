@@ -35,7 +35,7 @@ def spark():
 def saved(network, folder):
     network.save_pretrained(folder)
     shutil.copy(
-        models.folder_of(models.resolve(models.DEFAULT)) / "preprocessor_config.json", folder
+        models.folder_of(models.identified(models.DEFAULT)) / "preprocessor_config.json", folder
     )
     return str(folder)
 
@@ -51,7 +51,7 @@ def test_an_index_finds_kinds_of_thing_and_keeps_to_its_model(spark, collection,
         shutil.copytree(collection / "photos" / name, photos / name)
     index, query = ImageIndex(spark, location), collection / "queries/cat.jpg"
     index.update(photos, features="embedding").check()
-    model, first = models.resolve(models.DEFAULT), index.version
+    model, first = models.identified(models.DEFAULT), index.version
     assert index.status().model == f"{models.DEFAULT}@{model.revision}"
 
     # As the model's own page has it.
@@ -73,6 +73,13 @@ def test_an_index_finds_kinds_of_thing_and_keeps_to_its_model(spark, collection,
     nearest = index.images().select(score).selectExpr("min(score.distance)").first()[0]
     assert nearest == hits["distance"][0]
 
+    # Released vectors are the original's. A query by the converted model finds the same.
+    paths, vectors = index.vectors()
+    released = Network(model)([Image.open(path).convert("RGB") for path in paths])
+    released /= np.linalg.norm(released, axis=1, keepdims=True)
+    assert abs(vectors @ released.T - released @ released.T).max() < 0.05
+    assert (np.diag(vectors @ released.T) > 0.98).all()
+
     copy = shutil.copytree(folder, tmp_path / "copy")
     assert index.update(photos, model=copy).updated == 0
     embedded = ImageIndex.local(location)
@@ -84,7 +91,7 @@ def test_an_index_finds_kinds_of_thing_and_keeps_to_its_model(spark, collection,
 
 
 def test_a_folder_that_has_changed_or_gone_is_refused(tmp_path):
-    model = models.resolve(classifier(tmp_path / "model"))
+    model = models.identified(classifier(tmp_path / "model"))
     assert np.array_equal(Network(model)([photo()]), Network(model)([photo()]))
     classifier(tmp_path / "model")
     with pytest.raises(CbirError, match="not the one"):
@@ -96,10 +103,11 @@ def test_a_folder_that_has_changed_or_gone_is_refused(tmp_path):
 
 def test_a_model_of_images_and_text_gives_its_image_features(tmp_path):
     config = transformers.CLIPConfig(text_config=SMALL, vision_config=SMALL, projection_dim=8)
-    network = Network(models.resolve(saved(transformers.CLIPModel(config), tmp_path)))
+    network = Network(models.identified(saved(transformers.CLIPModel(config), tmp_path)))
     assert network([photo(), Image.new("RGB", (16000, 9))]).shape == (2, 8)
 
 
+@pytest.mark.usefixtures("unconverted")
 def test_a_model_that_cannot_be_used_gets_one_line_and_leaves_no_index(spark, collection, tmp_path):
     text = saved(transformers.BertModel(transformers.BertConfig(**SMALL)), tmp_path / "text")
     masked = saved(transformers.ViTMAEModel(transformers.ViTMAEConfig(**SMALL)), tmp_path / "mae")

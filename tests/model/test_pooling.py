@@ -13,23 +13,17 @@ import torch
 import transformers
 from deltalake import DeltaTable, write_deltalake
 from huggingface_hub import utils as hub
+from networks import LAYERS, SIDE, STAGES, VIT, saved
 from pictures import photo
 from tables import stored
 
 from cbir_spark import CbirError, ImageIndex, Indexed, Searcher
 from cbir_spark.engines import pool
-from cbir_spark.features.embedding import model as models
+from cbir_spark.features.embedding import towers
 from cbir_spark.features.embedding.network import Network, loaded
 
-SIDE = 64
-LAYERS = {
-    "hidden_size": 24,
-    "num_hidden_layers": 1,
-    "num_attention_heads": 2,
-    "intermediate_size": 16,
-}
-VIT = LAYERS | {"image_size": SIDE, "patch_size": 16}
-STAGES = {"hidden_sizes": [8, 8, 16, 24], "depths": [1] * 4, "image_size": SIDE}
+pytestmark = pytest.mark.usefixtures("unconverted")
+
 PYRAMID = STAGES | {"num_attention_heads": [1] * 4}
 SWIN = {"embed_dim": 8, "depths": [1, 1], "num_heads": [1, 1], "window_size": 4, "image_size": SIDE}
 CVT = {"embed_dim": [8, 8, 24], "depth": [1, 2, 3], "num_heads": [1] * 3}
@@ -75,20 +69,11 @@ ARCHITECTURES = [
 ]
 
 
-def saved(name, config, folder, **processing):
-    torch.manual_seed(0)
-    kind = getattr(transformers, name)
-    kind(kind.config_class(**config)).save_pretrained(folder)
-    processor = {"image_processor_type": "ViTImageProcessor", "size": SIDE} | processing
-    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
-    return str(folder)
-
-
 @pytest.mark.parametrize(
     ("name", "config", "pooling"), ARCHITECTURES, ids=[name for name, *_ in ARCHITECTURES]
 )
 def test_each_architecture_gets_its_own_pooling(name, config, pooling, tmp_path):
-    model, images = models.resolve(saved(name, config, tmp_path)), [photo("cat"), photo("coffee")]
+    model, images = towers.resolve(saved(name, config, tmp_path)), [photo("cat"), photo("coffee")]
     network = transformers.AutoModel.from_pretrained(tmp_path).eval()
     processor = transformers.AutoImageProcessor.from_pretrained(tmp_path, use_fast=False)
     version, vectors_of = pooling
@@ -102,7 +87,7 @@ def test_each_architecture_gets_its_own_pooling(name, config, pooling, tmp_path)
 
 def test_a_padded_corner_is_not_taken_for_a_class_token(tmp_path):
     padding = {"image_processor_type": "CLIPImageProcessor", "size": 16, "crop_size": SIDE}
-    assert models.resolve(saved("IJepaModel", VIT, tmp_path, **padding)).version == 2
+    assert towers.resolve(saved("IJepaModel", VIT, tmp_path, **padding)).version == 2
 
 
 def test_a_detectors_queries_are_refused(tmp_path):
@@ -110,7 +95,7 @@ def test_a_detectors_queries_are_refused(tmp_path):
     config = {"backbone_config": backbone, "d_model": 32, "encoder_layers": 1, "decoder_layers": 1}
     config |= {"backbone": None, "use_timm_backbone": False, "use_pretrained_backbone": False}
     with pytest.raises(CbirError, match="a decoder's queries"):
-        models.resolve(saved("DetrModel", config, tmp_path))
+        towers.resolve(saved("DetrModel", config, tmp_path))
 
 
 def as_released(location):
@@ -166,7 +151,7 @@ def test_an_earlier_releases_vectors_of_a_model_now_refused_are_not_searched(
     def refuse(*_):
         raise ValueError("it has no pooling")
 
-    loaded(models.resolve(saved("ViTModel", VIT, tmp_path / "evicts it from the cache")))
+    loaded(towers.resolve(saved("ViTModel", VIT, tmp_path / "evicts it from the cache")))
     monkeypatch.setattr("cbir_spark.features.embedding.pooling.choose", refuse)
     with pytest.raises(CbirError, match="3 of 3 images lack the embedding"):
         index.search(Indexed(str(photos / "cat.jpg")), method="embedding")
@@ -188,13 +173,13 @@ def process_state():
 
 
 def test_loading_from_eight_threads_is_quiet_and_changes_no_state(tmp_path, capfd):
-    model = models.resolve(saved("ViTForImageClassification", VIT, tmp_path))
+    model = towers.resolve(saved("ViTForImageClassification", VIT, tmp_path))
     together = threading.Barrier(8)
 
     def embed(_):
         together.wait()
         with pytest.raises(CbirError, match="did not serve"):
-            models.resolve("not a name")
+            towers.resolve("not a name")
         return Network(model)([photo()]).tobytes()
 
     hub.disable_progress_bars("own")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -64,6 +65,9 @@ class EmbeddedEngine(Engine):
         # Never in this process, which must outlive a file that kills its decoder.
         done = pool.in_workers(partial(_as_list, work), tasks)
         return chain([pa.RecordBatch.from_pylist([], schema)], chain.from_iterable(done))
+
+    def ship(self, file: Path) -> None:
+        """The workers are on this machine."""
 
     def grouping(self, collections: Sequence[Collection]) -> Grouping:
         return LocalGrouping([collection.snapshot for collection in collections])

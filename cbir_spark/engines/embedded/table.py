@@ -1,23 +1,20 @@
 """A Delta table in a folder or on S3, with no JVM."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from itertools import islice
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.dataset as ds
 from pyarrow import fs
 
 from cbir_spark.engines.embedded.delta_log import DeltaLog
 from cbir_spark.engines.embedded.snapshot import ArrowSnapshot, detail_of
-from cbir_spark.engines.frame import Frame
+from cbir_spark.engines.frame import ArrowFrame, Frame
 from cbir_spark.engines.snapshot import Detail, Scope
 from cbir_spark.engines.table import Table
 from cbir_spark.engines.writer import Writer
 from cbir_spark.errors import CbirError
 from cbir_spark.files.filesystems import Storage
-from cbir_spark.files.names import file_name
 from cbir_spark.progress import Progress
 from cbir_spark.table.history import Command, Commit
 from cbir_spark.table.location import Location
@@ -55,7 +52,7 @@ class ArrowTable(Table):
             rows = self._log.table(latest.number).to_pyarrow_dataset(filesystem=folder)
         except DeltaProtocolError as error:
             raise self._log.needs_spark() from error
-        return _ArrowFrame(rows, self._log)
+        return ArrowFrame(rows, self._log.unusable)
 
     def data_files(self) -> list[str]:
         return list(self.snapshot().sizes)
@@ -108,30 +105,3 @@ class ArrowTable(Table):
         writer = ArrowWriter(self._log, run)
         yield writer
         writer.checkpoint()
-
-
-class _ArrowFrame(Frame):
-    def __init__(self, rows: ds.Dataset, log: DeltaLog) -> None:
-        self._rows, self.columns, self._log = rows, rows.schema.names, log
-
-    def rows(self, positions: Sequence[int], limit: int | None = None) -> list[tuple[Any, ...]]:
-        batches = self._batches([self.columns[position] for position in positions])
-        rows = (row for one in batches for row in zip(*one.to_pydict().values(), strict=True))
-        return list(islice(rows, limit))
-
-    def ending_in(self, position: int, file_names: Collection[str]) -> pa.Table:
-        parts = [self._rows.schema.empty_table()]
-        for batch in filter(len, self._batches(self.columns)):
-            keys = batch[position].cast(pa.string()).to_pylist()
-            is_wanted = [key is not None and file_name(key) in file_names for key in keys]
-            parts.append(pa.table(batch.filter(pa.array(is_wanted))))
-        rows = pa.concat_tables(parts)
-        return rows.set_column(position, self.columns[position], rows[position].cast(pa.string()))
-
-    def _batches(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        # As expressions, because a name with a dot would be taken for a nested column.
-        columns = {name: ds.field(name) for name in names}
-        try:
-            yield from self._rows.to_batches(columns, batch_readahead=1, fragment_readahead=1)
-        except (OSError, pa.ArrowInvalid) as error:
-            raise self._log.unusable(error) from error

@@ -1,6 +1,7 @@
 """The Spark engine."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -17,6 +18,7 @@ from cbir_spark.engines.spark.grouping import SparkGrouping
 from cbir_spark.engines.spark.session import check_session, storage_of
 from cbir_spark.engines.spark.watching import watched
 from cbir_spark.engines.writer import Pending
+from cbir_spark.errors import CbirError
 from cbir_spark.progress import Meter
 from cbir_spark.table import migrations, schema
 from cbir_spark.table.location import Location
@@ -78,6 +80,15 @@ class SparkEngine(Engine):
                 yield from work(task)
 
         return frames.tasks(self._spark, tasks).mapInArrow(run, transfer.spark_schema(schema))
+
+    def ship(self, file: Path) -> None:
+        try:
+            if frames.is_connect(self._spark):
+                self._spark.addArtifacts(file.as_uri(), file=True)
+            elif not str(self._spark.sparkContext.master).startswith("local["):
+                self._spark.sparkContext.addFile(file.as_uri())
+        except Exception as error:  # Each platform refuses in its own way.
+            raise CbirError(f"Spark does not take {file} ({type(error).__name__})") from error
 
     def grouping(self, collections: Sequence[Collection]) -> Grouping:
         return SparkGrouping(collections)

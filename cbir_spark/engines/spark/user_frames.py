@@ -32,6 +32,10 @@ class SparkFrame(Frame):
         found = transfer.to_arrow(chosen if limit is None else chosen.limit(limit))
         return list(zip(*(column.to_pylist() for column in found.columns), strict=True))
 
+    def columns_at(self, positions: Sequence[int]) -> Iterator[Sequence[Any]]:
+        chosen = self._numbered.select(*(f"c{position}" for position in positions))
+        return (batch.columns for batch in transfer.to_arrow(chosen).to_batches())
+
     def ending_in(self, position: int, file_names: Collection[str]) -> pa.Table:
         matching = frames.ending_in(self._numbered, f"c{position}", file_names)
         return transfer.to_arrow(matching).rename_columns(self.columns)

@@ -1,4 +1,4 @@
-"""Identify an index's model, and find its files. Only `resolve` loads it."""
+"""Identify an index's model, and find its files."""
 
 import hashlib
 import os
@@ -11,12 +11,14 @@ from typing import NamedTuple
 from cbir_spark.advice import option
 from cbir_spark.errors import CbirError
 
-DEFAULT = "facebook/dinov2-small"
+DEFAULT, FOR_TEXT = "facebook/dinov2-small", "google/siglip2-base-patch16-224"
+OWN = "your own vectors"  # In the place of a name. Nothing here can compute those.
 
 _WEIGHTS = "model*.safetensors"
 # All that decides a vector. No code or pickle is ever fetched.
 _FILES = ("config.json", "*processor_config.json", "model.safetensors.index.json", _WEIGHTS)
-_DIGEST_LENGTH = 16
+_TOKENIZER = ("tokenizer*", "special_tokens_map.json", "*.model", "vocab.*", "merges.txt")
+DIGEST_LENGTH = 16
 
 
 class Model(NamedTuple):
@@ -29,24 +31,8 @@ class Model(NamedTuple):
         return f"{self.name}@{self.revision}" if self.revision else self.name
 
 
-def check_installed() -> None:
-    if not all(map(find_spec, ("torch", "transformers"))):
-        raise CbirError(
-            "Embeddings need PyTorch and transformers: install cbir-spark[embedding], on the "
-            "executors too."
-        )
-
-
-def resolve(given: str) -> Model:
+def identified(given: str) -> Model:
     """Identify a model by its folder, or by its Hugging Face name and optional `@revision`."""
-    from cbir_spark.features.embedding.network import loaded
-
-    model = _identified(given)
-    return model._replace(version=loaded(model).version)
-
-
-def _identified(given: str) -> Model:
-    check_installed()
     folder = os.path.abspath(os.path.expanduser(given))
     if given and os.path.isdir(folder):
         return Model(folder, None, _digest(Path(folder), given))
@@ -65,7 +51,6 @@ def folder_of(model: Model) -> Path:
 
     They are downloaded only if the cache lacks them.
     """
-    check_installed()
     if model.revision is None:
         folder = Path(model.name)
         if not folder.is_dir():
@@ -87,13 +72,26 @@ def folder_of(model: Model) -> Path:
     return folder
 
 
+def folder_with_tokenizer(model: Model) -> Path:
+    """Return the same. The cache of an index that has only searched by images may lack that."""
+    folder = folder_of(model)
+    is_there = model.revision is None or (folder / "tokenizer_config.json").exists()
+    return folder if is_there else _download(model.name, model.revision)
+
+
 def _download(name: str, revision: str | None, offline: bool = False) -> Path:
+    if not find_spec("huggingface_hub"):
+        raise CbirError(f"To download {name}, install cbir-spark[embedding].")
     from huggingface_hub import snapshot_download
     from tqdm.auto import tqdm
 
     # The hub's own switch for bars is process-wide.
     silent = type("Silent", (tqdm,), {"__init__": partialmethod(tqdm.__init__, disable=True)})
-    options = {"allow_patterns": list(_FILES), "local_files_only": offline, "tqdm_class": silent}
+    options = {
+        "allow_patterns": [*_FILES, *_TOKENIZER],
+        "local_files_only": offline,
+        "tqdm_class": silent,
+    }
     try:
         return Path(snapshot_download(name, revision=revision, **options))
     except Exception as error:  # Its HTTP client's errors have no common root with its own.
@@ -114,4 +112,4 @@ def _digest(folder: Path, model: object) -> str:
     for file in sorted({file for pattern in _FILES for file in folder.glob(pattern)}):
         with file.open("rb") as content:
             whole.update(hashlib.file_digest(content, "sha256").digest())
-    return whole.hexdigest()[:_DIGEST_LENGTH]
+    return whole.hexdigest()[:DIGEST_LENGTH]

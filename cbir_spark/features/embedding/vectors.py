@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from cbir_spark.arrays import Floats
+from cbir_spark.arrays import Floats, Integers, Rows
 from cbir_spark.errors import CbirError
-from cbir_spark.features.embedding import network
+from cbir_spark.features.embedding import network, towers
 from cbir_spark.features.embedding.model import Model
 from cbir_spark.features.embedding.pooling import FIRST_VERSION, LATEST_VERSION
 from cbir_spark.features.feature_set import FeatureSet, Pictures
 from cbir_spark.imaging.decode import View
 
-# Its square is below 2²⁴, so dot products are exact in single precision. They then come out the
-# same in any order of summing, and so on both engines.
+# Rounding then moves a cosine by under 0.001, and a squared distance fits in 32 bits.
 LENGTH = 4000
 VIEW = View(384)  # The short side of a 16:9 photo is then longer than most models' input.
 
@@ -26,10 +26,23 @@ def encode(vectors: Floats) -> list[bytes]:
     return [row.tobytes() for row in np.rint(vectors * (LENGTH / lengths)).astype("<i2")]
 
 
-def decode(stored: Sequence[bytes]) -> Floats:
-    """Return stored embeddings as floats (image, dimension)."""
-    values = np.frombuffer(b"".join(stored), "<i2").astype(np.float32)
-    return values.reshape(len(stored), -1 if len(stored) else 0)
+def decode(stored: Sequence[bytes]) -> Integers:
+    """Return stored embeddings as (image, dimension)."""
+    return np.frombuffer(b"".join(stored), "<i2").reshape(len(stored), -1 if len(stored) else 0)
+
+
+class Vectors(NamedTuple):
+    """Embeddings as users get them."""
+
+    paths: list[str]
+    vectors: Floats  # (image, dimension), of length 1.
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Vectors":
+        order = np.argsort(rows["path"])
+        found = decode(rows["embedding"][order].tolist()).astype(np.float32)
+        found /= np.sqrt(np.einsum("id,id->i", found, found))[:, None]
+        return cls(rows["path"][order].tolist(), found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +59,7 @@ class _EmbeddingSet(FeatureSet):
 def _compute(model: Model | None, pictures: Pictures) -> dict[str, list[bytes]]:
     if model is None:
         raise CbirError("An embedding needs its index's model.")
-    embed = network.loaded(model)
+    embed = towers.for_images(model)
     if embed.version != model.version:
         raise CbirError(
             f"The model {model} is pooled otherwise here than in the index: install the same "
@@ -57,11 +70,11 @@ def _compute(model: Model | None, pictures: Pictures) -> dict[str, list[bytes]]:
 
 def _by(model: Model) -> FeatureSet:
     try:
-        version = network.examined(model).version or FIRST_VERSION
+        version = towers.examined(model).version or FIRST_VERSION
     except network.UnusableModelError:  # Its rows are then outdated, and are never searched.
         version = LATEST_VERSION
     compute = partial(_compute, model._replace(version=version))
-    return replace(EMBEDDING_SET, compute=compute, model=model.digest, pooling_version=version)
+    return replace(EMBEDDING_SET, compute=compute, model=model, pooling_version=version)
 
 
 EMBEDDING_SET = _EmbeddingSet(
@@ -70,7 +83,7 @@ EMBEDDING_SET = _EmbeddingSet(
     {"embedding": pa.binary()},
     partial(_compute, None),
     VIEW,
-    work=120,
+    work=30,
     batch=32,
     by_model=_by,
 )
