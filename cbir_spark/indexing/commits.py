@@ -78,6 +78,8 @@ class Commits:
         """Replace rows. A file that could not be read keeps its own, marked to be tried again."""
         is_news = "NOT (t.retry AND t.reason IS NOT DISTINCT FROM s.reason)"
         rules = [Rule("NOT s.retry", copied=None), Rule(is_news, ["retry", "reason", "cause"])]
+        for one in (one for one in properties.feature_sets(self.properties) if one.is_supplied):
+            rules = [*_keeping(one), *rules]
         self._renewed().merge(rows, rules, paths, removals)
 
     def fill_in(
@@ -122,6 +124,18 @@ def committing(table: Table, detail: Detail, command: Command) -> Iterator[Commi
     with table.writing(detail, command) as writer:
         yield (commits := Commits(table, writer, detail))
         commits.back_up()
+
+
+def _keeping(supplied: FeatureSet) -> list[Rule]:
+    """Return rules that keep a user's own values, which no run could compute again.
+
+    If the picture has changed they lose their stamp, and stay only to be known if given again.
+    """
+    is_read = f"NOT s.retry AND s.status = '{schema.INDEXED}'"
+    is_same = "(s.content_hash = t.content_hash OR s.thumbnail = t.thumbnail)"
+    others = [name for name in schema.whole().names if name not in supplied.fields]
+    unstamped = [name for name in others if name not in supplied.stamp]
+    return [Rule(f"{is_read} AND {is_same}", unstamped), Rule(is_read, others)]
 
 
 def _of_paths(paths: list[str]) -> pa.Table:

@@ -161,5 +161,5 @@ class IndexOptions(Options):
         model = towers.resolve(given, progress)
         is_another = held and held.digest != model.digest
         if is_another and EMBEDDING_SET.name in properties.features(stored):
-            progress(f"It is not the index's {held}, so every embedding is computed anew")
+            progress(f"It takes the place of {held}, so every embedding is computed anew")
         return model

@@ -10,9 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cbir_spark.advice import option
+from cbir_spark.advice import command, option
 from cbir_spark.arrays import Flags, Floats, Integers, in_runs
 from cbir_spark.engines.interface import Engine
+from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.errors import CbirError
 from cbir_spark.features.embedding import vectors
 from cbir_spark.features.embedding.model import DIGEST_LENGTH, OWN, Model
@@ -21,16 +22,22 @@ from cbir_spark.features.embedding.vectors import EMBEDDING_SET
 from cbir_spark.features.feature_set import FeatureSet
 from cbir_spark.files import csv_files
 from cbir_spark.files.names import Names
+from cbir_spark.indexing import identical_files, stored_rows
 from cbir_spark.indexing.commits import Commits
-from cbir_spark.indexing.identical_files import ROWS_IN_A_COMMIT
 from cbir_spark.progress import Progress, metered
 from cbir_spark.search import user_tables
+from cbir_spark.stats.null_distribution import SAMPLE_SIZE
 from cbir_spark.table import properties, schema
 from cbir_spark.table.properties import Properties
 
 LONGEST = 8192  # Values in a vector. Rounding would blur longer ones.
-_COLUMNS = {**csv_files.PATH, "vector": ("vector", "embedding", "features")}
-_SAME_MODEL = 0.05  # A cosine distance. Two runs of one model differ by far less.
+_COLUMNS = {
+    **csv_files.PATH,
+    "vector": ("vector", "vectors", "embedding", "embeddings", "features"),
+}
+_SAME_MODEL = (
+    0.1  # Of the usual distance between two images. Two runs of one model differ far less.
+)
 _NAMED = 5
 
 
@@ -42,18 +49,23 @@ class Supplied(NamedTuple):
 
 def read(source: Any, engine: Engine) -> Supplied:
     """Read and check all of them, before anything is written."""
+    if isinstance(source, pd.DataFrame) and source.index.name not in (None, *source.columns):
+        source = source.reset_index()
     frame, base = user_tables.opened_with_arrays(source, engine)
     if (columns := csv_files.find_columns(frame.columns, _COLUMNS)) is None:
-        raise CbirError("The table of vectors needs the columns `path` and `vector`.")
+        raise CbirError(
+            "The table of vectors needs the columns `path` and `vector`, and has "
+            f"{_some(frame.columns)}."
+        )
     names, lengths, found = list[str](), list[int](), list[bytes]()
     for keys, column in frame.columns_at(columns):
-        names += map(str, keys.to_pylist() if isinstance(keys, pa.Array) else keys)
+        keys = keys.to_pylist() if isinstance(keys, pa.Array) else keys
+        # Hugging Face's column of images holds a path and bytes.
+        names += (str(key.get("path") if isinstance(key, dict) else key) for key in keys)
         for name, values in zip(names[len(found) :], _each(column), strict=True):
-            found += vectors.encode(_checked(name, values)[None])
-            lengths.append(len(values))
-    if not names:
-        raise CbirError("The table of vectors has no rows.")
-    usual = np.bincount(lengths).argmax()
+            found += vectors.encode((checked := _checked(name, values))[None])
+            lengths.append(len(checked))
+    usual = np.bincount(lengths or [0]).argmax()
     for row in np.flatnonzero(lengths != usual)[:1]:
         raise CbirError(
             f"The vector of {names[row]} has {lengths[row]} values, and most have {usual}: give "
@@ -69,7 +81,7 @@ def _each(column: Any) -> Iterator[Any]:
         yield from _each(column.storage)
     elif pa.types.is_struct(column.type) and column.type.get_field_index("indices") >= 0:
         yield from map(_of_spark_ml, column.to_pylist())
-    elif hasattr(column.type, "value_type") and not pa.types.is_dictionary(column.type):
+    elif hasattr(column.type, "value_field") and not pa.types.is_nested(column.type.value_type):
         ends = pc.list_value_length(column).fill_null(0).to_numpy().cumsum()
         yield from np.split(column.flatten().to_numpy(zero_copy_only=False), ends)[:-1]
     else:
@@ -87,6 +99,7 @@ def _of_spark_ml(vector: dict[str, Any] | None) -> Any:
 def _checked(name: str, given: Any) -> Floats:
     try:
         values = np.asarray(given, np.float64)
+        values = values[0] if values.ndim == 2 and len(values) == 1 else values  # A batch of one.
     except (TypeError, ValueError):
         values = np.empty(0)
     if values.ndim != 1 or not len(values):
@@ -102,19 +115,34 @@ def _checked(name: str, given: Any) -> Floats:
     raise CbirError(f"The vector of {name} {fault}: mend it, or leave the row out.")
 
 
+def count_fitting(supplied: Supplied, paths: pd.Index) -> int:
+    """Count the vectors of these files. What cannot be matched is refused before any writing."""
+    return len(_by_path(supplied, paths, lambda line: None))
+
+
+def share(commits: Commits, earlier: Snapshot | None = None) -> bool:
+    """Give a copied or renamed image the vector of its content. Say whether any got one."""
+    if not ((held := _embeddings(commits.properties)) and held.is_supplied):
+        return False
+    lacking = _lacking(held, stored_rows.read(commits.table.snapshot()))
+    return len(identical_files.copy(commits, lacking, [held], earlier)) < len(lacking)
+
+
 def store(commits: Commits, supplied: Supplied, progress: Progress) -> bool:
     """Write the vectors that the table lacks, and say whether there were any."""
     snapshot, held = commits.table.snapshot(), _embeddings(commits.properties)
     stored = snapshot.read(["path", "content_hash", *EMBEDDING_SET.stamp, "embedding"])
     rows = stored.to_pandas().set_index("path").sort_index()
-    given = _by_path(supplied, rows.index, progress)
+    given = _without_outdated(_by_path(supplied, rows.index, progress), supplied, rows, progress)
+    if given.empty:
+        return False
     new = supplied.vectors[given.to_numpy()]
     before = rows["embedding"][held.marks(rows)] if held else rows["embedding"].head(0)
     is_shared = given.index.isin(before.index)
     old = vectors.decode(before[given.index[is_shared]].tolist())
     digest = hashlib.sha256(new.tobytes()).hexdigest()[:DIGEST_LENGTH]
     model, is_written = Model(OWN, None, digest, FIRST_VERSION), np.ones(len(new), bool)
-    if held and held.model and held.is_supplied and _is_one_model(old, new[is_shared]):
+    if held and held.model and held.is_supplied and _is_one_model(old, new[is_shared], before):
         model, is_written[is_shared] = held.model, (old != new[is_shared]).any(axis=1)
     elif len(before):
         _check_replaces(before.index.difference(given.index), bool(is_shared.any()))
@@ -124,7 +152,23 @@ def store(commits: Commits, supplied: Supplied, progress: Progress) -> bool:
     wanted = {properties.FEATURES: features, **properties.for_model(commits.properties, model)}
     commits.set_properties(dict(wanted.items() - commits.properties.items()))
     _write(commits, rows["content_hash"][given.index], new, is_written, progress)
-    return bool(is_written.any())
+    return share(commits) | bool(is_written.any())
+
+
+def _without_outdated(
+    given: pd.Series, supplied: Supplied, rows: pd.DataFrame, progress: Progress
+) -> pd.Series:
+    """Leave out the vectors that their paths had before their pictures changed."""
+    unstamped = rows["embedding"][rows["embedding_model"].isna()].reindex(given.index).dropna()
+    both = zip(unstamped.index, unstamped, given[unstamped.index], strict=True)
+    outdated = [path for path, old, row in both if supplied.vectors[row].tobytes() == old]
+    if outdated:
+        progress(
+            f"{len(outdated):,} vectors are those from before their pictures changed, and are not "
+            f"stored: {_some(outdated)}. Compute them again, or if they are right, first use "
+            f"{command('drop')} on those paths."
+        )
+    return given.drop(outdated)
 
 
 def _by_path(supplied: Supplied, indexed: pd.Index, progress: Progress) -> pd.Series:
@@ -137,22 +181,28 @@ def _by_path(supplied: Supplied, indexed: pd.Index, progress: Progress) -> pd.Se
             unknown.append(name)
         elif (supplied.vectors[rows.setdefault(found[0], row)] != supplied.vectors[row]).any():
             raise CbirError(f"{name} has two different vectors: keep one.")
-    if not rows:
+    if unknown and not rows:
         raise CbirError(
             f"No vector is that of an indexed image, and the first is for {unknown[0]}: give whole "
             "paths, or their ends."
         )
     if unknown:
         progress(f"{len(unknown):,} vectors match no indexed image: {_some(unknown)}")
-    return pd.Series(rows).sort_index()
+    return pd.Series(rows, dtype=int).sort_index()
 
 
-def _is_one_model(old: Integers, new: Integers) -> bool:
+def _is_one_model(old: Integers, new: Integers, stored: pd.Series) -> bool:
+    """Go by how far apart the stored vectors are, since some models' all point one way."""
     if not len(old) or old.shape != new.shape:
         return False
-    some = slice(None, None, 1 + len(old) // ROWS_IN_A_COMMIT)
-    apart = np.square(old[some].astype(np.float32) - new[some]).sum(axis=1)
-    return bool(np.median(apart) <= 2 * vectors.LENGTH**2 * _SAME_MODEL)
+    others = vectors.decode(stored.iloc[:: 1 + len(stored) // SAMPLE_SIZE].tolist())
+    usual = _usual_distance(others, np.roll(others, len(others) // 2, axis=0))
+    return _usual_distance(old, new) <= _SAME_MODEL * usual
+
+
+def _usual_distance(first: Integers, second: Integers) -> float:
+    some = slice(None, None, 1 + len(first) // SAMPLE_SIZE)
+    return float(np.median(np.square(first[some].astype(np.float32) - second[some]).sum(axis=1)))
 
 
 def _check_replaces(uncovered: pd.Index, are_some_shared: bool) -> None:
@@ -160,8 +210,8 @@ def _check_replaces(uncovered: pd.Index, are_some_shared: bool) -> None:
         why = "differ from the index's" if are_some_shared else "may be of another model"
         raise CbirError(
             f"These vectors {why}, and {len(uncovered):,} images would lose theirs, such as "
-            f"{uncovered[0]}: give a vector for every image. To add to your own, include some "
-            "that the index has."
+            f"{uncovered[0]}: give a vector for every image. To add to your own or correct them, "
+            "include more that the index has unchanged."
         )
 
 
@@ -171,7 +221,7 @@ def _write(
     held = _embeddings(commits.properties)
     assert held
     with metered(progress, "Stored", int(is_written.sum()), "vectors") as meter:
-        for run in in_runs(np.flatnonzero(is_written).tolist(), ROWS_IN_A_COMMIT):
+        for run in in_runs(np.flatnonzero(is_written).tolist(), identical_files.ROWS_IN_A_COMMIT):
             some = hashes.iloc[list(run)]
             stamps = {**held.stamp, "status": schema.INDEXED}
             rows = {name: [value] * len(run) for name, value in stamps.items()}
@@ -179,17 +229,20 @@ def _write(
             rows["embedding"] = [new[row].tobytes() for row in run]
             fields = pa.schema(one for one in schema.of([held]) if one.name in rows)
             commits.fill_in([held], pa.table(rows, fields), some.index)
-            meter.add(len(run))
+            meter.add(len(run), always_say=True)
 
 
 def warn_of_gaps(stored: Properties, rows: pd.DataFrame, progress: Progress) -> None:
-    if (held := _embeddings(stored)) and held.is_supplied:
-        lacking = rows.index[(rows["status"] == schema.INDEXED) & ~held.marks(rows)]
-        if len(lacking):
-            progress(
-                f"Searches by embedding wait until {option('vectors')} gives those of "
-                f"{len(lacking):,} more images: {_some(sorted(lacking))}"
-            )
+    held = _embeddings(stored)
+    if held and held.is_supplied and len(lacking := _lacking(held, rows)):
+        progress(
+            f"Searches by embedding wait until {option('vectors')} gives those of "
+            f"{len(lacking):,} more images: {_some(sorted(lacking))}"
+        )
+
+
+def _lacking(held: FeatureSet, rows: pd.DataFrame) -> pd.Index:
+    return rows.index[(rows["status"] == schema.INDEXED) & ~held.marks(rows)]
 
 
 def _embeddings(stored: Properties) -> FeatureSet | None:

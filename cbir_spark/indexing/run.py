@@ -62,10 +62,10 @@ class IndexRun:
     def preview(self) -> Summary:
         """Return the summary that a run would give, without reading an image."""
         detail, options = self._check_place(), self._options
-        if (supplied := self._own_vectors()) is not None:
-            self._progress(f"Would store {len(supplied.names):,} of your own vectors")
-        snapshot = self._table.snapshot() if detail else None
+        snapshot, supplied = self._table.snapshot() if detail else None, self._own_vectors()
         plan = self._plan(self._list(detail), snapshot)
+        if supplied is not None:
+            self._progress(f"Would take {_fitting(supplied, plan):,} of your own vectors")
         for reached in migrations.steps(snapshot.format) if snapshot else ():
             self._progress(f"Would upgrade the table to format {reached}")
         for name in options.drop_features:
@@ -90,6 +90,8 @@ class IndexRun:
             if source is None or snapshot.detail.files:
                 source = self._list(snapshot.detail)
             plan = self._plan(source, snapshot)
+            if supplied is not None:
+                _fitting(supplied, plan)
             commits.sources = outermost([*commits.sources, *self._roots])
             commits.migrate(snapshot.format, self._progress)
             changed = dict(plan.properties.items() - snapshot.detail.properties.items())
@@ -98,6 +100,8 @@ class IndexRun:
             self._ship_model(plan)
             removed = self._carry_out(commits, source, plan)
             wrote = bool(_size(plan) or len(removed.paths))
+            if len(plan.changed):  # Files may have taken each other's names.
+                own_vectors.share(commits, snapshot)
             if supplied is not None:
                 wrote |= own_vectors.store(commits, supplied, self._progress)
             return self._account(commits, plan, removed, wrote)
@@ -194,13 +198,8 @@ class IndexRun:
         stale, largest_merge = plan.changed, commits.writer.largest_merge
         limits = self._options.chunk_size, source.largest_chunk
         work = sum(one.work for one in plan.feature_sets)
-        chunks = Chunks(
-            *limits,
-            self._engine.count_cores,
-            meter,
-            work,
-            any(one.model for one in plan.feature_sets),
-        )
+        is_timed = any(one.model for one in plan.feature_sets)
+        chunks = Chunks(*limits, self._engine.count_cores, meter, work, is_timed)
 
         def renamed() -> pd.Series:
             arrived = self._rows_now().reindex(plan.new.index)["content_hash"]
@@ -208,6 +207,8 @@ class IndexRun:
 
         for chunk in chunks.of(plan.new):
             self._commit(source, chunk, plan.feature_sets, commits.insert, are_new=True)
+        if len(plan.new) or len(plan.gone):
+            own_vectors.share(commits)  # Before a renamed file's old row goes.
         removed = removals.guarded(plan, self._options.allow_mass_removal, renamed)
         if removed.markers and len(plan.new):
             commits.mark(removed.markers, Cause.REMOVAL_HELD_BACK)
@@ -271,6 +272,11 @@ class IndexRun:
         problems += erasure.erase(commits, plan, after, self._began, self._progress)
         problems += upkeep.vacuum(commits, plan.properties, self._progress)
         return replace(summary, problems=tuple(problems))
+
+
+def _fitting(supplied: own_vectors.Supplied, plan: Plan) -> int:
+    staying = plan.stored.index.difference(plan.gone.index)
+    return own_vectors.count_fitting(supplied, staying.union(plan.new.index))
 
 
 def _size(plan: Plan) -> int:

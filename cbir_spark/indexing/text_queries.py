@@ -1,6 +1,6 @@
 """Turning words, alone or with images, into queries. They are embedded here, on the driver."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -23,11 +23,13 @@ _AT_ONCE = 10  # Texts between two reports of progress.
 
 def checked(name: str, given: Any) -> tuple[str, ...]:
     """Return the distinct texts of an option."""
-    every = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    # A table or a dict would give the names of its columns.
+    is_one = isinstance(given, str | Mapping) or hasattr(given, "columns")
+    every = list(given) if isinstance(given, Iterable) and not is_one else [given]
     queries.check_count(len(every))
     for words in every or [""]:
         if not isinstance(words, str):
-            fault = f"takes strings, and has {words!r:.60}"
+            fault = f"takes strings, and was given a {type(words).__name__}"
         elif not words.strip():
             fault = "is empty"
         elif len(words) > texts.LONGEST:

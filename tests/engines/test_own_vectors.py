@@ -1,5 +1,6 @@
 """Vectors that users bring, which need no model."""
 
+import os
 import shutil
 
 import numpy as np
@@ -125,6 +126,54 @@ def test_a_changed_file_loses_its_vector_and_a_new_query_has_none(index, photos,
         index.vectors()
     index.update(drop_features="embedding")
     assert index.status().model is None
+
+
+@pytest.mark.contract
+def test_a_vector_follows_its_picture_and_no_other(index, photos, said):
+    index.update(photos, vectors=frame())
+    os.utime(photos / "0.jpg", (1e9, 1e9))
+    with open(photos / "1.jpg", "ab") as file:
+        file.write(b"A trailer changes no pixel.")
+    (photos / "2.jpg").rename(photos / "2 renamed.jpg")
+    shutil.copy(photos / "9.jpg", photos / "copy.jpg")
+    for old, new in (("3", "x"), ("4", "3"), ("x", "4")):
+        (photos / f"{old}.jpg").rename(photos / f"{new}.jpg")
+    index.update(photos).check()
+    assert_holds(index, POINTS[[0, 1, 2, 4, 3, 5, 6, 7, 8, 9, 9]])
+
+    save(blobs(77), photos / "5.jpg")
+    for _ in range(2):
+        said.clear()
+        index.update(photos, vectors=frame(NAMES[5:], POINTS[5:]))
+        assert any("before their pictures changed" in line and "5.jpg" in line for line in said)
+    index.update(vectors=frame(NAMES[5:], [-POINTS[5], *POINTS[6:]]))
+    assert index.vectors().vectors[5] @ POINTS[5] < 0
+
+
+def test_models_whose_vectors_all_point_one_way_are_told_apart(index, photos):
+    index.update(photos, vectors=frame(points=POINTS + 20))
+    index.update(vectors=frame(NAMES[:3], POINTS[:3] + 20.05))
+    with pytest.raises(CbirError, match="7 images would lose theirs"):
+        index.update(vectors=frame(NAMES[:3], RNG.normal(size=(3, 32)) + 20))
+
+
+def test_vectors_that_fit_nothing_are_refused_before_any_change(index, photos):
+    index.update(photos / "0.jpg")
+    for dry_run in (True, False):
+        with pytest.raises(CbirError, match="No vector is that of"):
+            index.update(photos, vectors=frame(["other.jpg"], POINTS[:1]), dry_run=dry_run)
+    assert index.status().indexed == 1
+    assert index.update(photos, vectors=frame([], [])).check().added == 9
+
+
+def test_vectors_are_taken_as_models_and_data_sets_give_them(index, photos):
+    images = [{"bytes": None, "path": name} for name in NAMES]
+    rows = pa.table({"image": images, "embeddings": POINTS[:, None].tolist()})
+    pq.write_table(rows, photos.parent / "vectors.parquet")
+    index.update(photos, vectors=photos.parent / "vectors.parquet")
+    assert_holds(index)
+    index.update(vectors=frame(points=-POINTS).set_index("path"))
+    assert_holds(index, -POINTS)
 
 
 def test_they_serve_the_label_audit_and_the_outliers_of_each_label(tmp_path):

@@ -63,6 +63,12 @@ def test_the_default_model_runs_in_8_bits_and_gives_the_originals_vectors(
     assert np.array_equal(tower([photo(PHOTOS[3])])[0], found[3])
 
 
+def test_a_cache_from_elsewhere_starts_an_index_with_no_network(dino, collection, tmp_path):
+    adding = "index", collection / "queries", "--index", tmp_path / "index", "--features=embedding"
+    run(["cbir", *adding], HF_HUB_CACHE=str(tmp_path / "empty"), HF_HUB_OFFLINE="1")
+    assert ImageIndex.local(tmp_path / "index").status().model == str(dino[0])
+
+
 def test_a_form_that_fails_the_check_is_not_used(convert, tmp_path, monkeypatch):
     def spoil(model):
         for weights in model.graph.initializer:

@@ -88,6 +88,7 @@ def test_alpha_holds_on_a_small_index(images, with_image):
         ({"text": " \n"}, "is empty"),
         ({"text": []}, "is empty"),
         ({"text": ["cat", None]}, "takes strings"),
+        ({"text": {"words": ["cat"]}}, "was given a dict"),
         ({"text": b"cat"}, "takes strings"),
         ({"text": "cat " * 300}, "more than 1,000 characters"),
         ({"text": "caf\udce9"}, "not in UTF-8"),

@@ -4,11 +4,12 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 _RECIPE = 1  # Raise it with any change to the conversion, or to the sample texts.
 
@@ -64,6 +65,19 @@ def record(digest: str, tower: Tower, found: Outcome) -> None:
     with draft() as file:
         file.write_text(json.dumps(found._asdict()))
         file.replace(place(digest, f"{tower}.json"))
+
+
+def named(name: str) -> list[Any] | None:
+    """Return the model that a name on Hugging Face last stood for."""
+    with suppress(OSError, ValueError):
+        return list(json.loads(place(quote(name, safe=""), "name.json").read_text()))
+    return None
+
+
+def record_name(name: str, model: Sequence[object]) -> None:
+    with suppress(OSError), draft() as file:
+        file.write_text(json.dumps(model))
+        file.replace(place(quote(name, safe=""), "name.json"))
 
 
 @contextmanager

@@ -38,8 +38,16 @@ def check_installed() -> None:
 
 def resolve(given: str, progress: Progress = to_standard_error) -> Model:
     """Identify a model by its folder, or by its Hugging Face name and optional `@revision`."""
-    model = models.identified(given)
+    try:
+        model = models.identified(given)
+    except CbirError:
+        # A cache that was filled elsewhere knows what the name stood for there.
+        if (known := cache.named(given)) is None:
+            raise
+        model = Model(*known)
     convert(model, Tower.IMAGES, progress)  # That examines it too, with no PyTorch in this process.
+    if model.revision:
+        cache.record_name(given, model)
     return model._replace(version=_facts(model).version)
 
 
