@@ -13,8 +13,8 @@ from cbir_spark.api.reviews import Reviewed
 from cbir_spark.curation.export import run
 from cbir_spark.curation.export.reasons import Reason
 from cbir_spark.curation.leaks import leak_rows, split_names
-from cbir_spark.report.gallery import short
-from cbir_spark.report.review import KINDS, Entry, File, Item
+from cbir_spark.report.gallery import in_words, short
+from cbir_spark.report.items import KINDS, Entry, File, Item
 from cbir_spark.search.index_view import IndexView
 
 
@@ -53,8 +53,7 @@ class Leaks(Reviewed):
 def _evidence(row: Mapping[str, Any]) -> str:
     if pd.isna(p_value := row["p_value"]):
         return str(row["evidence"])
-    odds = f"{1 / p_value:,.0f}" if p_value > 1e-6 else "over a million"
-    return f"near: 1 in {odds} unrelated images has so good a match"
+    return f"near: {in_words(p_value, 'find', 'so good a match')}"
 
 
 class Exported(Reviewed):

@@ -26,6 +26,7 @@ from cbir_spark.parts import part_search
 from cbir_spark.parts.query import view_set
 from cbir_spark.parts.shared_area import SharedArea
 from cbir_spark.report.explanation_page import page
+from cbir_spark.report.gallery import in_words
 
 COMPARED = (KEYPOINT_SET, view_set(has_box=False))  # Beyond the default method's sets.
 
@@ -126,16 +127,15 @@ class Explanation:
 
     def _page(self, whole_page: bool) -> str:
         alignment = self.copy.alignment if self.copy else None
-        subtitle = f"{self._closeness} {self.verdict}"
-        texts = {"subtitle": subtitle, "sentence": self.sentence, "verdict": self.verdict}
+        chance = f"{in_words(self.p_value)} (distance {self.distance:.3f}, p = {self.p_value:.2g})."
         return page(
             [take(rows, 0) for rows in self._images],
             self.tests,
             alignment,
             self.shared,
             whole_page,
-            sharing=self.sharing,
-            **texts,
+            subtitle=chance,
+            answer=[self.verdict, self.sharing, self.sentence],
         )
 
 

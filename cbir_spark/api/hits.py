@@ -44,6 +44,12 @@ class Ranked(Result):
         return int(self._page_numbers(gallery.CARDS_IN_A_CELL).max(initial=1))
 
     def _html(self, number: int | None, whole_page: bool) -> str:
+        sections, shown = self._laid_out(number)
+        subtitle = self._subtitle(shown, len(self), number, self._page_count())
+        return gallery.gallery(self._title, subtitle, sections, self._engine.storage, whole_page)
+
+    def _laid_out(self, number: int | None = None) -> tuple[list[Section], int]:
+        """Lay out a cell's page, or with no number a file's. Also count the rows that it shows."""
         cards = gallery.CARDS_IN_A_FILE if number is None else gallery.CARDS_IN_A_CELL
         is_shown = self._page_numbers(cards) == (number or 1)
         rows = self._rows[is_shown]
@@ -52,9 +58,7 @@ class Ranked(Result):
         room = max(cards - int(self._cards()[is_shown].sum()), 0)
         sections = self._sections(rows.drop(columns=list(self._joined)), images, room)
         captions = {row["path"]: self._captions(row) for row in rows.to_dict("records")}
-        sections = [section.captioned(captions) for section in sections]
-        subtitle = self._subtitle(len(rows), len(self), number, self._page_count())
-        return gallery.gallery(self._title, subtitle, sections, whole_page)
+        return [section.captioned(captions) for section in sections], len(rows)
 
 
 class Hits(Ranked):
@@ -86,12 +90,21 @@ class Hits(Ranked):
     def _asked(self, query: int, badge: str) -> Card:
         return Card(self._queries["path"][query], take(self._queries, query), badge=badge)
 
-    @staticmethod
-    def _card(hit: Mapping[Any, Any], images: Images) -> Card:
-        lines = [f"#{hit['rank']} · distance {hit['distance']:.3g}", f"p = {hit['p_value']:.2g}"]
+    def _chance(self, p_value: float) -> str:
+        return gallery.in_words(p_value)
+
+    def _card(self, hit: Mapping[Any, Any], images: Images) -> Card:
+        lines = [f"#{hit['rank']} · distance {hit['distance']:.3g}", self._chance(hit["p_value"])]
         if "differences" in hit:
             lines = [hit["differences"], f"correlation {hit['correlation']:.2f}"]
         return Card(hit["path"], images[hit["path"]], lines)
+
+
+class TestedHits(Hits):
+    """The p-value is that of the papers' tests, whose hypothesis is that the two are alike."""
+
+    def _chance(self, p_value: float) -> str:
+        return f"The tests for a difference give p = {p_value:.2g}"
 
 
 class TextHits(Hits):
@@ -136,7 +149,8 @@ class PartHits(Hits):
         asked, cards = self._asked(query, "query"), []
         for hit in hits:
             image = images[hit["path"]]
-            lines = [f"#{hit['rank']} · {_RELATIONS[hit['relation']]}", f"p = {hit['p_value']:.2g}"]
+            chance = gallery.in_words(hit["p_value"], "fit", "this well")
+            lines = [f"#{hit['rank']} · {_RELATIONS[hit['relation']]}", chance]
             cards.append(replace(asked, outline=in_shares(hit["query_outline"], asked.image)))
             cards.append(Card(hit["path"], image, lines, outline=in_shares(hit["outline"], image)))
         return Section(asked.path, cards, in_pairs=True)
@@ -155,3 +169,8 @@ class Outliers(Ranked):
             Section(str(heading), list(map(card, some.to_dict("records"))))
             for heading, some in rows.groupby(headings)
         ]
+
+
+def sections_of(result: Ranked) -> list[Section]:
+    """Return the gallery's cards, for a page that is not the result's own."""
+    return result._laid_out()[0]

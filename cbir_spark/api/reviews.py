@@ -3,6 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -14,6 +15,7 @@ import pyarrow as pa
 from cbir_spark.api.results import Result
 from cbir_spark.copies.groups.replacement import KeptFor
 from cbir_spark.curation import audit, decisions
+from cbir_spark.curation.duplicate_groups import FOR_THE_PAGE
 from cbir_spark.curation.finding import LABEL_COLUMNS, describe_label
 from cbir_spark.engines.choice import in_memory
 from cbir_spark.errors import CbirError
@@ -22,11 +24,11 @@ from cbir_spark.progress import metered
 from cbir_spark.report import enlargements, review
 from cbir_spark.report.enlargements import Enlargement, Record, Request
 from cbir_spark.report.gallery import short
-from cbir_spark.report.review import KINDS, Decision, Entry, File, Item
+from cbir_spark.report.items import FACTS, KINDS, Contents, Entry, File, Item
 from cbir_spark.search.index_view import IndexView
 
-_COMPANIONS_NAMED = 2
-_SHOWN = "size", "modified", *enlargements.COLUMNS
+_COMPANIONS_NAMED, _SPARE = 2, "adds nothing to"
+_PAGE = object()  # A key that no joined column can have.
 # A card's kind, by its row's `keep` and `kept_for`.
 _VERDICTS: Mapping[tuple[bool, str | None], str] = {
     (False, None): "can be deleted",
@@ -55,18 +57,23 @@ class Reviewed(Result):
     @abstractmethod
     def summary(self) -> str: ...
 
-    def save_decisions(self, file: Place) -> None:
+    def save_decisions(self, file: Place, *, both_indexes: bool = False) -> None:
         """Write the CSV file that the page would export, to be reviewed in a spreadsheet.
 
         Args:
             file: It is replaced if it exists.
+            both_indexes: Whether to decide about the files of `against` too.
 
         Example:
             >>> index.duplicates().save_decisions("keep.csv")
         """
-        found = self._decisions(_entries(self._items())).items()
-        rows = pd.DataFrame([{"path": one.path, **why._asdict()} for one, why in found])
-        rows = rows.reindex(columns=decisions.COLUMNS)
+        contents = contents_of(self)
+        found = (
+            (one.path, entry.keep, contents.facts[one]["content_hash"], None, entry.stand_in)
+            for one, entry in contents.verdicts.items()
+            if both_indexes or not one.source
+        )
+        rows = pd.DataFrame(found, columns=decisions.COLUMNS)
         # Two indexes may each hold a row with one path. It is kept if either is.
         kept = rows.sort_values("keep", ascending=False, kind="stable").drop_duplicates("path")
         decisions.write(file, kept.sort_index())
@@ -78,57 +85,43 @@ class Reviewed(Result):
         return f"{super().__repr__()}\n{self.summary}"
 
     def _page_count(self) -> int:
-        return len(review.in_pages(self._items(), review.IN_A_CELL))
+        return len(review.in_pages(_in_order(self._items()), review.IN_A_CELL))
 
     def _html(self, number: int | None, whole_page: bool) -> str:
-        room = review.IN_A_FILE if number is None else review.IN_A_CELL
-        everything = self._items()
-        pages = review.in_pages(everything, room)
+        room, contents = review.IN_A_FILE if number is None else review.IN_A_CELL, contents_of(self)
+        pages = review.in_pages(contents.items, room)
         items = pages[(number or 1) - 1]
-        entries = list(review.shown(items, room))
-        records = self._records({entry.file for entry in entries})
-        keeps = _entries(everything)
+        shown = dict.fromkeys(entry.file for entry in review.shown(items, room))
         # A file's export is complete, so that what did not fit on its page is not lost from it.
-        exported = keeps if number is None else {one.file: keeps[one.file] for one in entries}
+        script = review.Script(contents, items, shown if number else contents.verdicts, room)
+        records = self._records(review.pictured(items, room), enlargements.COLUMNS)
+        drawn = review.Drawn(contents, items, records, room, script.folder)
         is_part = number is not None and len(pages) > 1
-        amount = self._subtitle(len(records), len(keeps), number, len(pages))
+        versions = ((str(one.location), one.version) for one in self._snapshots)
         return review.page(
-            items,
-            records,
-            self._enlarged(review.requests(entries, records, room)),
-            self._decisions(exported),
-            [item for item in everything if item.is_group],
-            room,
+            script,
+            drawn,
+            self._enlarged(drawn.requests()),
             whole_page,
             title=self._title,
-            subtitle=f"{amount} {self._page_summary()}.",
+            subtitle=self._subtitle(len(shown), len(contents.verdicts), number, len(pages)),
             csv_name=f"keep-{number}-of-{len(pages)}.csv" if is_part else "keep.csv",
-            key=review.key_of(
-                everything, *((str(one.location), one.version) for one in self._snapshots)
-            ),
+            key=review.key_of(contents.items, *versions),
         )
 
-    def _page_summary(self) -> str:
-        return self.summary
+    def _header(self) -> tuple[str, list[str]]:
+        """Return the totals, which decisions change, and the sentences that they do not."""
+        return "", [self.summary]
 
-    def _records(
-        self, files: Iterable[File], columns: Sequence[str] = _SHOWN
-    ) -> dict[File, Record]:
+    def _records(self, files: Iterable[File], columns: Sequence[str]) -> dict[File, Record]:
         records: dict[File, Record] = {}
         for source, some in groupby(sorted(files), itemgetter(0)):
             paths = [file.path for file in some]
             found = self._images(self._snapshots[source], paths, columns)
             for file in (File(source, path) for path in paths):
-                known = found.get(file.path) or self._failed.get(file)
-                records[file] = dict(known or dict.fromkeys(columns))
+                known = found.get(file.path) or self._failed.get(file, {})
+                records[file] = dict.fromkeys(columns) | dict(known)
         return records
-
-    def _decisions(self, entries: Mapping[File, Entry]) -> dict[File, Decision]:
-        records = self._records(entries, ["content_hash"])
-        return {
-            file: Decision(one.keep, records[file]["content_hash"], one.stand_in)
-            for file, one in entries.items()
-        }
 
     def _enlarged(self, requests: list[Request]) -> list[tuple[Request, Enlargement]]:
         draw = partial(enlargements.enlarge, storage=self._engine.storage)
@@ -137,13 +130,44 @@ class Reviewed(Result):
         return list(zip(requests, found, strict=True))
 
 
-def _entries(items: Iterable[Item]) -> dict[File, Entry]:
-    """A finding alone leaves a file in, and so does not undo a group's verdict on it."""
-    found: dict[File, Entry] = {}
-    for entry in (entry for item in items for entry in item.entries):
-        if found.setdefault(entry.file, entry).keep and not entry.keep:
-            found[entry.file] = entry
-    return found
+def contents_of(result: Reviewed) -> Contents:
+    """Return what is to be reviewed, for the result's own page or another."""
+    items = _in_order(result._items())
+    facts = result._records({entry.file for item in items for entry in item.entries}, FACTS)
+    return Contents(items, facts, *result._header())
+
+
+def _in_order(items: Iterable[Item]) -> list[Item]:
+    return sorted(items, key=lambda item: item.doubt)
+
+
+def _merged(findings: Sequence[Item], groups: Sequence[Item]) -> list[Item]:
+    """Show copies whose labels conflict once, together with the groups that they lie in."""
+    group_of = {entry.file: at for at, group in enumerate(groups) for entry in group.entries}
+    items, left = [], dict(enumerate(groups))
+    for item in findings:
+        touched = (group_of.get(entry.file, -1) for entry in item.entries if item.groups)
+        taken = [left.pop(at) for at in dict.fromkeys(touched) if at in left]
+        entries = {entry.file: entry for group in taken for entry in group.entries}
+        for own in item.entries:
+            theirs = entries.get(own.file)
+            entries[own.file] = _as_one(own, theirs) if theirs else own
+        guarded = [*item.groups, *(one for group in taken for one in group.groups)]
+        items.append(replace(item, entries=list(entries.values()), groups=guarded))
+    return [*items, *left.values()]
+
+
+def _as_one(finding: Entry, member: Entry) -> Entry:
+    """The finding's line gives the label, so the group's own line for that goes."""
+    lines = (line for line in member.lines if not any(line in own for own in finding.lines))
+    return replace(
+        member,
+        lines=[*finding.lines, *lines],
+        kinds=[*finding.kinds, *member.kinds],
+        words=[*finding.words, *member.words],
+        other_label=finding.other_label,
+        voters=finding.voters,
+    )
 
 
 def _companions_in_words(paths: Sequence[str]) -> str:
@@ -160,8 +184,8 @@ class Duplicates(Reviewed):
     }
 
     def __init__(self, rows: pd.DataFrame, freed: int, views: Sequence[IndexView]) -> None:
-        super().__init__("Duplicate groups", rows, views)
-        self.freed_bytes = freed
+        super().__init__("Duplicate groups", rows.drop(columns=FOR_THE_PAGE), views)
+        self.freed_bytes, self._for_the_page = freed, rows[FOR_THE_PAGE].reset_index(drop=True)
 
     @property
     def summary(self) -> str:
@@ -178,8 +202,14 @@ class Duplicates(Reviewed):
         deletable = f"{spare:,} {files} can be deleted, which frees {freed}"
         return f"{deletable}; {doubtful:,} {need} review{rest}"
 
+    def _header(self) -> tuple[str, list[str]]:
+        return self.summary, []
+
     def _items(self) -> list[Item]:
-        by_group = groupby(self._rows.to_dict("records"), itemgetter("group"))
+        rows = zip(
+            *(one.to_dict("records") for one in (self._rows, self._for_the_page)), strict=True
+        )
+        by_group = groupby((row | {_PAGE: more} for row, more in rows), itemgetter("group"))
         return [self._item(group, list(members)) for group, members in by_group]
 
     def _item(self, group: int, members: Sequence[Mapping[Any, Any]]) -> Item:
@@ -191,7 +221,9 @@ class Duplicates(Reviewed):
         by_path = {file.path: file for file in reversed(files)}  # The kept ones come first.
         entries, doubts = [], [(len(KINDS), 0.0)]
         for file, member in zip(files, members, strict=True):
+            is_lost, label = member[_PAGE]["is_lost"], member[_PAGE]["label"]
             words = [member["differences"], *[f"in {short(sources[file.source])}"] * is_across]
+            words += [describe_label(label)] if isinstance(label, str) else []
             words += self._captions(member)
             kinds = [member["relation"]] if member["relation"] else []
             if not member["best"]:
@@ -199,12 +231,11 @@ class Duplicates(Reviewed):
                 doubts.append((min(map(KINDS.index, kinds)), member["correlation"]))
             lines = [*words, _companions_in_words(member["companions"])]
             if not member["keep"]:
-                lines.append(f"adds nothing to {short(member['copy_of'])}")
-            original = by_path.get(member["copy_of"])
-            entries.append(
-                Entry(file, lines, kinds, words, member["keep"], member["best"], original)
-            )
-        return Item(f"Group {group}", entries, min(doubts), is_group=True)
+                lines.append(f"{_SPARE} {short(member['copy_of'])}")
+                words.append(_SPARE)
+            verdict = member["keep"], member["best"], by_path.get(member["copy_of"]), is_lost
+            entries.append(Entry(file, lines, kinds, words, *verdict))
+        return Item(f"Group {group}", entries, min(doubts), [files])
 
 
 class Findings(Reviewed):
@@ -219,10 +250,11 @@ class Findings(Reviewed):
         rows: pd.DataFrame,
         failed: pd.DataFrame,
         view: IndexView,
-        style_lines: Sequence[str] = (),
+        notes: Sequence[str] = (),
     ) -> None:
         super().__init__(self._HEADING, rows[audit.COLUMNS], [view], failed)
-        self._style_lines = style_lines
+        self._notes = notes
+        self._voters = rows.dropna(subset="voters").set_index("path")["voters"].to_dict()
         self._conflicts = rows.dropna(subset="copy_of").set_index("path")
 
     @property
@@ -230,6 +262,19 @@ class Findings(Reviewed):
         """How many there are of each finding."""
         counts = self._rows["finding"].value_counts(sort=False)
         return ", ".join(f"{size:,} {kind}" for kind, size in counts.items()) or "No findings"
+
+    def only(self, findings: Iterable[str]) -> Self:
+        """Return the rows of some kinds of finding.
+
+        Args:
+            findings: Their names.
+
+        Example:
+            >>> faint = index.audit().only(["dark", "blank"])
+        """
+        some = copy.copy(self)
+        some._rows = self._rows[self._rows["finding"].isin(list(findings))].reset_index(drop=True)
+        return some
 
     def with_groups(self, groups: Duplicates) -> Self:
         """Return the same rows, on one page with these duplicate groups.
@@ -248,9 +293,8 @@ class Findings(Reviewed):
         both._title = f"{self._HEADING} and duplicate groups"
         return both
 
-    def _page_summary(self) -> str:
-        of_groups = [] if self._groups is None else [self._groups.summary]
-        return ". ".join([self.summary, *self._style_lines, *of_groups])
+    def _header(self) -> tuple[str, list[str]]:
+        return "" if self._groups is None else self._groups.summary, [self.summary, *self._notes]
 
     def _items(self) -> list[Item]:
         by_path: dict[str, list[Mapping[Any, Any]]] = {}
@@ -260,26 +304,39 @@ class Findings(Reviewed):
         together: dict[object, list[tuple[tuple[int, float], Entry]]] = {}
         for path, rows in by_path.items():
             doubts = sorted((KINDS.index(row["finding"]), -row["score"]) for row in rows)
-            lines = [f"{row['finding']} {row['score']:.2f}: {row['detail']}" for row in rows]
+            lines = [f"{_start(row)}{row['detail']}" for row in rows]
             original = File(0, copies[path]) if path in copies else None
             if original:
                 lines = [line.replace(original.path, short(original.path)) for line in lines]
-            kinds = [KINDS[place] for place, _ in doubts]
-            captions = self._captions(rows[0])
-            words = [*map(_own_words, rows), *captions]
-            entry = Entry(File(0, path), lines + captions, kinds, words, original=original)
+            kinds, captions = [KINDS[place] for place, _ in doubts], self._captions(rows[0])
+            entry = Entry(
+                File(0, path),
+                lines + captions,
+                kinds,
+                [*map(_own_words, rows), *captions],
+                original=original,
+                other_label=next(filter(None, (row["other_label"] for row in rows)), None),
+                voters=self._voters.get(path, ()),
+            )
             together.setdefault(sets.get(path, path), []).append((doubts[0], entry))
         items = []
         for members in together.values():
             doubts, entries = map(list, zip(*sorted(members, key=itemgetter(0)), strict=True))
-            items.append(Item(KINDS[doubts[0][0]], entries, doubts[0]))
-        return items + ([] if self._groups is None else self._groups._items())
+            groups = [[entry.file for entry in entries]] if len(entries) > 1 else []
+            items.append(Item(KINDS[doubts[0][0]], entries, doubts[0], groups))
+        return items if self._groups is None else _merged(items, self._groups._items())
+
+
+def _start(finding: Mapping[Any, Any]) -> str:
+    return f"{finding['finding']} {finding['score']:.2f}: "
 
 
 def _own_words(finding: Mapping[Any, Any]) -> str:
-    """Return what the page's filter matches, which names no other file or label."""
+    """Return the start of a finding's line, up to where it names another file or label."""
     label = finding["label"]
-    return describe_label(label) if isinstance(label, str) else str(finding["detail"])
+    return _start(finding) + (
+        describe_label(label) if isinstance(label, str) else finding["detail"]
+    )
 
 
 class Styles(Findings):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cbir_spark.api.hits import ExampleHits, Hits, PartHits, TextHits
+from cbir_spark.api.hits import ExampleHits, Hits, PartHits, TestedHits, TextHits
 from cbir_spark.api.options import SearchOptions
 from cbir_spark.arrays import Rows, count, take
 from cbir_spark.copies.copy_rows import copy_rows
@@ -14,7 +14,7 @@ from cbir_spark.engines.scan import QUERIES_AT_ONCE, Collection
 from cbir_spark.errors import CbirError
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
 from cbir_spark.indexing import text_queries
-from cbir_spark.methods import embedding
+from cbir_spark.methods import classic, embedding
 from cbir_spark.methods.mahalanobis import FEWEST_EXAMPLES
 from cbir_spark.methods.method import Method
 from cbir_spark.methods.text import ByText
@@ -60,6 +60,7 @@ def for_similar(method: Method, top: int | None, alpha: float | None, expand: bo
         f"Similar images, by {method.name}",
         method.feature_sets,
         partial(_in_batches, run, QUERIES_AT_ONCE),
+        TestedHits if method == classic.METHOD else Hits,
     )
 
 

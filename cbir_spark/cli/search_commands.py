@@ -157,6 +157,6 @@ def explain(
             facts | {"copy": copy, "shared": shared, "tests": found.tests.to_dict("records")}
         )
         return
-    print_rows(found.tests, style, heading="region")
     if style == Format.TABLE:
-        print(f"\n{printable(repr(found))}")
+        print(f"{printable(repr(found))}\n")
+    print_rows(found.tests, style, heading="region")

@@ -15,7 +15,7 @@ from cbir_spark.curation.polling import vote
 from cbir_spark.curation.voters import choose_voters
 from cbir_spark.engines.scan import Collection
 from cbir_spark.methods.method import Method
-from cbir_spark.progress import metered
+from cbir_spark.progress import Progress, metered
 from cbir_spark.search.index_view import IndexView
 
 COLUMNS = ["path", "finding", "score", "detail", *LABEL_COLUMNS]
@@ -28,9 +28,9 @@ def findings(
     labels: pd.Series | None,
     method: Method,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Return the findings, and a sentence for each trait that is taken as a style.
+    """Return the findings, and a sentence for each style and for what could not be checked.
 
-    The rows have the COLUMNS, and a conflict's `copy_set`.
+    The rows have the COLUMNS, a conflict's `copy_set`, and a doubt's `voters` with their labels.
     """
     view.snapshot.check_holds(method.feature_sets)
     images = pd.DataFrame(chosen.rows(["path", "content_hash"])).set_index("path").sort_index()
@@ -40,9 +40,14 @@ def findings(
     for line in (lines := style_lines(alike)):
         view.progress(f"{line}: {option('styles', True)} lists them")
     found.append(faults)
+
+    def note(line: str) -> None:
+        view.progress(line)
+        lines.append(line.rstrip("."))
+
     if len(images) and len(labelled := images.assign(label=labels).dropna()):
         some = chosen if len(labelled) == len(images) else chosen.only("path", labelled.index)
-        found += _of_labels(view, some, labelled, faults["path"], method)
+        found += _of_labels(view, some, labelled, faults["path"], method, note)
     return _in_order(found), lines
 
 
@@ -75,7 +80,7 @@ def _of_quality(
 def _in_order(parts: list[pd.DataFrame]) -> pd.DataFrame:
     """Join the rows, with each finding's worst first."""
     records = [record for part in parts for record in part.to_dict("records")]
-    rows = pd.DataFrame(records, columns=[*COLUMNS, "copy_set"], dtype=object)
+    rows = pd.DataFrame(records, columns=[*COLUMNS, "copy_set", "voters"], dtype=object)
     rows = rows.where(rows.notna(), None).astype({"score": float})
     # The rows hold plain strings, which Arrow and Spark can store.
     rows["kind"] = rows["finding"].map(list(Finding).index)
@@ -85,7 +90,12 @@ def _in_order(parts: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _of_labels(
-    view: IndexView, collection: Collection, images: pd.DataFrame, faulty: pd.Series, method: Method
+    view: IndexView,
+    collection: Collection,
+    images: pd.DataFrame,
+    faulty: pd.Series,
+    method: Method,
+    note: Progress,
 ) -> list[pd.DataFrame]:
     hashes = sorted(images["content_hash"].unique())
     files = indexed_files(view.snapshot)
@@ -101,10 +111,10 @@ def _of_labels(
     voters = choose_voters(sound)
     judged = label_checks.can_be_judged(sound, voters)
     if len(judged) < len(sound):
-        view.progress(
+        note(
             f"The labels of {len(sound) - len(judged):,} images cannot be put to a vote, which "
             "needs another picture with the same label and one with another"
         )
     if judged.empty:
         return [conflicts]
-    return [conflicts, label_checks.doubts(vote(view, judged, voters, method), view.progress)]
+    return [conflicts, label_checks.doubts(vote(view, judged, voters, method), note)]

@@ -36,13 +36,13 @@ def read(file: Place) -> pd.DataFrame:
     """Return the COLUMNS. All but `path` may be None."""
     wanted = {**csv_files.PATH, "keep": ["keep"]}
     sheet = csv_files.read(Path(file), wanted, may_be_empty=["keep"])
-    places = [*sheet.columns]
-    for name in (*COLUMNS[len(places) :], "relation", "kept_for"):
-        places += csv_files.find_columns(sheet.header, {name: [name]}) or [-1]
+    columns = [*sheet.columns]
+    for name in (*COLUMNS[len(columns) :], "relation", "kept_for"):
+        columns += csv_files.find_columns(sheet.header, {name: [name]}) or [-1]
     decided = []
     for row in sheet.rows:
         path, keep, digest, label, copy_of, relation, kept_for = (
-            [*row, ""][place] for place in places
+            [*row, ""][place] for place in columns
         )
         if keep and keep.lower() not in KEEPS:
             raise CbirError(f"{file} has the `keep` {keep!r} for {path}: write True or False.")
@@ -63,7 +63,7 @@ def applied(file: Place, indexed: pd.Series, progress: Progress) -> pd.DataFrame
     A decision follows a file that has moved, and lapses for one that has changed.
     """
     decided = read(file)
-    found = _places(decided, dict(zip(indexed.index, indexed, strict=True)), Path(file))
+    found = places(decided, dict(zip(indexed.index, indexed, strict=True)), Path(file))
     now = decided["path"].map(found)
     if len(decided) and now.isna().all():
         raise CbirError(
@@ -83,7 +83,7 @@ def applied(file: Place, indexed: pd.Series, progress: Progress) -> pd.DataFrame
     return rows[["keep", "label", "copy_of"]]
 
 
-def _places(decided: pd.DataFrame, hashes: dict[str, str | None], file: Path) -> dict[str, str]:
+def places(decided: pd.DataFrame, hashes: dict[str, str | None], file: Path) -> dict[str, str]:
     """Return the indexed path for each decided one that still has its content."""
     names, found, moved = Names(hashes, file.parent), {}, defaultdict(list)
     for path, digest in decided[["path", "content_hash"]].to_numpy():
@@ -98,8 +98,8 @@ def _places(decided: pd.DataFrame, hashes: dict[str, str | None], file: Path) ->
     for path, digest in hashes.items():
         if digest and digest in moved and path not in taken:
             undecided[digest].append(path)
-    for digest, places in undecided.items():
-        found |= _followed(moved[digest], places)
+    for digest, now in undecided.items():
+        found |= _followed(moved[digest], now)
     return found
 
 

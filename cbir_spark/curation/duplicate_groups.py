@@ -17,6 +17,8 @@ from cbir_spark.methods.method import Method
 from cbir_spark.search.index_view import IndexView
 from cbir_spark.table import properties
 
+FOR_THE_PAGE = ["is_lost", "label"]  # These columns follow those that users get.
+
 
 def duplicate_groups(
     own: IndexView,
@@ -44,7 +46,8 @@ def duplicate_groups(
         rows = judged(own, against, files, found, labels, method, workers)
     columns = ["group", "path", "keep", "differences", *(["index"] if against else [])]
     columns += ["best", "relation", "copy_of", "correlation", "companions", "kept_for"]
-    return rows[columns], int(rows["freed"][~rows["keep"]].sum())
+    rows["is_lost"] = rows["state"].isin(verdicts.LOST)
+    return rows[[*columns, *FOR_THE_PAGE]], int(rows["freed"][~rows["keep"]].sum())
 
 
 def chosen_files(own: IndexView, chosen: Collection, since: Snapshot | None = None) -> pd.DataFrame:

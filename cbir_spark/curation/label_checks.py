@@ -82,6 +82,7 @@ class VoteResult:
     names: pd.Index
     votes: Votes
     verdicts: Verdicts
+    nearest: np.ndarray  # (image, neighbour): the paths of the first voters.
     is_probed: bool = False  # Whether a probe gave the verdicts, having predicted more labels.
 
     @classmethod
@@ -95,7 +96,8 @@ class VoteResult:
         nearest, distances = (np.stack(found[name].tolist()) for name in ("nearest", "distances"))
         is_own = voters["copy_set"].to_numpy()[nearest] == images["copy_set"].to_numpy()[:, None]
         order = np.lexsort((nearest, distances, is_own))[:, :-1]
-        labels = of_voters[np.take_along_axis(nearest, order, 1)]
+        nearest = np.take_along_axis(nearest, order, 1)
+        labels, paths = of_voters[nearest], voters.index.to_numpy()[nearest[:, :_NEIGHBOURS_NAMED]]
 
         def frequency(some: np.ndarray) -> np.ndarray:
             return np.bincount(some, minlength=len(names)) / len(some)
@@ -104,8 +106,8 @@ class VoteResult:
         votes = Votes(own, labels, distances, frequency(codes), frequency(of_voters))
         verdicts, scores = votes.verdicts(), np.stack(found["scores"].tolist())
         if scores.size and (scores.argmax(axis=1) == own).sum() >= (verdicts.winner == own).sum():
-            return cls(images, names, votes, probed(scores.astype(float), own), is_probed=True)
-        return cls(images, names, votes, verdicts)
+            return cls(images, names, votes, probed(scores.astype(float), own), paths, True)
+        return cls(images, names, votes, verdicts, paths)
 
     @property
     def accuracy(self) -> float:
@@ -120,7 +122,7 @@ class VoteResult:
 
 
 def doubts(result: VoteResult, progress: Progress) -> pd.DataFrame:
-    """Return rows of path, finding, score, detail, label and other_label."""
+    """Return rows of path, finding, score, detail, label, other_label and voters."""
     images, names, own = result.images, result.names, result.votes.own
     wrong, winner, probability = result.verdicts
     # A grey or framed copy has odd neighbours. One copy that wins its vote clears the others.
@@ -139,4 +141,6 @@ def doubts(result: VoteResult, progress: Progress) -> pd.DataFrame:
     rows: pd.DataFrame = pd.DataFrame({"path": images.index, **facts}).loc[doubtful]
     nearest = names.to_numpy()[result.votes.labels[doubtful, :_NEIGHBOURS_NAMED]].tolist()
     details = list(map(describe_doubt, rows["label"], rows["other_label"], nearest))
-    return rows.assign(finding=Finding.LABEL_DOUBTFUL, detail=details)
+    named = zip(result.nearest[doubtful], nearest, strict=True)
+    voters = pd.Series([tuple(zip(*one, strict=True)) for one in named], rows.index, object)
+    return rows.assign(finding=Finding.LABEL_DOUBTFUL, detail=details, voters=voters)

@@ -1,7 +1,8 @@
-"""What the review page shows of a file when it is enlarged, alone or beside its copy."""
+"""What a page shows of a file when it is enlarged, alone or beside its copy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +16,12 @@ from cbir_spark.copies.verification import thumbnails
 from cbir_spark.copies.verification.worst_place import Overlay
 from cbir_spark.errors import BadImageError, UnreadableError
 from cbir_spark.files.filesystems import Storage
-from cbir_spark.imaging import thumbnail
+from cbir_spark.imaging import frames, thumbnail
 from cbir_spark.imaging.decode import SIDE, View, decode
 from cbir_spark.imaging.filters import one_thread
 from cbir_spark.report import pages
 
-COLUMNS = ("border_colour", *thumbnails.COLUMNS)
+COLUMNS = ("border_colour", "frames", *thumbnails.COLUMNS)
 Record = Mapping[str, Any]  # The path and the COLUMNS.
 
 # Sides are those of a square with the same area.
@@ -36,9 +37,9 @@ class Request(NamedTuple):
 
 
 class Enlargement(NamedTuple):
-    previews: dict[str, str]  # Data URIs, by content hash.
+    previews: dict[str, str]  # Data URIs, by content hash, with # and the number of a later frame.
     # `alignment`: an SVG matrix from the original's pixels to the image's. `place`: in the former.
-    # `closeUps`: of that place in each, if both files were read.
+    # `closeUps`: of that place in each, if both files were read. `frame`: the one that is compared.
     comparison: dict[str, Any] | None
 
 
@@ -57,18 +58,44 @@ def enlarge(requests: Sequence[Request], storage: Storage) -> list[Enlargement]:
         }
         previews = {digest: _preview(one, side) for digest, one in new.items() if one is not None}
         held = {digest: (pictures | new)[digest] for digest in both}
-        comparison = _compared(original, image, *held.values()) if original else None
-        found.append(Enlargement(previews, comparison))
+        frame, later = _later_frame(both.values(), storage) if original and side else (0, [])
+        for digest, picture in zip(both, later, strict=False):
+            previews[f"{digest}#{frame}"] = _preview(picture, side)
+        comparison = _compared(original, image, *(later or held.values())) if original else None
+        found.append(Enlargement(previews, comparison and comparison | {"frame": frame}))
         pictures = held if original else {}  # The next is likely to share its original.
     return found
 
 
+def within(found: Iterable[Enlargement], most_bytes: int) -> dict[str, str]:
+    """Return as many of the first previews as fit."""
+    previews = {key: uri for one in found for key, uri in one.previews.items()}
+    fits = (total <= most_bytes for total in accumulate(map(len, previews.values())))
+    return dict(compress(previews.items(), fits))
+
+
+def _content(record: Record, storage: Storage) -> bytes:
+    """A query that came from memory has its own."""
+    known: bytes | None = record.get("content")
+    return known or inspection.read_intact(record["path"], record["content_hash"], storage)
+
+
 def _read(record: Record, side: int, storage: Storage) -> Integers | None:
     with suppress(BadImageError, UnreadableError):
-        content = inspection.read_intact(record["path"], record["content_hash"], storage)
         view = View(min(side, round(Shape.of(record).area ** 0.5)))
-        return np.asarray(decode(content, record["path"], [view]).views[view])
+        return np.asarray(decode(_content(record, storage), record["path"], [view]).views[view])
     return None
+
+
+def _later_frame(pair: Collection[Record], storage: Storage) -> tuple[int, list[Integers]]:
+    """Return the frame in which two files differ most, and unless it is the first, both of them."""
+    if all(one["frames"] > 1 for one in pair):
+        with suppress(BadImageError, UnreadableError):
+            number, both = frames.most_different(*(_content(one, storage) for one in pair))
+            for one in both:
+                one.thumbnail((_COMPARED_SIDE, _COMPARED_SIDE))
+            return number, list(map(np.asarray, both)) if number else []
+    return 0, []
 
 
 def _preview(picture: Integers, side: int) -> str:

@@ -23,7 +23,7 @@ def page(
     alignment: Floats | None,
     shared: SharedArea | None,
     whole_page: bool,
-    **texts: str,
+    **texts: Any,
 ) -> str:
     outlines = []
     if alignment is not None:

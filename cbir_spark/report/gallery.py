@@ -2,14 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
-from cbir_spark.report import pages
+from cbir_spark.files.filesystems import Storage
+from cbir_spark.files.paths import is_uri
+from cbir_spark.report import enlargements, pages
+from cbir_spark.report.enlargements import Request
 
-COLUMNS = ("thumbnail", "width", "height", "content_box", "border_colour")
+COLUMNS = ("content_hash", "thumbnail", "width", "height", "content_box", "border_colour")
 
 # A card takes about 7 KB, and 14 KB at the very most. A notebook cell may hold 10 MB.
 CARDS_IN_A_CELL, CARDS_IN_A_FILE = 400, 5000
+_ENLARGED, _PREVIEW_SIDE, _PREVIEW_BYTES = (
+    24,
+    700,
+    2_000_000,
+)  # The others enlarge their thumbnails.
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,21 @@ class Card:
     @property
     def name(self) -> str:
         return short(self.path)
+
+    @property
+    def has_picture(self) -> bool:
+        return self.image.get("thumbnail") is not None
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What a script needs to enlarge it."""
+        return {
+            "path": self.path,
+            "hash": self.image["content_hash"],
+            "size": [int(self.image["width"]), int(self.image["height"])],
+            "box": [round(float(edge), 4) for edge in self.image["content_box"]],
+            "border": self.image["border_colour"],
+        }
 
     @property
     def source(self) -> str:
@@ -61,7 +85,24 @@ def short(path: str) -> str:
     return "/".join(path.split("/")[-2:])
 
 
-def gallery(title: str, subtitle: str, sections: Sequence[Section], whole_page: bool) -> str:
+def in_words(p_value: float, verb: str = "come", rest: str = "this near") -> str:
+    """Say how often chance gives a result, as in "1 in 4,000 unrelated images comes this near"."""
+    if p_value > 0.5:
+        return f"Most unrelated images {verb} {rest}"
+    odds = "over a million" if p_value < 1e-6 else f"{float(f'{1 / p_value:.2g}'):,.0f}"
+    return f"1 in {odds} unrelated images {verb}s {rest}"
+
+
+def gallery(
+    title: str, subtitle: str, sections: Sequence[Section], storage: Storage, whole_page: bool
+) -> str:
+    """Render a gallery. Only local files are read for it, since a store may be slow to refuse."""
+    cards = (card for section in sections for card in section.cards if card.has_picture)
+    local = (card for card in cards if card.image.get("content") or not is_uri(card.path))
+    records = {card.image["content_hash"]: {**card.image, "path": card.path} for card in local}
+    requests = [Request(one, None, _PREVIEW_SIDE) for one in islice(records.values(), _ENLARGED)]
+    previews = enlargements.within(enlargements.enlarge(requests, storage), _PREVIEW_BYTES)
+    parts = {"title": title, "subtitle": subtitle, "sections": sections, "previews": previews}
     return pages.render(
-        "gallery.html", whole_page, title=title, subtitle=subtitle, sections=sections
+        "gallery.html", whole_page, pages.script("viewer.js", "gallery.js"), **parts
     )

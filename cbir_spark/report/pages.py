@@ -17,6 +17,16 @@ def render(template: str, whole_page: bool, script: str = "", **values: Any) -> 
     return page.render(whole_page=whole_page, script=script, **values)
 
 
+def macros(template: str) -> Any:
+    """Return a template's macros, which render the parts of a page."""
+    return _environment().get_template(template).module
+
+
+def script(*names: str) -> str:
+    """Join scripts in a scope of their own, since a notebook runs them once for each cell."""
+    return f'(() => {{\n"use strict";\n{"".join(map(text_of, names))}}})();'
+
+
 def text_of(name: str) -> str:
     return files(__package__).joinpath("templates", name).read_text("utf-8")
 
@@ -46,9 +56,9 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters["sha256"] = _sha256
+    environment.filters["sha256"] = sha256
     return environment
 
 
-def _sha256(text: str) -> str:
+def sha256(text: str) -> str:
     return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

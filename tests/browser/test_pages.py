@@ -34,7 +34,7 @@ def test_images_load_names_stay_text_and_nothing_overflows(browser, results, kin
     sizes = page.eval_on_selector_all(
         "img", "images => images.map(image => [image.naturalWidth, image.width])"
     )
-    assert len(sizes) >= 3
+    assert len(sizes) >= (2 if kind == "review" else 3)
     assert all(natural == 128 and shown > 60 for natural, shown in sizes)
     outlines = page.locator("polygon").count()
     assert outlines == (4 if kind in ("parts", "explanation") else 0)

@@ -60,6 +60,12 @@ def exported(page, cell=None):
     return {path: {"True": True, "False": False}[keep] for path, keep, *_ in rows}
 
 
+def leave_all_out(page):
+    page.get_by_role("button", name="Leave all out").click()
+    if (confirmation := page.get_by_role("button", name="Leave them out")).count():
+        confirmation.click()
+
+
 def keeps(page):
     return [box.is_checked() for box in page.locator(".item input").all()]
 
@@ -168,12 +174,12 @@ def test_it_fills_the_width_puts_the_doubtful_first_and_sorts(page):
 
 
 def test_leaving_all_out_keeps_the_best_of_each_group(page, reviewed):
-    page.get_by_role("button", name="Leave all out").click()
+    leave_all_out(page)
     assert exported(page) == {row.path: row.best for row in reviewed[1]}
-    page.get_by_role("searchbox").fill("all/photos/")
+    page.get_by_role("searchbox").fill("photos/")
     page.get_by_role("button", name="Keep all").click()
-    page.get_by_role("searchbox").fill("all/backup/")
-    page.get_by_role("button", name="Leave all out").click()
+    page.get_by_role("searchbox").fill("backup/")
+    leave_all_out(page)
     assert exported(page) == {row.path: "/photos/" in row.path for row in reviewed[1]}
 
 
@@ -196,7 +202,7 @@ def test_a_finding_in_one_cell_cannot_empty_a_group_in_another(browser, tmp_path
     page.goto((tmp_path / "notebook.html").as_uri())
     findings, group = page.locator(".review").all()
     group.get_by_role("button", name="Keep all").click()
-    findings.get_by_role("button", name="Leave all out").click()
+    leave_all_out(findings)
     for cell in (findings, group):
         assert exported(page, cell) == {str(whole): True, str(small): False}
     page.close()

@@ -1,6 +1,5 @@
 // The CSV file of decisions, as curation/decisions.py reads and writes it.
 const decisionsCsv = (() => {
-  "use strict";
   const COLUMNS = ["path", "keep", "content_hash", "label", "copy_of"];
   const FORMULA = /^([=+@\t\r]|-(?!\d+(\.\d+)?$))/, LINES_ABOVE_HEADER = 100;
   const bare = (name) => name.toLowerCase().replace(/[^a-z]/g, "");
