@@ -6,15 +6,15 @@ export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/seaweedfs/bin:$(PATH)
 
 setup: .venv/installed
 
-# All that the embedded engine needs.
+# All that the embedded engine and the server need.
 .venv/local: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: name it with PYTHON=...")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[local,demo]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[server,demo]'
 	touch $@
 
 .venv/installed: .venv/local
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[spark,heic,demo,test]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[spark,server,heic,demo,test]'
 	touch $@
 
 demo: .venv/local
@@ -60,7 +60,7 @@ test-s3: setup
 
 # Needs chromium on the PATH.
 test-browser: setup
-	$(BIN)/pytest tests/browser
+	$(BIN)/pytest tests/server tests/browser
 
 # The built wheel among the libraries of Databricks 16.4: the tests without Spark, then Spark 3.5.
 test-floor: setup

@@ -4,6 +4,8 @@ import shlex
 from contextvars import ContextVar
 
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
+# A request to the server has Python's keywords, but whoever runs the server has a shell.
+COMMANDS_IN_SHELL = ContextVar("commands_in_shell", default=False)
 _COMMANDS = {"update": "index", "failures": "status --failures"}
 
 
@@ -30,4 +32,6 @@ def command(method: str, location: object = None, **options: object) -> str:
     keywords = ", ".join(f"{keyword}={value!r}" for keyword, value in options.items())
     flags = [flag(*given) for given in ({"index": location} | options).items() if given[1]]
     words = " ".join(["cbir", _COMMANDS.get(method, method), *flags])
-    return either(f"`{method}({keywords})`", f"`{words}`")
+    return either(
+        f"`{words}`" if COMMANDS_IN_SHELL.get() else f"`{method}({keywords})`", f"`{words}`"
+    )

@@ -12,6 +12,7 @@ from cbir_spark.cli import (
     evaluation_commands,
     index_commands,
     search_commands,
+    serve_command,
 )
 from cbir_spark.engines import choice
 from cbir_spark.errors import CbirError
@@ -31,6 +32,7 @@ for _command in (
     search_commands.audit,
     curation_commands.leaks,
     curation_commands.export,
+    serve_command.serve,
     search_commands.explain,
     search_commands.outliers,
     index_commands.status,

@@ -1,6 +1,8 @@
 """A small collection from scikit-image's photographs: indexed, searched and cleaned."""
 
 import io
+import shlex
+import sys
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -61,6 +63,11 @@ def _index_and_search(folder: Path, spark: SparkSession | None) -> None:
     print_rows(parts.to_pandas()[["query", "path", "p_value", "relation"]], Format.TABLE, "query")
     write_page(hits.to_html(), folder / "gallery.html")
     _clean(index, folder)
+    # By its own path, since `make demo` runs it with no environment activated.
+    beside = Path(sys.executable).with_name("cbir")
+    program = beside if beside.exists() else "cbir"
+    serving = shlex.join([str(program), "serve", "--index", str(folder / "index")])
+    say(f"To explore, search and review it in the browser, run: {serving}")
 
 
 def _clean(index: ImageIndex, folder: Path) -> None:

@@ -66,6 +66,8 @@ class IndexView:
         """Return the images that pass a filter: a condition, or a list or table of paths."""
         if where is None:
             return self.collection
+        if isinstance(where, Collection):
+            return where
         if _is_condition(where):
             return self.collection.where(where)
         listed = _listed_paths(where)

@@ -1,0 +1,1 @@
+"""`cbir serve`: one index in the browser, and over HTTP."""
