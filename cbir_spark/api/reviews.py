@@ -16,7 +16,7 @@ from cbir_spark.api.results import Result
 from cbir_spark.copies.groups.replacement import KeptFor
 from cbir_spark.curation import audit, decisions
 from cbir_spark.curation.duplicate_groups import FOR_THE_PAGE
-from cbir_spark.curation.finding import LABEL_COLUMNS, describe_label
+from cbir_spark.curation.finding import LABEL_COLUMNS, Finding, describe_label
 from cbir_spark.engines.choice import in_memory
 from cbir_spark.errors import CbirError
 from cbir_spark.options import Place
@@ -309,6 +309,7 @@ class Findings(Reviewed):
             if original:
                 lines = [line.replace(original.path, short(original.path)) for line in lines]
             kinds, captions = [KINDS[place] for place, _ in doubts], self._captions(rows[0])
+            captions += ["no export includes it"] * (Finding.UNREADABLE in kinds)
             entry = Entry(
                 File(0, path),
                 lines + captions,

@@ -147,5 +147,8 @@ async def decide(site: Here, given: Changes) -> Response:
 def _decided(site: Site, served: Served, state: dict[str, Any]) -> Response:
     if "rows" in state:
         relabels = any(row["label"] for row in state["rows"])
-        state |= {"file": site.ledger.file, "command": site.export_command(served, relabels)}
+        state |= {
+            "file": site.ledger.file,
+            "command": site.export_command(served, state.pop("applies"), relabels),
+        }
     return as_json(state | {"version": served.version})

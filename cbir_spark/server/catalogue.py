@@ -1,5 +1,6 @@
 """A version's images in the order of their paths, and the filters that narrow them."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +18,7 @@ from cbir_spark.files import paths
 MOST_CHOICES = 500  # Of a filter: those with the most images.
 # Each size's longer side is below this many pixels.
 SIZES = {"tiny": 64, "small": 256, "medium": 1024, "large": 3000, "huge": np.inf}
+_FIRST_NAME = re.compile(r"(\w+://|/)?[^/]+")  # With no common root, it starts a whole path.
 
 Marks = Mapping[str, Flags]  # For each finding, which images have it.
 
@@ -46,6 +48,7 @@ class Catalogue:
         self._sides = [np.asarray(stored[side]) for side in ("width", "height")]
         self._folders = pd.Categorical([path.rpartition("/")[0] for path in self.paths])
         folders = [f"{folder}/" for folder in self._folders.categories]
+        self.has_files = all(map(paths.names_a_file, folders))  # A DataFrame's keys may name none.
         self.root = paths.common_folder(folders)
         by_folder = {
             "label": [("/" + one).rsplit("/", 2)[-2] or None for one in folders],
@@ -85,13 +88,16 @@ class Catalogue:
         found = {name: _counted(one, self._all(passes, name)) for name, one in self._facets.items()}
         found["split"] = dict(sorted(found["split"].items(), key=lambda one: rank(one[0])))
         others = self._all(passes, "finding")
-        found["finding"] = {name: int((one & others).sum()) for name, one in marks.items()}
-        above, below = paths.as_prefix(filters.folder or self.root), Counter[str]()
+        found["finding"] = {
+            name: int((one & others).sum()) for name, one in marks.items() if one.any()
+        }
+        above, below = (
+            paths.as_prefix(filters.folder) if filters.folder else self.root,
+            Counter[str](),
+        )
         for folder, size in _counted(self._folders, self._all(passes)).items():
-            if folder.startswith(above):
-                below[above + folder[len(above) :].partition("/")[0]] += size
-            elif not filters.folder and not self.root and folder:  # They have none in common.
-                below[folder] += size
+            if folder.startswith(above) and (name := _FIRST_NAME.match(folder, len(above))):
+                below[folder[: name.end()]] += size
         found["folder"] = below
         return {name: _largest(some) for name, some in found.items()}
 

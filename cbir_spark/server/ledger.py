@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
-from cbir_spark.advice import option
 from cbir_spark.curation import decisions
 from cbir_spark.errors import CbirError
 from cbir_spark.files import csv_files, listing, paths
@@ -33,6 +32,7 @@ class Change(Seen):
     keep: bool | None = None
     label: str | None = Field(None, pattern=r"\S", max_length=1000)
     copy_of: str | None = Field(None, description="It marks a false `keep` as a proof's result.")
+    if_indexed: bool = Field(False, description="Pass it over if the file has left or changed.")
 
 
 class Changes(BaseModel):
@@ -57,8 +57,7 @@ class Ledger:
             raise CbirError(f"{file} has the wrong ending: use .csv.")
         if not os.access(self.file.parent, os.W_OK):
             raise CbirError(
-                f"No file can be written in {self.file.parent}: give {option('decisions')} a file "
-                "elsewhere."
+                f"No file can be written in {self.file.parent}: give --decisions a file elsewhere."
             )
         self._rows: dict[str, _Row] = {}  # By the path that the index has now.
         self._others: list[_Row] = []  # They have lapsed or are about other files, and are kept.
@@ -100,7 +99,7 @@ class Ledger:
         rows = dict(self._rows)
         for change in changes:
             if not self._is_indexed(change):
-                if change.copy_of:  # What was proved of a file that has gone matters to no one.
+                if change.if_indexed:
                     continue
                 raise pictures.not_indexed(change.path)
             given = change.model_dump(include={"keep", "label"}, exclude_unset=True)
@@ -120,7 +119,8 @@ class Ledger:
                 for row in own
                 if row.keep is not None or row.label is not None
             ],
-            "lost": list(self._lost),
+            "lost": [one.model_dump() for one in self._lost.values()],
+            "applies": bool(self._rows),
         }
 
     def _is_indexed(self, file: Seen) -> bool:
@@ -180,5 +180,5 @@ class Ledger:
             if not any(csv_files.find_columns([name], {key: wanted[key]}) for key in wanted):
                 raise CbirError(
                     f"{self.file} has the column {name!r}, which a review would not keep: give "
-                    f"{option('decisions')} a copy without it."
+                    f"--decisions a copy without it."
                 )

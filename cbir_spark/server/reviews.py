@@ -4,7 +4,7 @@ import logging
 import secrets
 import threading
 import time
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
@@ -17,7 +17,7 @@ from cbir_spark.api.reviews import Reviewed, contents_of
 from cbir_spark.curation.finding import Finding
 from cbir_spark.errors import CbirError
 from cbir_spark.methods import embedding
-from cbir_spark.report.items import KINDS, Contents
+from cbir_spark.report.items import Contents
 from cbir_spark.server.catalogue import Marks
 from cbir_spark.server.options import ServeOptions
 from cbir_spark.server.versions import Following, Served
@@ -31,6 +31,15 @@ class Review(StrEnum):
     FINDINGS = "findings"
     LABELS = "labels"
     LEAKS = "leaks"
+
+
+# The findings that each review gives to the filter. An unreadable file is no image.
+_KINDS: dict[Review, Sequence[str]] = {
+    Review.DUPLICATES: ("duplicate", "can be deleted"),
+    Review.FINDINGS: [one for one in Finding if one not in (*_OF_LABELS, Finding.UNREADABLE)],
+    Review.LABELS: _OF_LABELS,
+    Review.LEAKS: ("leak",),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +101,7 @@ class Reviews:
     def contents(self, review: Review, found: Found) -> Contents:
         """Once the duplicates are known, their verdicts and groups hold in other reviews too."""
         groups = self.found(Review.DUPLICATES)
-        # With no labels of its own, that review has not kept the copies whose folders differ.
-        is_blind = review == Review.LABELS and self._options.labels is None
-        if groups is None or review == Review.DUPLICATES or is_blind:
+        if groups is None or review == Review.DUPLICATES:
             return found.contents
         facts = {**groups.contents.facts, **found.contents.facts}
         return replace(found.contents, facts=facts, beside=groups.contents.items)
@@ -150,14 +157,11 @@ def voting_method(served: Served) -> str | None:
 
 
 def _marks(done: dict[Review, Found], paths: pd.Index) -> Marks:
-    named = defaultdict(list)
+    named: dict[str, list[str]] = {kind: [] for review in done for kind in _KINDS[review]}
     for review, found in done.items():
         for entry in (entry for item in found.contents.items for entry in item.entries):
-            own = {
-                Review.DUPLICATES: ["duplicate", *["can be deleted"] * (not entry.keep)],
-                Review.LEAKS: ["leak"],
-            }
-            for kind in own.get(review, entry.kinds):
+            as_copy = _KINDS[review][:1] if entry.keep else _KINDS[review]
+            own = {Review.DUPLICATES: as_copy, Review.LEAKS: _KINDS[review]}
+            for kind in named.keys() & own.get(review, entry.kinds):
                 named[kind].append(entry.file.path)
-    named.pop(Finding.UNREADABLE, None)  # Such a file is no image.
-    return {kind: np.asarray(paths.isin(named[kind])) for kind in KINDS if kind in named}
+    return {kind: np.asarray(paths.isin(some)) for kind, some in named.items()}

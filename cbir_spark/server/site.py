@@ -77,16 +77,16 @@ class Site:
 
         return await self.searching(request, work)
 
-    def export_command(self, served: Served, relabels: bool) -> str:
+    def export_command(self, served: Served, has_decisions: bool, relabels: bool) -> str:
         """Return the command that applies the decisions, from any folder."""
         labels = self.options.labels or ("folder" if relabels else None)
         flags = {
             "index": self.location.text,
-            "decisions": self.ledger.file if self.ledger.file.exists() else None,
+            "decisions": self.ledger.file if has_decisions else None,
             "labels": _from_anywhere(labels),
             "method": labels and voting_method(served),
             "splits": _from_anywhere(self.options.splits),
-            "to": "clean",
+            "to": "clean" if served.catalogue.has_files else "clean.csv",  # That is a manifest.
         }
         return " ".join(["cbir export", *(flag(*given) for given in flags.items() if given[1])])
 

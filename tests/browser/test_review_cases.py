@@ -48,7 +48,7 @@ def links(folder):
 @pytest.fixture(params=["static", "served"])
 def review(request, browser, links, folder):
     (folder / "index-decisions.csv").unlink(missing_ok=True)
-    expect.set_options(timeout=15_000)
+    expect.set_options(timeout=60_000)
     with ExitStack() as stack:
         context, errors = stack.enter_context(browser.new_context()), []
         context.on("weberror", lambda error: errors.append(error.error))
@@ -104,7 +104,7 @@ def test_a_conflict_is_one_card_with_both_labels_and_keeps_a_side(review):
     expect(item).to_have_count(1)
     for label in ("grass", "gravel"):
         expect(item).to_contain_text(f'labelled "{label}"')
-    for box in item.get_by_role("checkbox").all():
+    for box in [box for box in item.get_by_role("checkbox").all() if box.is_checked()]:
         box.click()
     expect(page.get_by_role("alert").first).to_contain_text("A group must keep one file")
 

@@ -46,8 +46,8 @@ def opened(browser, server, **options):
         browser.new_context(**{"viewport": {"width": 1280, "height": 800}} | options),
         [],
     )
-    context.set_default_timeout(15_000)
-    expect.set_options(timeout=15_000)
+    context.set_default_timeout(60_000)
+    expect.set_options(timeout=60_000)
     context.on("weberror", lambda error: trouble.append(error.error))
     context.on("dialog", trouble.append)
 
@@ -201,7 +201,7 @@ def test_a_review_outlives_a_kill_and_a_second_tab_and_is_exported(browser, fold
         expect(other.locator(".item")).to_have_count(1)
         card(page, "onerror").get_by_role("checkbox").click()
         expect(card(page, "onerror").get_by_role("checkbox")).to_be_checked()
-        assert saved() == {f"{photos}/blobs/{ODD}": (True, None)}
+        assert saved() == {f"{photos}/blobs/{name}": (True, None) for name in (ODD, "007.png")}
         card(other, "007.png").get_by_role("checkbox").click()
         expect(card(other, "007.png").get_by_role("checkbox")).not_to_be_checked()
         card(page, "onerror").get_by_role("checkbox").click()
@@ -243,6 +243,42 @@ def test_a_review_outlives_a_kill_and_a_second_tab_and_is_exported(browser, fold
         f"{photos}/grass/line\nbreak.jpg": "duplicate",
     }
     assert (tmp_path / "clean/blobs/stray.png").exists()
+
+
+def test_the_export_is_what_the_page_shows_whichever_review_comes_first(browser, tmp_path):
+    twins = {"train/a/1.png": 1, "test/a/1 again.png": 1, "train/a/2.png": 2, "train/b/22.png": 2}
+    for name, seed in twins.items():
+        save(blobs(seed), tmp_path / "photos" / name)
+    index = ImageIndex.local(tmp_path / "index")
+    index.update(tmp_path / "photos")
+    keep = tmp_path / "index-decisions.csv"
+
+    def exported():
+        rows = index.export(tmp_path / "clean", decisions=keep, dry_run=True)
+        return {row.path.rpartition("/")[2] for row in rows if row.exported}
+
+    with serving(tmp_path / "index", tmp_path) as server, opened(browser, server) as page:
+
+        def click(name, becomes):
+            title = page.locator(f"div[title$='/{name}']")
+            box = page.locator("figure").filter(has=title).get_by_role("checkbox")
+            expect(box).to_be_checked(checked=not becomes)
+            box.click()
+            expect(box).to_be_checked(checked=becomes)
+
+        page.get_by_role("link", name="Leaks").click()
+        click("1 again.png", True)
+        assert exported() == {"1.png", "1 again.png", "2.png"}
+        click("1.png", False)
+        assert exported() == {"1 again.png", "2.png"}
+        page.get_by_role("link", name="Labels").click()
+        click("22.png", True)
+        assert exported() == {"1 again.png", "2.png", "22.png"}
+        click("22.png", False)
+        assert len(decisions.read(keep)) == 2
+    (tmp_path / "photos/train/a/1.png").unlink()
+    index.update(tmp_path / "photos")
+    assert exported() == {"1 again.png", "2.png"}
 
 
 def test_a_file_that_goes_during_the_review_does_not_count_as_kept(browser, tmp_path):

@@ -127,6 +127,7 @@ def test_the_filters_narrow_the_list_the_counts_and_a_search(tmp_path):
         assert server.ask("/api/images", finding="blank").refusal == (400, "bad_request")
         assert server.reviewed("findings")["rows"][0]["finding"] == "blank"
         assert listed(finding="blank")[0] == ["blank.jpg"]
+        assert listed(finding="dark")[0] == []
         found = server.search(path=photos / "test/0/0.jpg", label="5", where="width > 100").json
         assert {row["path"].rpartition("/")[2] for row in found["rows"]} == {"1.jpg", "4.jpg"}
         turned = server.ask("/api/image", path=photos / "train/0/turned.tiff", side=4096)

@@ -4,7 +4,8 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from pictures import blobs, save
+import pandas as pd
+from pictures import blobs, encoded, save
 from serving import serving
 
 from cbir_spark import ImageIndex
@@ -106,7 +107,7 @@ def test_a_decision_follows_its_content_and_rests_on_what_was_seen(own, tmp_path
         save(blobs(0), photos / "cat/grey.jpg")
         answer = decide(server, {"path": original, "keep": False}, keepers=[{"path": tilted}])
         assert answer.refusal == (409, "conflict")
-        assert server.ask("/api/decisions").json["lost"] == [tilted]
+        assert server.ask("/api/decisions").json["lost"][0]["path"] == tilted
         index.update(photos)
         server.reaches(index.version)
         state = server.ask("/api/decisions").json
@@ -116,3 +117,17 @@ def test_a_decision_follows_its_content_and_rests_on_what_was_seen(own, tmp_path
         decide(server, {"path": grey, "keep": True}, {"path": moved, "label": None})
         rows = decisions.read(tmp_path / "index-decisions.csv")
         assert rows[["path", "keep"]].to_numpy().tolist() == [[grey, True]]
+
+        (photos / "cat/grey.jpg").unlink()
+        index.update(photos)
+        server.reaches(index.version)
+        assert "--decisions" not in server.ask("/api/decisions").json["command"]
+
+
+def test_keys_that_name_no_file_have_folders_and_get_a_manifest(tmp_path):
+    keys = ["k/1", "k/j/2", "3"]
+    rows = pd.DataFrame({"path": keys, "content": [encoded(blobs(seed)) for seed in range(3)]})
+    ImageIndex.local(tmp_path / "index").update(rows)
+    with serving(tmp_path / "index", tmp_path) as server:
+        assert server.ask("/api/images").json["counts"]["folder"] == [["k", 2]]
+        assert server.ask("/api/decisions").json["command"].endswith("--to clean.csv")

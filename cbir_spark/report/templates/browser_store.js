@@ -1,7 +1,7 @@
 // A static page's decisions, which the browser stores and a CSV file carries.
 class BrowserStore {
   constructor(data, root) {
-    Object.assign(this, { data, root, key: `cbir-review-${data.key}`, keeps: new Map(), labels: new Map(), lost: new Set(), rows: [] });
+    Object.assign(this, { data, root, key: `cbir-review-${data.key}`, keeps: new Map(), labels: new Map(), rows: [] });
     this.sync();
   }
 

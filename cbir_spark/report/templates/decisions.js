@@ -3,8 +3,8 @@
 /**
  * A change is `{ file, keep, label }`, in which null takes a decision back and undefined leaves it.
  *
- * The `store` has the maps `keeps` and `labels` and the set `lost`, all by a file's id. Its `sync()`
- * brings those up to date, and its `save(changes, groups)` gives false if they were not.
+ * The `store` has the maps `keeps` and `labels`, by a file's id, and perhaps `hasLost(file)`. Its
+ * `sync()` brings those up to date, and its `save(changes)` gives false if they were not.
  */
 class Decisions {
   constructor(data, store) {
@@ -34,7 +34,7 @@ class Decisions {
   }
 
   isLost(file) {
-    return !!file.isLost || this.store.lost.has(file.id);
+    return !!file.isLost || !!this.store.hasLost?.(file);
   }
 
   /** Gives the wishes that change something, but for those that would take a group's last file. */
@@ -54,20 +54,20 @@ class Decisions {
       const isRelabelled = wish.label !== undefined && wish.label !== (this.labelOf(file) ?? null);
       if (step || isWithdrawn || isRelabelled) changes.push({ ...wish, step });
     }
-    return { changes, refused, groups: [...counts.keys()] };
+    return { changes, refused };
   }
 
   /** `wish` is called when its turn comes. What it gives is tried again if another tab gets in first. */
   decide(wish, canUndo = true) {
     const attempt = async (wishes) => {
       await this.store.sync();
-      const { changes, refused, groups } = this.plan(wishes);
+      const { changes, refused } = this.plan(wishes);
       const before = changes.map(({ file, keep, label }) => ({
         file,
         keep: keep === undefined ? undefined : (this.store.keeps.get(file.id) ?? null),
         label: label === undefined ? undefined : (this.labelOf(file) ?? null),
       }));
-      if (changes.length && !(await this.store.save(changes, groups))) return attempt(wishes);
+      if (changes.length && !(await this.store.save(changes))) return attempt(wishes);
       if (canUndo && changes.length) this.history.push(before);
       return refused;
     };

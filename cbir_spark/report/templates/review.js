@@ -194,7 +194,8 @@ class Review {
     const unproved = out.filter(({ file }) => !file.copyOf).length;
     const loss = `${counted(out.length, "more file")} will be left out, and ${counted(unproved, "has", "have")} no proof that another file replaces it.`;
     if (keep === false && unproved && !(await this.ask(`${loss} Such a picture may be unique.`, "Leave them out"))) return;
-    if (keep === null && changes.length && !(await this.ask(`This takes back ${counted(changes.length, "decision")}. ${loss}`, "Reset them"))) return;
+    const decided = changes.filter(({ file }) => decisions.isChanged(file)).length;
+    if (keep === null && decided && !(await this.ask(`This takes back ${counted(decided, "decision")}. ${loss}`, "Reset them"))) return;
     this.settle(decisions.decide(() => wishes));
   }
 

@@ -26,8 +26,12 @@ class ServerStore {
   take({ revision, rows, lost, file, command }) {
     if (!rows) return false;
     const those = (name) => new Map(rows.filter((row) => row[name] !== null).map((row) => [row.path, row[name]]));
-    Object.assign(this, { revision, keeps: those("keep"), labels: those("label"), lost: new Set(lost), file, command });
+    Object.assign(this, { revision, keeps: those("keep"), labels: those("label"), lost: new Set(lost.map((one) => one.content_hash + one.path)), file, command });
     return true;
+  }
+
+  hasLost(file) {
+    return this.lost.has(file.content + file.path);
   }
 
   async sync() {
@@ -40,18 +44,36 @@ class ServerStore {
     signal.addEventListener("abort", () => clearInterval(timer));
   }
 
-  async save(changes, groups) {
-    const { decisions } = this.review, wished = new Map(changes.map((change) => [change.file, change.keep]));
-    const seen = ({ path, content }) => ({ path, content_hash: content });
-    const stays = (file) => !decisions.isLost(file) && (wished.get(file) === undefined ? decisions.keeps(file) : (wished.get(file) ?? file.keep));
-    // A proved copy is written too, so that it goes with its keeper in the export, as it does here.
-    const proved = [...new Set(groups.flat())].filter((file) => file.copyOf && !wished.has(file) && !this.keeps.has(file.id));
-    const every = [...changes, ...proved.map((file) => ({ file, keep: false }))];
+  /**
+   * A group is written whole if any of its files departs from the result, and otherwise not at all.
+   * From one row alone, the export would choose another keeper, or take a twin for a file that moved.
+   */
+  withGroups(changes) {
+    const { decisions } = this.review, rows = new Map(changes.map((change) => [change.file, change])), done = new Set();
+    const keeps = (file) => (rows.get(file)?.keep === undefined ? decisions.keeps(file) : (rows.get(file).keep ?? file.keep));
+    for (const { file } of changes.filter((change) => decisions.groupsOf.has(change.file))) {
+      if (done.has(file)) continue;
+      const joined = new Set([file]), met = new Set();
+      for (const one of joined) {
+        for (const group of decisions.groupsOf.get(one)) if (!met.has(group)) met.add(group) && group.forEach((other) => joined.add(other));
+      }
+      const departs = [...joined].some((one) => keeps(one) !== one.keep);
+      for (const one of joined) {
+        rows.set(one, { ...rows.get(one), file: one, keep: departs ? keeps(one) : null });
+        done.add(one);
+      }
+    }
+    return { rows: [...rows.values()], keeps };
+  }
+
+  async save(changes) {
+    const { decisions } = this.review, { rows, keeps } = this.withGroups(changes);
+    const seen = ({ path, content }) => ({ path, content_hash: content }), asked = new Set(changes.map(({ file }) => file));
     const thinned = new Set(changes.filter(({ step }) => step < 0).flatMap(({ file }) => decisions.groupsOf.get(file) ?? []));
     const body = JSON.stringify({
       revision: this.revision,
-      changes: every.map(({ file, keep, label }) => ({ ...seen(file), keep, label, copy_of: keep === false ? file.copyOf : null })),
-      keepers: [...thinned].map((group) => group.find(stays)).filter(Boolean).map(seen),
+      changes: rows.map(({ file, keep, label }) => ({ ...seen(file), keep, label, copy_of: keep === false ? file.copyOf : null, if_indexed: !asked.has(file) })),
+      keepers: [...thinned].map((group) => group.find((file) => keeps(file) && !decisions.isLost(file))).filter(Boolean).map(seen),
     });
     try {
       return this.take(await client.json("/api/decisions", {}, { method: "POST", body, headers: { "Content-Type": "application/json" } }));
@@ -128,7 +150,9 @@ class Reviewing {
     this.leave();
     const turn = (this.turn = {}), { view: kind, page } = address.values;
     try {
-      const found = await awaitReview(kind, this.state, () => turn === this.turn, again);
+      // The export leaves out proved copies, so every review must know them.
+      const groups = await awaitReview("duplicates", this.state, () => turn === this.turn, again);
+      const found = kind === "duplicates" ? groups : groups && (await awaitReview(kind, this.state, () => turn === this.turn, again));
       if (!found) return;
       showState(this.state, "Loading the review", element("progress", {}));
       const whole = client.send(`/page/reviews/${kind}`, { name: found.name }).then((answer) => answer.text());
@@ -137,7 +161,7 @@ class Reviewing {
       showState(this.state);
       this.place.replaceChildren(...parsed(html));
       this.review = new ServedReview(this.place.firstElementChild, kind, found.name, state, () => this.show());
-      this.version = found.version;
+      this.version = Math.min(found.version, groups.version);
       this.onVersion(state.version);
       await this.review.start(Number(page));
     } catch (error) {
