@@ -55,7 +55,7 @@ def test_each_kind_of_evidence_is_found_and_the_later_split_comes_first(index, d
         "3 of 6 test images are also in train; 1 of 6 test images is also in val; "
         "0 of 4 val images are also in train"
     )
-    assert "unrelated images has so good a match" in leaks.to_html()
+    assert "unrelated images finds so good a match" in leaks.to_html()
     assert "near" not in set(index.leaks(alpha=0).to_pandas()["evidence"])
 
 

@@ -2,12 +2,15 @@
 
 import io
 import json
+import shutil
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 import pytest
-from pictures import blobs, photo, save
+from pictures import blobs, encoded, photo, save
 from PIL import ExifTags, Image
+from servers import ROOT
 from serving import serving
 
 from cbir_spark import ImageIndex, Indexed, Searcher
@@ -132,3 +135,28 @@ def test_the_filters_narrow_the_list_the_counts_and_a_search(tmp_path):
         assert {row["path"].rpartition("/")[2] for row in found["rows"]} == {"1.jpg", "4.jpg"}
         turned = server.ask("/api/image", path=photos / "train/0/turned.tiff", side=4096)
         assert Image.open(io.BytesIO(turned.content)).size == (64, 96)
+
+
+@pytest.mark.parametrize("released", ["format_1", "format_2"])
+def test_a_released_index_is_served_as_it_is(released, tmp_path):
+    location = shutil.copytree(ROOT / "tests" / released / "index", tmp_path / "index")
+    with serving(location, tmp_path) as server:
+        listed = server.ask("/api/images").json
+        assert server.ask("/page/tiles").json["html"].count("<img") == listed["total"] > 1
+        assert server.search(path=listed["rows"][0]["path"]).json["rows"][0]["distance"] < 1e-3
+        assert server.reviewed("findings")["state"] == "done"
+
+
+def test_members_of_an_archive_are_served_under_the_labels_that_are_given(tmp_path):
+    with zipfile.ZipFile(archive := tmp_path / "set.zip", "w") as members:
+        for name in "ab":
+            members.writestr(f"{name}.jpg", encoded(blobs(0)))
+    (tmp_path / "labels.csv").write_text("path,label\na.jpg,cat\nb.jpg,dog\n")
+    ImageIndex.local(tmp_path / "index").update(archive, archives=True).check()
+    with serving(tmp_path / "index", tmp_path, "--labels", "labels.csv") as server:
+        (row,) = server.ask("/api/images", label="dog").json["rows"]
+        assert server.ask("/api/image", path=row["path"]).content == encoded(blobs(0))
+        assert [one["keep"] for one in server.reviewed("duplicates")["rows"]] == [True, True]
+        assert {one["finding"] for one in server.reviewed("labels")["rows"]} == {"label_conflict"}
+        decided = server.ask("/api/decisions", {"changes": [], "keepers": [{"path": row["path"]}]})
+        assert f"--labels {tmp_path}/labels.csv" in decided.json["command"]
