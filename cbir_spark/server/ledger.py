@@ -180,5 +180,5 @@ class Ledger:
             if not any(csv_files.find_columns([name], {key: wanted[key]}) for key in wanted):
                 raise CbirError(
                     f"{self.file} has the column {name!r}, which a review would not keep: give "
-                    f"--decisions a copy without it."
+                    "--decisions a copy without it."
                 )

@@ -9,7 +9,7 @@ from pathlib import Path
 from servers import ROOT, run
 
 # Runtime 16.4 ML has these too. PyTorch is large, so only their metadata is put in place.
-OF_ML = {"torch": "2.6.0+cpu", "transformers": "4.50.2"}
+OF_ML = {"torch": "2.6.0+cpu", "transformers": "4.50.2", "tokenizers": "0.21.0"}
 
 
 def plain(name):

@@ -9,9 +9,10 @@ from cbir_spark.features.embedding.cache import Tower, draft
 
 
 @pytest.fixture
-def unconverted(monkeypatch):
+def unconverted(monkeypatch, tmp_path):
     """As where the exporter is not installed, so that the original runs."""
     monkeypatch.setitem(sys.modules, "onnxscript", None)
+    monkeypatch.setenv("CBIR_CACHE", str(tmp_path / "cache"))
 
 
 @pytest.fixture(scope="session")
