@@ -32,6 +32,7 @@ from cbir_spark.indexing import (
     sources,
     stored_rows,
     upkeep,
+    vector_tables,
 )
 from cbir_spark.indexing.chunks import Chunk, Chunks
 from cbir_spark.indexing.commits import NO_PATHS, Commits, committing
@@ -153,9 +154,9 @@ class IndexRun:
         are_replaced = self._options.vectors is not None
         return plan.without([one for one in plan.feature_sets if one.model and are_replaced])
 
-    def _own_vectors(self) -> own_vectors.Supplied | None:
+    def _own_vectors(self) -> vector_tables.Supplied | None:
         given = self._options.vectors
-        return None if given is None else own_vectors.read(given, self._engine)
+        return None if given is None else vector_tables.read(given, self._engine)
 
     def _ship_model(self, plan: Plan) -> None:
         """Convert the model here, so that no worker needs the original."""
@@ -274,7 +275,7 @@ class IndexRun:
         return replace(summary, problems=tuple(problems))
 
 
-def _fitting(supplied: own_vectors.Supplied, plan: Plan) -> int:
+def _fitting(supplied: vector_tables.Supplied, plan: Plan) -> int:
     staying = plan.stored.index.difference(plan.gone.index)
     return own_vectors.count_fitting(supplied, staying.union(plan.new.index))
 
