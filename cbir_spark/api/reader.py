@@ -13,6 +13,8 @@ from cbir_spark.api import searches
 from cbir_spark.api.clean_sets import Exported, Leaks
 from cbir_spark.api.curation_options import ExportOptions, LeaksOptions
 from cbir_spark.api.explanation import COMPARED, Explanation, explain_rows
+from cbir_spark.api.findings import Findings, Styles
+from cbir_spark.api.groups import Duplicates
 from cbir_spark.api.hits import Hits, Outliers
 from cbir_spark.api.options import (
     AuditOptions,
@@ -25,7 +27,6 @@ from cbir_spark.api.options import (
     TuneOptions,
     configured,
 )
-from cbir_spark.api.reviews import Duplicates, Findings, Styles
 from cbir_spark.arrays import count, ranks
 from cbir_spark.copies.candidates import calibration_sample
 from cbir_spark.curation.audit import findings, shared_traits

@@ -7,9 +7,9 @@ import pandas as pd
 from typer import Argument, Option
 
 from cbir_spark.api import explanation, searches
+from cbir_spark.api.findings import Findings
 from cbir_spark.api.image_index import ImageIndex
 from cbir_spark.api.options import AuditOptions, DuplicatesOptions, OutliersOptions, SearchOptions
-from cbir_spark.api.reviews import Findings
 from cbir_spark.cli.common import (
     Engines,
     Formatting,
