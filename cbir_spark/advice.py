@@ -32,6 +32,5 @@ def command(method: str, location: object = None, **options: object) -> str:
     keywords = ", ".join(f"{keyword}={value!r}" for keyword, value in options.items())
     flags = [flag(*given) for given in ({"index": location} | options).items() if given[1]]
     words = " ".join(["cbir", _COMMANDS.get(method, method), *flags])
-    return either(
-        f"`{words}`" if COMMANDS_IN_SHELL.get() else f"`{method}({keywords})`", f"`{words}`"
-    )
+    in_shell = ON_COMMAND_LINE.get() or COMMANDS_IN_SHELL.get()
+    return f"`{words}`" if in_shell else f"`{method}({keywords})`"

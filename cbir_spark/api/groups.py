@@ -1,8 +1,6 @@
 """The result of `duplicates`."""
 
 from collections.abc import Mapping, Sequence
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 import pandas as pd
@@ -17,7 +15,6 @@ from cbir_spark.report.items import KINDS, Entry, File, Item
 from cbir_spark.search.index_view import IndexView
 
 _COMPANIONS_NAMED, _SPARE = 2, "adds nothing to"
-_PAGE = object()  # A key that no joined column can have.
 # A card's kind, by its row's `keep` and `kept_for`.
 _VERDICTS: Mapping[tuple[bool, str | None], str] = {
     (False, None): "can be deleted",
@@ -63,13 +60,11 @@ class Duplicates(Reviewed):
         return self.summary, []
 
     def _items(self) -> list[Item]:
-        rows = zip(
-            *(one.to_dict("records") for one in (self._rows, self._for_the_page)), strict=True
-        )
-        by_group = groupby((row | {_PAGE: more} for row, more in rows), itemgetter("group"))
-        return [self._item(group, list(members)) for group, members in by_group]
+        rows, more = self._rows.to_dict("records"), self._for_the_page.to_numpy().tolist()
+        groups = self._rows.groupby("group").indices.values()
+        return [self._item([rows[at] for at in own], [more[at] for at in own]) for own in groups]
 
-    def _item(self, group: int, members: Sequence[Mapping[Any, Any]]) -> Item:
+    def _item(self, members: Sequence[Mapping[Any, Any]], more: Sequence[Sequence[Any]]) -> Item:
         sources = [str(snapshot.location) for snapshot in self._snapshots]
         is_across = len(sources) > 1
         files = [
@@ -77,8 +72,7 @@ class Duplicates(Reviewed):
         ]
         by_path = {file.path: file for file in reversed(files)}  # The kept ones come first.
         entries, doubts = [], [(len(KINDS), 0.0)]
-        for file, member in zip(files, members, strict=True):
-            is_lost, label = member[_PAGE]["is_lost"], member[_PAGE]["label"]
+        for file, member, (is_lost, label) in zip(files, members, more, strict=True):
             words = [member["differences"], *[f"in {short(sources[file.source])}"] * is_across]
             words += [describe_label(label)] if isinstance(label, str) else []
             words += self._captions(member)
@@ -92,4 +86,4 @@ class Duplicates(Reviewed):
                 words.append(_SPARE)
             verdict = member["keep"], member["best"], by_path.get(member["copy_of"]), is_lost
             entries.append(Entry(file, lines, kinds, words, *verdict))
-        return Item(f"Group {group}", entries, min(doubts), [files])
+        return Item(f"Group {members[0]['group']}", entries, min(doubts), [files])

@@ -323,8 +323,9 @@ class Reader:
             >>> if "embedding" in index.status().features:
             ...     paths, vectors = index.vectors()
         """
-        self._view.snapshot.check_holds([EMBEDDING_SET])
-        return Vectors.of(self._view.narrowed(where).rows(["path", "embedding"]))
+        view = self._view
+        view.snapshot.check_holds([EMBEDDING_SET])
+        return Vectors.of(view.narrowed(where).rows(["path", "embedding"]))
 
     @public
     def images(self) -> DataFrame:

@@ -11,7 +11,6 @@ from typing import Any, Self
 import pandas as pd
 import pyarrow as pa
 
-from cbir_spark.arrays import take
 from cbir_spark.engines import frame
 from cbir_spark.engines.dataframes import DataFrame
 from cbir_spark.engines.snapshot import Snapshot
@@ -19,7 +18,6 @@ from cbir_spark.errors import CbirError, VersionGoneError
 from cbir_spark.search import user_tables
 from cbir_spark.search.index_view import IndexView
 from cbir_spark.search.user_tables import UserTable
-from cbir_spark.table import schema
 from cbir_spark.table.location import Location
 
 Images = Mapping[str, Mapping[str, Any]]  # Stored columns, by path.
@@ -135,13 +133,10 @@ class Result(ABC):
 
     def _images(self, snapshot: Snapshot, paths: list[str], columns: Sequence[str]) -> Images:
         """Return the stored columns. Once the version has gone, only the latest one has any."""
-        names = ["path", *columns]
         try:
-            found = schema.from_arrow(snapshot.read(names, ("path", paths)))
+            return snapshot.records(paths, columns)
         except VersionGoneError:
-            latest = self._engine.table(snapshot.location).snapshot()
-            found = schema.from_arrow(latest.read(names, ("path", paths)))
-        return {path: take(found, row) for row, path in enumerate(found["path"])}
+            return self._engine.table(snapshot.location).snapshot().records(paths, columns)
 
     def _captions(self, row: Mapping[Any, Any]) -> list[str]:
         shown = (name for name in self._joined if not isinstance(row[name], bytes | None))

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
 from cbir_spark.advice import command
+from cbir_spark.arrays import take
 from cbir_spark.errors import CbirError
 from cbir_spark.features import registry
 from cbir_spark.features.feature_set import FeatureSet
@@ -54,6 +55,11 @@ class Snapshot(ABC):
         self, columns: Sequence[str], only: Only | None = None, scope: Scope = Scope.IMAGES
     ) -> pa.Table:
         """Return these columns, with the rows in no order."""
+
+    def records(self, paths: Sequence[str], columns: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """Return the `path` and these columns of each of the paths that is indexed."""
+        found = schema.from_arrow(self.read(["path", *columns], ("path", paths)))
+        return {path: take(found, row) for row, path in enumerate(found["path"])}
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """Yield the images' columns, which may be too large to hold at once."""

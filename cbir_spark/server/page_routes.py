@@ -53,7 +53,7 @@ async def tiles(site: Here, asked: Annotated[Listing, Query()]) -> Response:
         marks = site.reviews.marks(served)
         positions, _ = served.catalogue.page(asked, marks, asked.offset, asked.limit)
         paths = served.catalogue.paths[positions].tolist()
-        images = pictures.records(served.view.snapshot, paths, gallery.COLUMNS)
+        images = served.view.snapshot.records(paths, gallery.COLUMNS)
         sizes = (f"{images[path]['width']} × {images[path]['height']}" for path in paths)
         cards = [Card(path, images[path], [size]) for path, size in zip(paths, sizes, strict=True)]
         return as_json({"version": served.version, "html": pages.macros("cards.html").tiles(cards)})
@@ -128,9 +128,7 @@ async def review_items(
             raise RefusedError(Cause.NOT_FOUND, "The review has no such item.")
         items = [contents.items[number] for number in at]
         files = review.pictured(items, _ROOM)
-        stored = pictures.records(
-            served.view.snapshot, [one.path for one in files], gallery.COLUMNS
-        )
+        stored = served.view.snapshot.records([one.path for one in files], gallery.COLUMNS)
 
         def record(file: File) -> pictures.Record:
             """A file that has changed or left the index since the review has no picture."""

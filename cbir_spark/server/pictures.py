@@ -5,16 +5,13 @@ from typing import Any
 
 from PIL import Image
 
-from cbir_spark.arrays import take
 from cbir_spark.copies import inspection
-from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.errors import BadImageError, UnreadableError
 from cbir_spark.imaging import thumbnail
 from cbir_spark.imaging.decode import View, decode
 from cbir_spark.imaging.formats import decoding, open_image
 from cbir_spark.server.refusals import Cause, RefusedError
 from cbir_spark.server.versions import Served
-from cbir_spark.table import schema
 
 LARGEST_SIDE = 4096  # Of a square with the same area.
 _QUALITY = 95
@@ -22,15 +19,9 @@ _QUALITY = 95
 Record = dict[str, Any]
 
 
-def records(snapshot: Snapshot, paths: Sequence[str], columns: Sequence[str]) -> dict[str, Record]:
-    """Return the stored columns of those paths that are indexed."""
-    found = schema.from_arrow(snapshot.read(["path", *columns], ("path", paths)))
-    return {path: take(found, row) for row, path in enumerate(found["path"])}
-
-
 def record(served: Served, path: str, columns: Sequence[str]) -> Record:
     """Go by the latest version, so that an excluded image is refused at once."""
-    if (found := records(served.latest(), [path], columns).get(path)) is None:
+    if (found := served.latest().records([path], columns).get(path)) is None:
         raise not_indexed(path)
     return found
 

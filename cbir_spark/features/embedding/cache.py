@@ -62,9 +62,7 @@ def outcome(digest: str, tower: Tower) -> Outcome | None:
 
 
 def record(digest: str, tower: Tower, found: Outcome) -> None:
-    with draft() as file:
-        file.write_text(json.dumps(found._asdict()))
-        file.replace(place(digest, f"{tower}.json"))
+    put(place(digest, f"{tower}.json"), json.dumps(found._asdict()).encode())
 
 
 def named(name: str) -> list[Any] | None:
@@ -75,9 +73,14 @@ def named(name: str) -> list[Any] | None:
 
 
 def record_name(name: str, model: Sequence[object]) -> None:
-    with suppress(OSError), draft() as file:
-        file.write_text(json.dumps(model))
-        file.replace(place(quote(name, safe=""), "name.json"))
+    with suppress(OSError):
+        put(place(quote(name, safe=""), "name.json"), json.dumps(model).encode())
+
+
+def put(file: Path, content: bytes) -> None:
+    with draft() as written:
+        written.write_bytes(content)
+        written.replace(file)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Choose what runs a model here: a GPU, its converted form, or else the original on the CPU."""
 
+import io
 import json
 import logging
 import os
@@ -159,10 +160,9 @@ def of_sample_texts(model: Model, progress: Progress) -> Floats:
     with suppress(OSError, ValueError, EOFError):
         return np.asarray(np.load(file))
     vectors = of_texts(model, samples.texts(), progress)
-    with suppress(OSError), cache.draft() as draft:
-        with draft.open("wb") as content:
-            np.save(content, vectors)
-        draft.replace(file)
+    np.save(content := io.BytesIO(), vectors)
+    with suppress(OSError):
+        cache.put(file, content.getvalue())
     return vectors
 
 
