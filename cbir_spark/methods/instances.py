@@ -9,7 +9,7 @@ import numpy as np
 
 from cbir_spark.arrays import Floats, Places, Rows, count, take
 from cbir_spark.features.keypoints import records, votes
-from cbir_spark.features.keypoints.inverted_index import (
+from cbir_spark.features.keypoints.matching import (
     MAX_IMAGES,
     InvertedIndex,
     Probes,

@@ -11,7 +11,7 @@ import pandas as pd
 from cbir_spark.arrays import Flags, Rows, count, take
 from cbir_spark.engines.scan import Collection, LargeScan
 from cbir_spark.errors import Rejection
-from cbir_spark.features.keypoints.inverted_index import MAX_IMAGES, InvertedIndex, probed_words
+from cbir_spark.features.keypoints.matching import MAX_IMAGES, InvertedIndex, probed_words
 from cbir_spark.features.keypoints.records import frame_of
 from cbir_spark.imaging.filters import one_thread
 from cbir_spark.parts import canvas, shared_area, strips, thresholds, voting

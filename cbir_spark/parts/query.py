@@ -16,7 +16,7 @@ from cbir_spark.errors import CbirError
 from cbir_spark.features.feature_set import FeatureSet, Pictures
 from cbir_spark.features.keypoints import records
 from cbir_spark.features.keypoints.description import Described, describe, mirrored, nothing
-from cbir_spark.features.keypoints.inverted_index import Probes
+from cbir_spark.features.keypoints.matching import Probes
 from cbir_spark.features.keypoints.records import Geometry, frame_of
 from cbir_spark.imaging import thumbnail
 from cbir_spark.imaging.decode import View

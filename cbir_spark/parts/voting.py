@@ -7,7 +7,7 @@ import numpy as np
 
 from cbir_spark.arrays import Flags, Floats, Integers, Places, ranks
 from cbir_spark.features.keypoints import records, votes
-from cbir_spark.features.keypoints.inverted_index import Matches, run_lengths
+from cbir_spark.features.keypoints.matching import Matches, run_lengths
 from cbir_spark.features.keypoints.records import Geometry
 from cbir_spark.parts import thresholds
 

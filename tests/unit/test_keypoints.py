@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from cbir_spark.arrays import in_parts
 from cbir_spark.features.keypoints import quantiser, records
 from cbir_spark.features.keypoints.description import describe, mirrored
-from cbir_spark.features.keypoints.inverted_index import InvertedIndex, Probes, probed_words
+from cbir_spark.features.keypoints.matching import InvertedIndex, Probes, probed_words
 
 
 def described(image):

@@ -6,7 +6,7 @@ import numpy as np
 
 from cbir_spark.arrays import Flags, Floats, Integers, Places
 from cbir_spark.features.keypoints import records
-from cbir_spark.features.keypoints.inverted_index import Matches, run_lengths
+from cbir_spark.features.keypoints.matching import Matches, run_lengths
 
 # A bin is two steps wide each way, so that one holds all matches that lie within a step.
 _TURNS, _SCALES, _SCALE_STEP = 14, 16, 0.35
