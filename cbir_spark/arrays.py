@@ -37,6 +37,13 @@ def ranks(ordered: Integers) -> Integers:
     return np.arange(len(ordered)) - np.repeat(starts, np.diff(starts, append=len(ordered)))
 
 
+def run_lengths(ordered: Integers) -> Integers:
+    """Return, for each entry of a sorted array, how many entries are equal to it."""
+    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    lengths = np.diff(edges)
+    return np.repeat(lengths, lengths)[: len(ordered)]
+
+
 def in_runs(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     """Cut the items into runs, of which all but the last have `size`."""
     return [items[start : start + size] for start in range(0, len(items), size)]

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import njit, types
+from numba.extending import intrinsic
 
 Kernel = Callable[..., None]
 NUMBER, WHOLE_NUMBER = types.float32, types.int64
@@ -24,6 +25,11 @@ def filled(kind: str, axes: int) -> Any:
     return types.Array(getattr(types, kind), axes, "C")
 
 
+def fields(record: type, *kinds: Any) -> Any:
+    """Return Numba's type for a named tuple. Its arrays must be `filled`, even if only read."""
+    return types.NamedTuple(kinds, record)
+
+
 def kernel(*parameters: Any) -> Callable[[Kernel], Kernel]:
     def compiled(function: Kernel) -> Any:
         try:
@@ -37,3 +43,10 @@ def kernel(*parameters: Any) -> Callable[[Kernel], Kernel]:
 def part(function: Callable[..., Any]) -> Any:
     """Compile a function that kernels call."""
     return njit(**_OPTIONS)(function)
+
+
+def _count_bits(_: Any, value: Any) -> Any:
+    return types.int64(value), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
+
+
+count_bits = intrinsic(_count_bits)  # Of a 64-bit integer, in a kernel.

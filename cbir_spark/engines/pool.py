@@ -6,12 +6,14 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain, islice
 from multiprocessing import current_process, resource_tracker
 from typing import TypeVar
+
+import pyarrow as pa
 
 from cbir_spark.errors import WorkerDiedError
 from cbir_spark.imaging.filters import one_thread
@@ -35,6 +37,19 @@ def count_cores() -> int:
     import loky
 
     return 1 if current_process().daemon else int(loky.cpu_count())
+
+
+def count_threads() -> int:
+    """Return the number of threads to use, which in a worker is one."""
+    return int(pa.cpu_count())
+
+
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Return the results in order, of work that releases Python's lock for most of its time."""
+    if len(items) < 2:
+        return list(map(function, items))
+    with ThreadPoolExecutor(count_threads()) as threads:
+        return list(threads.map(function, items))
 
 
 def parallel_map(function: Callable[[Item], Result], work: Iterable[Item]) -> Iterator[Result]:

@@ -25,6 +25,14 @@ class Scan(ABC):
         return False
 
     @property
+    def is_large(self) -> bool:
+        """Whether its columns are too large to hold twice.
+
+        Only its prepared rows are then kept, and those must have a `path`.
+        """
+        return False
+
+    @property
     def preparation(self) -> object:
         """Scans with the same value here can share prepared rows. None shares nothing."""
         return None
@@ -35,19 +43,6 @@ class Scan(ABC):
     @abstractmethod
     def run(self, batches: Iterable[Any]) -> pd.DataFrame:
         """Return the result for one part, from its batches of prepared rows. There may be none."""
-
-
-class LargeScan(Scan):
-    """A scan of columns that are too large to hold twice.
-
-    Its results have a `path`, and none depends on the other images, so they can be filtered later.
-    """
-
-    rows_at_once: int
-
-    @abstractmethod
-    def prepare_to_keep(self, rows: Rows) -> Any:
-        """Prepare the rows so that any scan of this class can use them."""
 
 
 class Collection(ABC):

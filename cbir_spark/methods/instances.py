@@ -1,20 +1,15 @@
 """Find the same object or scene, by the distance of `regions` shortened by the keypoints' vote."""
 
-from collections.abc import Sequence
+import threading
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from cbir_spark.arrays import Floats, Places, Rows, count, take
-from cbir_spark.features.keypoints import records, votes
-from cbir_spark.features.keypoints.matching import (
-    MAX_IMAGES,
-    InvertedIndex,
-    Probes,
-    probed_words,
-)
+from cbir_spark.arrays import Floats, Rows, count, take
+from cbir_spark.features.keypoints import records
+from cbir_spark.features.keypoints.matching import Asked, Matcher, Probes, laid_out
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
 from cbir_spark.features.region_statistics import REGION_SET
 from cbir_spark.methods.method import Method, Sample, Scorer
@@ -30,25 +25,21 @@ _BACKGROUND, _USUAL_RATE, _PRIOR_IMAGES, _RATE_FLOOR = 400, 0.01, 20, 0.003
 _CHANCE_VOTE = 5.5  # Some 97 in 100 unrelated photos get less.
 _POWER = 0.5  # Four times that vote halves the distance.
 _CALIBRATION_QUERIES = 64  # Each takes some 40 ms.
-_QUERIES_AT_ONCE = 32  # Each one's probes take 1 MB.
-
-
-class _Query(NamedTuple):
-    probes: Probes
-    axes: Places
-    rarity: Floats  # (keypoint,): as the inverse document frequency of a word in a text.
+# Each query's probes take 1 MB. Those that are kept serve the next batch of targets.
+_QUERIES_AT_ONCE, _MATCHERS_KEPT = 8, 16
+_preparing = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
 class Instances(Scorer):
     columns = (*Regions.columns, "keypoints")
     usual_distances = (0.59, 0.74, 0.93, 1.15, 1.35)
-    is_quick = False
+    is_quick, is_large = False, True
     regions: Regions
-    background: tuple[bytes, ...]  # Some indexed images' keypoints.
+    background: Rows  # Some indexed images' keypoints, laid out.
 
     def prepare(self, rows: Rows) -> Rows:
-        return self.regions.prepare(rows) | {"keypoints": rows["keypoints"]}
+        return self.regions.prepare(rows) | laid_out(rows["keypoints"])
 
     def distances(self, query: Rows, targets: Rows) -> Floats:
         return np.asarray(self.distance_matrix(query, targets)[0])
@@ -67,47 +58,36 @@ class Instances(Scorer):
 
     def _factors(self, queries: Rows, targets: Rows) -> Floats:
         """Return the factors (query, target) by which the vote shortens each distance."""
-        starts = range(0, count(queries), _QUERIES_AT_ONCE)
-        groups = (queries["keypoints"][start : start + _QUERIES_AT_ONCE] for start in starts)
-        found = [
-            _votes([_query(one, self.background) for one in group], targets["keypoints"].tolist())
-            for group in groups
-        ]
-        return np.maximum(np.concatenate(found) / _CHANCE_VOTE, 1) ** np.float32(-_POWER)
+        each = zip(queries["records"], queries["record_count"], strict=True)
+        stored = tuple(some[:size].tobytes() for some, size in each)
+        votes = np.zeros((len(stored), count(targets)), np.float32)
+        for start in range(0, len(stored), _QUERIES_AT_ONCE):
+            with _preparing:  # Threads that scan for the same queries wait for the first.
+                matcher = _matcher(self, stored[start : start + _QUERIES_AT_ONCE])
+            for matches in matcher.match(targets, _CHANCE_VOTE):
+                votes[start + matches.query, matches.image] = matches.vote
+        return np.asarray(np.maximum(votes / _CHANCE_VOTE, 1) ** np.float32(-_POWER))
 
 
 def _fit(sample: Sample) -> Scorer:
-    background = tuple(sample.rows["keypoints"][:_BACKGROUND])
+    background = laid_out(sample.rows["keypoints"][:_BACKGROUND])
     return Instances(Regions.weighted(), background).calibrated(sample)
 
 
 METHOD = Method("instances", (REGION_SET, KEYPOINT_SET), _fit)
 
 
-def _votes(queries: Sequence[_Query], stored: list[bytes]) -> Floats:
-    found = np.zeros((len(queries), len(stored)), np.float32)
-    wanted = probed_words(query.probes for query in queries)
-    for start in range(0, len(stored), MAX_IMAGES):
-        index = InvertedIndex(stored[start : start + MAX_IMAGES], wanted)
-        for row, (probes, axes, rarity) in zip(found, queries, strict=True):
-            for matches in index.match(probes, _MAX_HAMMING_DISTANCE):
-                weighted = matches._replace(weight=matches.weight * rarity[matches.keypoint])
-                counted = votes.count(weighted, axes, _CHANCE_VOTE)
-                row[start + counted.matches.image] = counted.vote
-    return found
+@lru_cache(maxsize=_MATCHERS_KEPT)
+def _matcher(scorer: Instances, stored: tuple[bytes, ...]) -> Matcher:
+    return Matcher([_asked(one, scorer.background) for one in stored], _MAX_HAMMING_DISTANCE)
 
 
-@lru_cache(maxsize=_QUERIES_AT_ONCE)
-def _query(stored: bytes, background: tuple[bytes, ...]) -> _Query:
+def _asked(stored: bytes, background: Rows) -> Asked:
+    """Weigh each keypoint by its rarity, as the inverse document frequency does a word."""
     restored = records.restore(stored, 1 + 1j)  # The vote does not look at places.
-    probes, keypoints = Probes.of(restored.descriptors, _WORDS_PROBED), len(restored.axis)
-    total = np.full(keypoints, _USUAL_RATE * _PRIOR_IMAGES)
-    for matches in _index_of(background).match(probes, _MAX_HAMMING_DISTANCE):
-        total += np.bincount(matches.keypoint, matches.weight, keypoints)
-    rate = total / (len(background) + _PRIOR_IMAGES)
-    return _Query(probes, restored.axis, (rate + _RATE_FLOOR) ** -0.5)
-
-
-@lru_cache(maxsize=1)
-def _index_of(background: tuple[bytes, ...]) -> InvertedIndex:
-    return InvertedIndex(background)
+    asked = Asked(Probes.of(restored.descriptors, _WORDS_PROBED), restored.axis)
+    total = np.full(len(asked.axes), _USUAL_RATE * _PRIOR_IMAGES)
+    for matches in Matcher([asked], _MAX_HAMMING_DISTANCE).match(background, 0):
+        total += np.bincount(matches.keypoint, matches.likeness, len(total))
+    rate = total / (count(background) + _PRIOR_IMAGES)
+    return asked._replace(rarity=(rate + _RATE_FLOOR) ** -0.5)

@@ -31,6 +31,7 @@ class Scorer(ABC):
     # too small to calibrate. benchmarks/ranking.py prints them.
     usual_distances: ClassVar[tuple[float, ...]]
     is_quick: ClassVar[bool] = True  # Whether a distance takes well under a microsecond.
+    is_large: ClassVar[bool] = False  # Whether its columns are too large to hold twice.
     null: NullDistribution = field(default=UNCALIBRATED, kw_only=True)
 
     @property

@@ -1,57 +1,29 @@
-"""Search by part in one scan that votes, fits and confirms. Each target is judged alone."""
+"""Search by part in two scans. Each target is judged alone.
 
-from collections.abc import Iterable, Iterator, Sequence
+The first votes and fits, on the keypoints. The second confirms, on the few thumbnails that need it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cbir_spark.arrays import Flags, Rows, count, take
-from cbir_spark.engines.scan import Collection, LargeScan
+from cbir_spark.arrays import Rows, take
+from cbir_spark.engines.scan import Collection, Scan
 from cbir_spark.errors import Rejection
-from cbir_spark.features.keypoints.matching import MAX_IMAGES, InvertedIndex, probed_words
-from cbir_spark.features.keypoints.records import frame_of
 from cbir_spark.imaging.filters import one_thread
-from cbir_spark.parts import canvas, shared_area, strips, thresholds, voting
+from cbir_spark.parts import canvas, leads, shared_area, strips, thresholds
+from cbir_spark.parts.leads import Finder, Fitted, Lead, Sign
 from cbir_spark.parts.query import PartQuery
 from cbir_spark.parts.shared_area import SharedArea
 
 QUERIES_AT_ONCE = 250  # A scan's queries travel to every task, at up to 200 KB each.
 FACTS = ("p_value", "relation", "agreement", "query_outline", "outline")
 _TYPES: dict[str, Any] = {"query": "int64", "log_p": float, "p_value": float, "agreement": float}
-
-
-class Shard(NamedTuple):
-    keypoints: InvertedIndex
-    rows: Rows
-
-    @classmethod
-    def of(cls, rows: Rows, wanted: Flags | None = None) -> "Shard":
-        rest = {name: column for name, column in rows.items() if name != "keypoints"}
-        return cls(InvertedIndex([one or b"" for one in rows["keypoints"]], wanted), rest)
-
-    def judge(self, query: PartQuery) -> dict[int, SharedArea | Rejection]:
-        """Return the best outcome, by row, of each image that wins the vote or has the panel."""
-        outcomes: dict[int, SharedArea | Rejection] = {}
-        frames = frame_of(self.rows["width"].astype(float), self.rows["height"].astype(float))
-        for side in query.sides:
-            for matches in self.keypoints.match(side.probes, thresholds.MAX_HAMMING_DISTANCE):
-                for candidate in voting.candidates(matches, side.geometry, frames):
-                    found = shared_area.find(
-                        query, side, candidate, take(self.rows, candidate.image)
-                    )
-                    outcomes[candidate.image] = best([outcomes.get(candidate.image, found), found])
-        for row in np.flatnonzero(strips.are_strips(query, frames)).tolist():
-            if panel := strips.find(query, take(self.rows, row)):
-                outcomes[row] = best([outcomes.get(row, panel), panel])
-        same = np.flatnonzero(self.rows["content_hash"] == query.content_hash).tolist()
-        return outcomes | dict.fromkeys(same, shared_area.identical(query))
-
-
-def best(outcomes: Iterable[SharedArea | Rejection]) -> SharedArea | Rejection:
-    return min(outcomes, key=lambda one: one.log_p if isinstance(one, SharedArea) else 1)
+_TOO_FEW = Rejection("keypoints: too few match")
 
 
 @one_thread()
@@ -60,18 +32,21 @@ def between(first: Rows, second: Rows) -> SharedArea | Rejection:
 
     Both are tried as the query, since either may be the easier to find in the other.
     """
-    forward, backward = (
-        Shard.of(target).judge(PartQuery.of(take(query, 0))).get(0)
-        for query, target in ((first, second), (second, first))
-    )
-    both = [forward, backward.reversed() if isinstance(backward, SharedArea) else backward]
-    too_few = Rejection("keypoints: too few match")
+    forward, backward = _all_outcomes(first, second), _all_outcomes(second, first)
+    turned = (one.reversed() if isinstance(one, SharedArea) else one for one in backward)
+    too_few = _TOO_FEW
     for name, rows in zip("AB", (first, second), strict=True):
         if not rows["keypoints"][0]:
             too_few = Rejection(
                 f"keypoints: {name} has none, being blank or tiny, or indexed without them"
             )
-    return best([one for one in both if one is not None] or [too_few])
+    return _best([*forward, *turned, too_few])
+
+
+def _all_outcomes(asked: Rows, target: Rows) -> Iterator[SharedArea | Rejection]:
+    query = PartQuery.of(take(asked, 0))
+    found = [lead for _, _, lead in Finder([query]).leads(leads.prepared(target))]
+    return _outcomes(query, found, take(target, 0))
 
 
 def default_alpha(images: int) -> float:
@@ -80,46 +55,87 @@ def default_alpha(images: int) -> float:
 
 def find_parts(targets: Collection, queries: Sequence[PartQuery], alpha: float) -> pd.DataFrame:
     """Return rows of `query` (a position), `path` and the FACTS, with the surest match first."""
-    scan = PartScan(queries, alpha)
-    found = targets.scan(scan) if queries else scan.run([])
+    by_path: dict[str, dict[int, list[Lead]]] = defaultdict(lambda: defaultdict(list))
+    for query, path, lead in targets.scan(_VoteScan(queries)).to_numpy() if queries else ():
+        by_path[path][query].append(lead)
+    scan = _ConfirmationScan(queries, dict(by_path), alpha)
+    found = targets.only("path", by_path).scan(scan) if by_path else scan.run([])
     return found.sort_values(["query", "log_p", "path"]).drop(columns="log_p")
 
 
 @dataclass
-class PartScan(LargeScan):
+class _VoteScan(Scan):
     queries: Sequence[PartQuery]
-    alpha: float
-
-    columns = ("path", "content_hash", "keypoints", *canvas.COLUMNS)
-    rows_at_once = MAX_IMAGES
+    columns = leads.COLUMNS
+    is_large = True
 
     @property
     def is_brief(self) -> bool:
         return len(self.queries) == 1
 
-    def prepare(self, rows: Rows) -> list[Shard]:
-        return _shards(rows, self._wanted)
+    @property
+    def preparation(self) -> object:
+        return _VoteScan
 
-    def prepare_to_keep(self, rows: Rows) -> list[Shard]:
-        return _shards(rows, None)
+    def prepare(self, rows: Rows) -> Rows:
+        return leads.prepared(rows)
 
     @one_thread()
-    def run(self, batches: Iterable[list[Shard]]) -> pd.DataFrame:
-        found = [hit for shards in batches for shard in shards for hit in self._hits(shard)]
-        return pd.DataFrame(found, columns=["query", "path", "log_p", *FACTS]).astype(_TYPES)
+    def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
+        found = [
+            (query, targets["path"][row], lead)
+            for targets in batches
+            for query, row, lead in self._finder.leads(targets)
+            if not isinstance(lead, Rejection)
+        ]
+        return pd.DataFrame(found, columns=["query", "path", "lead"], dtype=object)
 
     @cached_property
-    def _wanted(self) -> Flags:
-        return probed_words(side.probes for query in self.queries for side in query.sides)
+    def _finder(self) -> Finder:
+        return Finder(self.queries)
 
-    def _hits(self, shard: Shard) -> Iterator[tuple[Any, ...]]:
-        for position, query in enumerate(self.queries):
-            for row, found in shard.judge(query).items():
+
+@dataclass
+class _ConfirmationScan(Scan):
+    queries: Sequence[PartQuery]
+    leads: Mapping[str, Mapping[int, Sequence[Lead]]]  # By path, and by the query's position.
+    alpha: float
+    columns = ("path", *canvas.COLUMNS)
+
+    @property
+    def is_brief(self) -> bool:
+        return len(self.queries) == 1
+
+    @one_thread()
+    def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
+        found = [hit for targets in batches for hit in self._hits(targets)]
+        return pd.DataFrame(found, columns=["query", "path", "log_p", *FACTS]).astype(_TYPES)
+
+    def _hits(self, targets: Rows) -> Iterator[tuple[Any, ...]]:
+        for row, path in enumerate(targets["path"]):
+            for position, some in self.leads[path].items():
+                found = _best(
+                    [*_outcomes(self.queries[position], some, take(targets, row)), _TOO_FEW]
+                )
                 if isinstance(found, SharedArea) and found.p_value <= self.alpha:
-                    facts = (getattr(found, name) for name in FACTS)
-                    yield position, shard.rows["path"][row], found.log_p, *facts
+                    yield position, path, found.log_p, *(getattr(found, name) for name in FACTS)
 
 
-def _shards(rows: Rows, wanted: Flags | None) -> list[Shard]:
-    starts = range(0, count(rows), MAX_IMAGES)
-    return [Shard.of(take(rows, slice(start, start + MAX_IMAGES)), wanted) for start in starts]
+def _outcomes(
+    query: PartQuery, found: Sequence[Lead | Rejection], row: Mapping[str, Any]
+) -> Iterator[SharedArea | Rejection]:
+    """Follow each lead on the target's thumbnail."""
+    if any(lead is Sign.IDENTICAL for lead in found):
+        yield shared_area.identical(query)
+        return
+    for lead in found:
+        if isinstance(lead, Fitted):
+            yield shared_area.find(query, query.sides[lead.side], lead.fit, row)
+        elif isinstance(lead, Rejection):
+            yield lead
+        elif panel := strips.find(query, row):
+            yield panel
+
+
+def _best(outcomes: Iterable[SharedArea | Rejection]) -> SharedArea | Rejection:
+    return min(outcomes, key=lambda one: one.log_p if isinstance(one, SharedArea) else 1)

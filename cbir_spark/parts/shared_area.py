@@ -9,13 +9,12 @@ import numpy as np
 
 from cbir_spark.arrays import Flags, Places
 from cbir_spark.errors import Rejection
-from cbir_spark.parts import fitting, patches, projective, thresholds
+from cbir_spark.parts import patches, projective, thresholds
 from cbir_spark.parts.canvas import Canvas
 from cbir_spark.parts.fitting import Geometric
 from cbir_spark.parts.patches import Patches
 from cbir_spark.parts.projective import area, mapped
 from cbir_spark.parts.query import PartQuery, Side
-from cbir_spark.parts.voting import Candidate
 
 Outline = list[list[int]]  # Corners as [x, y], in an image's own upright pixels.
 
@@ -51,11 +50,9 @@ class SharedArea(NamedTuple):
 
 
 def find(
-    query: PartQuery, side: Side, candidate: Candidate, row: Mapping[str, Any]
+    query: PartQuery, side: Side, fit: Geometric, row: Mapping[str, Any]
 ) -> SharedArea | Rejection:
     """Find the area that a query shares with the target in `row`, or say why there is none."""
-    if (fit := fitting.fit(candidate)) is None:
-        return Rejection("geometry: too few matches fit one map")
     homography, matched = fit.homography @ side.from_query, mapped(side.from_query, fit.query)
     target = Canvas.of_thumbnail(row)
     found = patches.compare(query.canvas, target, homography, matched.mean())

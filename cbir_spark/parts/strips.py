@@ -35,12 +35,15 @@ class Placement(NamedTuple):
     top: float  # In rows of its thumbnail.
 
 
-def are_strips(query: PartQuery, frames: Places) -> Flags:
-    """Flag the images that the query would cover little of, even across their shorter side."""
+def are_long(frames: Places) -> Flags:
+    aspect = frames.real / frames.imag
+    return np.asarray(np.maximum(aspect, 1 / aspect) >= thresholds.STRIP_FROM)
+
+
+def have_room(query: PartQuery, frames: Places) -> Flags:
+    """Flag the long images that the query would cover little of, even across their shorter side."""
     ours, theirs = query.aspect, frames.real / frames.imag
-    covered = np.where(theirs > 1, ours / theirs, theirs / ours)
-    is_long = np.maximum(theirs, 1 / theirs) >= thresholds.STRIP_FROM
-    return np.asarray(is_long & (covered <= thresholds.PANEL_BELOW))
+    return np.asarray(np.where(theirs > 1, ours / theirs, theirs / ours) <= thresholds.PANEL_BELOW)
 
 
 def find(query: PartQuery, row: Mapping[str, Any]) -> SharedArea | None:

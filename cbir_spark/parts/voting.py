@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir_spark.arrays import Flags, Floats, Integers, Places, ranks
-from cbir_spark.features.keypoints import records, votes
-from cbir_spark.features.keypoints.matching import Matches, run_lengths
+from cbir_spark.arrays import Flags, Floats, Integers, Places, ranks, run_lengths
+from cbir_spark.features.keypoints import records
+from cbir_spark.features.keypoints.matching import Matches
 from cbir_spark.features.keypoints.records import Geometry
 from cbir_spark.parts import thresholds
 
@@ -25,12 +25,12 @@ class Candidate(NamedTuple):
 
 
 def candidates(matches: Matches, query: Geometry, frames: Places) -> Iterator[Candidate]:
-    """Yield the images that win the vote.
+    """Yield the images that win the vote, from one query's matches.
 
     The bar is the same for every image, so no result depends on what else is in its batch.
     """
-    matches, vote, in_bin = votes.count(matches, query.axis, thresholds.MIN_SUPPORT)
-    voters = np.flatnonzero(in_bin & (vote >= thresholds.MIN_SUPPORT))
+    matches = matches.take(np.lexsort((matches.key, matches.keypoint, matches.image)))
+    voters = np.flatnonzero(matches.in_bin)
     voters = voters[np.lexsort((-matches.weight[voters], matches.image[voters]))]
     voters = voters[ranks(matches.image[voters]) < thresholds.MAX_MATCHES_PAIRED]
     starts = np.flatnonzero(ranks(matches.image[voters]) == 0)

@@ -71,6 +71,10 @@ class Ranking(Scan):
         return self.scorer.is_quick and count(self.queries) <= FEW_QUERIES
 
     @property
+    def is_large(self) -> bool:
+        return self.scorer.is_large
+
+    @property
     def preparation(self) -> object:
         return self.scorer.preparation
 

@@ -1,4 +1,4 @@
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,9 @@ from PIL import ImageOps
 from scipy.spatial.distance import cdist
 
 from cbir_spark.arrays import in_parts
-from cbir_spark.features.keypoints import quantiser, records
+from cbir_spark.features.keypoints import matching, quantiser, records
 from cbir_spark.features.keypoints.description import describe, mirrored
-from cbir_spark.features.keypoints.matching import InvertedIndex, Probes, probed_words
+from cbir_spark.features.keypoints.matching import Asked, Matcher, Probes, laid_out
 
 
 def described(image):
@@ -72,26 +72,57 @@ def test_keypoints_are_those_that_version_1_stored():
     assert np.isin(stored["key"], golden["key"]).mean() > 0.95
 
 
-@pytest.mark.parametrize("filtered", [False, True])
-def test_the_inverted_index_finds_what_comparing_every_pair_does(filtered):
-    stored = [records.extract(photo(name).convert("L")) for name in ("cat", "coffee")]
-    stored.insert(1, b"")
-    probes = Probes.of(described(photo("coffee").rotate(10)).descriptors, 5)
-    (matches,) = InvertedIndex(stored, probed_words([probes]) if filtered else None).match(
-        probes, 20
+def every_pair(asked, data):
+    """The keypoint, key and likeness of each match, by the definition."""
+    found, probes = np.frombuffer(data, records.RECORD), asked.probes
+    words = records.WORD.of(found["key"])
+    for probe, record in np.argwhere(probes.word[:, None] == words):
+        bits = int(probes.signature[probe] ^ found["signature"][record]).bit_count()
+        if bits <= 20 and (words == words[record]).sum() <= 4:
+            yield int(probes.keypoint[probe]), found["key"][record], np.exp(-((bits / 12) ** 2))
+
+
+def vote_of(asked, pairs):
+    keypoint, key, likeness = map(np.array, zip(*pairs, strict=True))
+    bursts = (keypoint == keypoint[:, None]).sum(axis=1) * (key == key[:, None]).sum(axis=1)
+    change = np.log(records.geometry(key, 1 + 1j).axis / asked.axes[keypoint])
+    turn = np.floor(change.imag / (2 * np.pi) * 14) % 14
+    scale = np.floor(change.real / 0.35 + 8).clip(0, 15)
+    weight = likeness * asked.rarity[keypoint] / np.sqrt(bursts)
+    return max(
+        weight[((turn - first) % 14 < 2) & np.isin(scale, (low, low + 1))].sum()
+        for first, low in np.ndindex(14, 15)
     )
-    expected = []
-    for image, data in enumerate(stored):
-        found = np.frombuffer(data, records.RECORD)
-        for probe, record in np.argwhere(probes.word[:, None] == records.WORD.of(found["key"])):
-            bits = int(probes.signature[probe] ^ found["signature"][record]).bit_count()
-            expected += [(image, probes.keypoint[probe], np.exp(-((bits / 12) ** 2)))] * (
-                bits <= 20
-            )
-    assert len(expected) > 100
-    assert np.allclose(
-        sorted(zip(matches.image, matches.keypoint, matches.weight, strict=True)), sorted(expected)
-    )
+
+
+@pytest.mark.parametrize("at_once", [1, 2**18])
+def test_one_pass_finds_the_matches_and_votes_of_comparing_every_pair(at_once, monkeypatch):
+    monkeypatch.setattr(matching, "_MATCHES_AT_ONCE", at_once)
+    cat, coffee = (records.extract(photo(name).convert("L")) for name in ("cat", "coffee"))
+    first = np.frombuffer(coffee, records.RECORD)[:40].copy()
+    repeated = np.repeat(first, [5, 4] * 20)  # Half of these words come too often.
+    repeated["key"] ^= np.arange(len(repeated), dtype=np.uint64) % 8 << np.uint64(records.Y.shift)
+    stored = [cat, None, coffee, repeated.tobytes(), b"", *[coffee] * 30]
+    rng, queries = np.random.default_rng(0), []
+    for image in (photo("coffee").rotate(10), photo("cat").resize((300, 200)), photo("coffee")):
+        found = described(image)
+        rarity = rng.uniform(1, 2, len(found.axis))
+        queries.append(Asked(Probes.of(found.descriptors, 5), found.axis / records.SIDE, rarity))
+
+    parts = list(Matcher(queries, 20).match(laid_out(stored), 1.5))
+    matches = matching.Matches(*map(np.concatenate, zip(*parts, strict=True)))
+    assert (len(parts) > 1) == (at_once == 1)
+    winners = 0
+    for (query, asked), image in product(enumerate(queries), range(6)):
+        own = matches.take((matches.query == query) & (matches.image == image))
+        pairs = list(every_pair(asked, stored[image] or b""))
+        if pairs and (vote := vote_of(asked, pairs)) >= 1.5:
+            assert sorted(zip(own.keypoint, own.key, own.likeness, strict=True)) == sorted(pairs)
+            assert own.vote == pytest.approx(vote) == own.weight[own.in_bin].sum()
+            winners += 1
+        else:
+            assert not len(own.key)
+    assert 6 <= winners <= 9
 
 
 @given(st.lists(st.integers(0, 9)), st.integers(1, 7))

@@ -13,7 +13,6 @@ from tables import rows_of, write_index
 
 from cbir_spark import CbirError, Indexed, Searcher, explain
 from cbir_spark.cli import main
-from cbir_spark.parts.part_search import PartScan
 
 PHOTOS = ("astronaut", "cat", "coffee", "motorcycle", "camera", "tissue")
 
@@ -162,7 +161,7 @@ def test_filters_top_alpha_and_frames_of_queries(originals, folder):
 
 def test_results_do_not_depend_on_how_the_index_is_cut(location, collection, monkeypatch):
     whole = Searcher(location).search(collection / "reuses", parts=True).to_pandas()
-    monkeypatch.setattr(PartScan, "rows_at_once", 7)
+    monkeypatch.setattr("cbir_spark.engines.embedded.collection._LARGE_AT_ONCE", 7)
     cut = Searcher(location).search(collection / "reuses", parts=True).to_pandas()
     assert len(whole) > 20
     pd.testing.assert_frame_equal(whole, cut)

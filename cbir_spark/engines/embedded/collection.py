@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.arrays import Integers, Rows, count, in_parts, take
-from cbir_spark.engines.pool import parallel_map
-from cbir_spark.engines.scan import Collection, LargeScan, Scan
+from cbir_spark.engines.pool import count_threads, in_threads, parallel_map
+from cbir_spark.engines.scan import Collection, Scan
 from cbir_spark.engines.snapshot import Scope, Snapshot
 from cbir_spark.engines.table import Table
 from cbir_spark.progress import Meter
@@ -22,7 +22,8 @@ _THUMBNAILS_AT_ONCE = 2000  # A scan takes about a millisecond for each.
 _SWEPT_AT_ONCE = 500
 _FEW = 2000  # Rows that are read by themselves, where their columns are not yet in memory.
 _BYTES_PER_IMAGE = 4000  # Statistics in memory, with the copies made while they load.
-_STREAMED_AT_ONCE = 20_000
+_STREAMED_AT_ONCE, _LARGE_AT_ONCE = 20_000, 8192
+_WORTH_A_THREAD = 20_000  # Rows.
 _KEYS = {"path", "content_hash"}
 
 
@@ -34,11 +35,25 @@ class _Memory:
     snapshot: Snapshot
     columns: Rows = field(default_factory=dict)
     indexes: dict[str, pd.Index] = field(default_factory=dict)
-    prepared: dict[object, Any] = field(default_factory=dict)
+    prepared: dict[object, list[Rows]] = field(default_factory=dict)
 
     @cached_property
     def fits(self) -> bool:
         return fits_in_memory(self.snapshot.size * _BYTES_PER_IMAGE)
+
+    def fits_with(self, scan: Scan) -> bool:
+        return fits_in_memory(self.snapshot.detail.size) if scan.is_large else self.fits
+
+    def prepared_for(self, scan: Scan) -> list[Rows]:
+        """Return every image's prepared rows, in batches, and keep them for the next scan."""
+        if scan.preparation not in self.prepared:
+            if scan.is_large:
+                stored = map(schema.from_arrow, self.snapshot.batches(scan.columns))
+                batches = list(map(scan.prepare, in_parts(stored, _LARGE_AT_ONCE)))
+            else:
+                batches = in_threads(scan.prepare, _shares(self.load(scan.columns)))
+            self.prepared[scan.preparation] = batches
+        return self.prepared[scan.preparation]
 
     def load(self, names: Sequence[str]) -> Rows:
         if missing := [name for name in names if name not in self.columns]:
@@ -63,26 +78,24 @@ class MemoryCollection(Collection):
         return cls(_Memory(table, table.snapshot(version)), None)
 
     def scan(self, scan: Scan) -> pd.DataFrame:
-        if isinstance(scan, LargeScan) and (
-            type(scan) in self._memory.prepared or not self._is_few
-        ):
-            return self._large_scan(scan)
         if "thumbnail" in scan.columns:
             parts = in_parts(self._batches(scan.columns), _THUMBNAILS_AT_ONCE)
-            results = [some for some in parallel_map(partial(_run, scan), parts) if len(some)]
-            return pd.concat(results or [scan.run([])], ignore_index=True)
-        if not (self._is_few or self._memory.fits):
-            return self._streamed_scan(scan, _STREAMED_AT_ONCE)
-        shareable = self._positions is None and scan.preparation is not None
-        prepared = self._memory.prepared.get(scan.preparation) if shareable else None
-        if prepared is None:
+            return _joined(scan, parallel_map(partial(_run, scan), parts))
+        is_kept = scan.preparation in self._memory.prepared
+        if self._is_few and not (scan.is_large and is_kept):
             rows = self.rows(scan.columns)
-            if not count(rows):
-                return scan.run([])
-            prepared = scan.prepare(rows)
-            if shareable:
-                self._memory.prepared[scan.preparation] = prepared
-        return scan.run([prepared])
+            return _run(scan, rows) if count(rows) else scan.run([])
+        if not (is_kept or self._memory.fits_with(scan)):
+            size = _LARGE_AT_ONCE if scan.is_large else _STREAMED_AT_ONCE
+            return scan.run(map(scan.prepare, in_parts(streamed(self, scan.columns), size)))
+        if scan.preparation is None or not (self._positions is None or scan.is_large):
+            return _joined(scan, in_threads(partial(_run, scan), _shares(self.rows(scan.columns))))
+        # Each thread takes the next batch that is free.
+        batches = self._memory.prepared_for(scan)
+        waiting = iter(batches)
+        wanted = None if self._positions is None else pd.Index(self.rows(["path"])["path"])
+        shares = [waiting if wanted is None else _among(waiting, wanted) for _ in batches]
+        return _joined(scan, in_threads(scan.run, shares[: count_threads()]))
 
     def sweep(self, scan: Scan, meter: Meter) -> pd.DataFrame:
         batches, results = self._batches(scan.columns), []
@@ -93,23 +106,6 @@ class MemoryCollection(Collection):
 
     def _batches(self, columns: Sequence[str]) -> Iterable[Rows]:
         return [self.rows(columns)] if self._is_few else streamed(self, columns)
-
-    def _streamed_scan(self, scan: Scan, rows_at_once: int) -> pd.DataFrame:
-        return scan.run(map(scan.prepare, in_parts(streamed(self, scan.columns), rows_at_once)))
-
-    def _large_scan(self, scan: LargeScan) -> pd.DataFrame:
-        if not fits_in_memory(self.snapshot.detail.size):
-            return self._streamed_scan(scan, scan.rows_at_once)
-        kept = self._memory.prepared
-        if type(scan) not in kept:
-            batches = map(schema.from_arrow, self.snapshot.batches(scan.columns))
-            kept[type(scan)] = list(map(scan.prepare_to_keep, in_parts(batches, scan.rows_at_once)))
-        found = scan.run(kept[type(scan)])
-        return (
-            found
-            if self._positions is None
-            else found[found["path"].isin(self.rows(["path"])["path"])]
-        )
 
     @property
     def _is_few(self) -> bool:
@@ -154,10 +150,8 @@ class MemoryCollection(Collection):
 
 def streamed(images: Collection, columns: Sequence[str]) -> Iterator[Rows]:
     """Yield the images' columns and their `path`, without ever holding them all."""
-    wanted = pd.Index(images.rows(["path"])["path"])
-    for batch in images.snapshot.batches(list(dict.fromkeys(["path", *columns]))):
-        rows = schema.from_arrow(batch)
-        yield take(rows, wanted.get_indexer(pd.Index(rows["path"])) >= 0)
+    batches = images.snapshot.batches(list(dict.fromkeys(["path", *columns])))
+    return _among(map(schema.from_arrow, batches), pd.Index(images.rows(["path"])["path"]))
 
 
 def fits_in_memory(size: int) -> bool:
@@ -170,3 +164,19 @@ def fits_in_memory(size: int) -> bool:
 
 def _run(scan: Scan, rows: Rows) -> pd.DataFrame:
     return scan.run([scan.prepare(rows)])
+
+
+def _joined(scan: Scan, results: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    found = [some for some in results if len(some)] or [scan.run([])]
+    return pd.concat(found, ignore_index=True) if len(found) > 1 else found[0]
+
+
+def _shares(rows: Rows) -> list[Rows]:
+    """Cut the rows into a share for each thread that they are worth."""
+    size = max(-(-count(rows) // count_threads()), _WORTH_A_THREAD)
+    return [take(rows, slice(start, start + size)) for start in range(0, count(rows), size)]
+
+
+def _among(batches: Iterable[Rows], paths: pd.Index) -> Iterator[Rows]:
+    some = (take(rows, paths.get_indexer(pd.Index(rows["path"])) >= 0) for rows in batches)
+    return filter(count, some)

@@ -36,8 +36,7 @@ class Field(NamedTuple):
         return np.asarray(values).astype(np.uint64) << np.uint64(self.shift)
 
 
-# The word leads, so sorted keys are an inverted index. IMAGE is zero until they are put in one.
-WORD, IMAGE = Field(42, 22), Field(29, 13)
+WORD = Field(42, 22)  # The 13 bits below it are zero.
 X, Y, SIZE, ANGLE = Field(20, 9), Field(11, 9), Field(6, 5), Field(0, 6)
 
 
