@@ -5,9 +5,12 @@ there or as arguments.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from numba import njit, types
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 Kernel = Callable[..., None]
@@ -30,12 +33,23 @@ def fields(record: type, *kinds: Any) -> Any:
     return types.NamedTuple(kinds, record)
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache would first load all that compiling needs, which takes 0.4 s."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def kernel(*parameters: Any) -> Callable[[Kernel], Kernel]:
     def compiled(function: Kernel) -> Any:
-        try:
-            return njit(types.void(*parameters), cache=True, **_OPTIONS)(function)
-        except (OSError, RuntimeError):  # An executor may have no folder that it can write to.
-            return njit(types.void(*parameters), **_OPTIONS)(function)
+        dispatcher = njit(**_OPTIONS)(function)
+        with suppress(OSError, RuntimeError):  # An executor may have no folder to write to.
+            dispatcher._cache = _QuickCache(function)
+        with suppress(OSError):  # The code is compiled by then, and only saving it has failed.
+            dispatcher.compile(types.void(*parameters))
+        dispatcher.disable_compile()
+        return dispatcher
 
     return compiled
 
@@ -43,6 +57,11 @@ def kernel(*parameters: Any) -> Callable[[Kernel], Kernel]:
 def part(function: Callable[..., Any]) -> Any:
     """Compile a function that kernels call."""
     return njit(**_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a function into each of its callers, for work that takes less than a call would."""
+    return njit(forceinline=True, _nrt=False, **_OPTIONS)(function)
 
 
 def _count_bits(_: Any, value: Any) -> Any:

@@ -2,23 +2,18 @@
 
 import io
 import json
-import os
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 from importlib.resources import files
-from itertools import pairwise, product
-from typing import Any
+from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cbir_spark.arrays import Floats, Integers, Rows, count
-from cbir_spark.features.channels import CHANNEL, CHANNELS
+from cbir_spark.arrays import Floats, Rows, count, take
+from cbir_spark.features.channels import CHANNELS
 from cbir_spark.features.packing import STEPS
-from cbir_spark.features.region_statistics import CHANNEL_LIMITS, PACKING, REGION_SET
-from cbir_spark.features.segmentation import COLOURS, FAMILIES
+from cbir_spark.features.region_statistics import CHANNEL_LIMITS, REGION_SET
+from cbir_spark.features.segmentation import FAMILIES
 from cbir_spark.methods.method import Method, Scorer
 from cbir_spark.stats.null_distribution import NullDistribution
 
@@ -38,9 +33,7 @@ VARIANCE_FLOOR = np.array(
 DEFAULT_PROFILE = files(__package__).joinpath("default_profile.json")
 DEFAULT_WEIGHTS: Mapping[str, float] = json.loads(DEFAULT_PROFILE.read_text())["weights"]
 USUAL_PHOTOS = "usual_photos.npz"  # benchmarks/usual_photos.py writes it.
-_SHARE_FLOOR = 1e-4
-_BLOCK = 256  # Images that are transposed within the processor's cache.
-_TARGETS_FOR_A_THREAD = 60_000  # More than Spark's workers, which have a core each, ever hold.
+_PAIRS_AT_ONCE = 2**16  # Whose terms are held in lanes, at 448 bytes each.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,37 +51,11 @@ class Regions(Scorer):
             rows = self.prepare(dict(stored))
         return NullDistribution.from_pairs(self.all_pairs(rows), complete=False)
 
-    def prepare(self, rows: Rows) -> Rows:
-        packed = rows["packed"]
-        sizes = PACKING.unpack(packed, "share") + np.float32(_SHARE_FLOOR)
-        tested = packed[:, : PACKING.places["layout"].start]
-        return {"packed": _images_adjacent(tested), "inverse_size": _images_adjacent(1 / sizes)}
-
     def distances(self, query: Rows, targets: Rows) -> Floats:
         return np.asarray(self.distance_matrix(query, targets)[0])
 
     def distance_matrix(self, queries: Rows, targets: Rows) -> Floats:
-        from cbir_spark.methods.region_kernel import add_terms
-
-        places, units, floors = _term_table()
-        used = self.weights != 0
-        constants = np.column_stack([self.weights * units, floors])[used].astype(np.float32)
-        values = [
-            np.ascontiguousarray(rows[name].T)
-            for rows in (queries, targets)
-            for name in ("packed", "inverse_size")
-        ]
-        distances = np.zeros((count(queries), count(targets)), np.float32)
-        threads = max(min(count(targets) // _TARGETS_FOR_A_THREAD, os.cpu_count() or 1), 1)
-        spans = map(np.array, pairwise(np.linspace(0, count(targets), threads + 1, dtype=int)))
-        with ThreadPoolExecutor(threads) as pool:
-            run = pool.map if threads > 1 else map
-            list(
-                run(
-                    lambda span: add_terms(*values, places[used], constants, span, distances), spans
-                )
-            )
-        return distances
+        return _weighed(queries, targets, self.weights, with_terms=False)[0]
 
 
 def method(weights: Mapping[str, float] = DEFAULT_WEIGHTS) -> Method:
@@ -98,29 +65,28 @@ def method(weights: Mapping[str, float] = DEFAULT_WEIGHTS) -> Method:
 
 def terms(queries: Rows, targets: Rows) -> Floats:
     """Return the distances (term, query, target) between prepared rows, in the order of TERMS."""
-    return np.stack([Regions(one).distance_matrix(queries, targets) for one in np.eye(len(TERMS))])
+    found = np.empty((len(TERMS), count(queries), count(targets)), np.float32)
+    step = 1 + _PAIRS_AT_ONCE // count(targets)
+    for some in (slice(start, start + step) for start in range(0, count(queries), step)):
+        each = _weighed(take(queries, some), targets, np.zeros(len(TERMS)), with_terms=True)[1]
+        found[:, some] = each.T.reshape(len(TERMS), -1, count(targets))
+    return found
 
 
-@cache
-def _term_table() -> tuple[Integers, Floats, Floats]:
-    """Return, for each term, where the kernel finds its values, their unit, and its floor."""
-    at, first_share = PACKING.places, PACKING.places["share"].start
-    shares = [slice(first_share, first_share + len(COLOURS)), *map(at.get, _SHARE_TERMS[1:])]
-    places = [(place.start, place.stop, -1, -1, 1) for place in shares if place]
-    units, floors = [1 / STEPS] * len(shares), [0.0] * len(shares)
-    for test, family, name in _TESTS:
-        members, channel = FAMILIES[family], CHANNEL[name]
-        mean = at["mean"].start + channel if test == "welch" else -1
-        deviation = at["variance"].start + channel
-        places.append((members.start, members.stop, mean, deviation, len(CHANNELS)))
-        units.append(1)
-        floors.append(VARIANCE_FLOOR[channel] * (STEPS / CHANNEL_LIMITS[channel]) ** 2)
-    return np.array(places), np.array(units), np.array(floors)
+def _weighed(
+    queries: Rows, targets: Rows, weights: Floats, with_terms: bool
+) -> tuple[Floats, Floats]:
+    """Return the distances (query, target), and if they are wanted the terms (pair, term)."""
+    from cbir_spark.lanes import WIDTH
+    from cbir_spark.methods.region_kernel import GROUPS, weigh_terms
 
-
-def _images_adjacent(values: NDArray[Any]) -> NDArray[Any]:
-    """Return the same (image, value) array in column order, as the kernel reads it."""
-    result = np.empty(values.shape, values.dtype, order="F")
-    for start in range(0, len(values), _BLOCK):
-        result[start : start + _BLOCK] = values[start : start + _BLOCK]
-    return result
+    every = np.arange(GROUPS * WIDTH).reshape(GROUPS, WIDTH)
+    lanes = np.append(every[0, : len(_SHARE_TERMS)], every[1:, : len(CHANNELS)])  # By term.
+    floors, in_lanes = np.ones((1, WIDTH), np.float32), np.zeros((GROUPS, WIDTH), np.float32)
+    floors[0, : len(CHANNELS)] = VARIANCE_FLOOR * (STEPS / CHANNEL_LIMITS) ** 2
+    in_lanes.flat[lanes] = weights
+    distances = np.empty((count(queries), count(targets)), np.float32)
+    each = np.empty((distances.size * with_terms, GROUPS * WIDTH), np.float32)
+    packed = (np.ascontiguousarray(rows["packed"]) for rows in (queries, targets))
+    weigh_terms(*packed, floors, in_lanes, distances, each)
+    return distances, each[:, lanes]

@@ -1,0 +1,101 @@
+"""Sixteen floats that a kernel works on at once, with the usual operators (SIMD).
+
+Numba vectorises only long loops, and one region's channels are too few for that. LLVM maps the
+lanes to whatever registers a processor has, and every machine rounds them alike.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+WIDTH = 16
+Lanes = Any  # For annotations: it exists only in compiled code.
+
+_FLOATS, _INDEX = ir.VectorType(ir.FloatType(), WIDTH), ir.IntType(32)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+_LANES = _LanesType()
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def _place(context: Any, builder: Any, kind: Any, arguments: Any) -> Any:
+    """Return a pointer to the lanes that start at (row, column) of an array."""
+    array = context.make_array(kind)(context, builder, arguments[0])
+    first = cgutils.get_item_pointer(context, builder, kind, array, list(arguments[1:3]))
+    return builder.bitcast(
+        first, ir.VectorType(context.get_data_type(kind.dtype), WIDTH).as_pointer()
+    )
+
+
+def _shuffled(builder: Any, lanes: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(lanes, lanes, ir.Constant(ir.VectorType(_INDEX, WIDTH), order))
+
+
+def _load(_: Any, array: Any, row: Any, column: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        values = builder.load(_place(context, builder, array, arguments), align=1)
+        return values if array.dtype == types.float32 else builder.sitofp(values, _FLOATS)
+
+    return _LANES(array, types.intp, types.intp), build
+
+
+def _store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        builder.store(arguments[3], _place(context, builder, array, arguments), align=1)
+
+    return types.void(array, types.intp, types.intp, _LANES), build
+
+
+def _spread(_: Any, value: Any) -> Any:
+    def build(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        first = builder.insert_element(_FLOATS(ir.Undefined), arguments[0], _INDEX(0))
+        return _shuffled(builder, first, [0] * WIDTH)
+
+    return _LANES(types.float32), build
+
+
+def _roots(_: Any, lanes: Any) -> Any:
+    def build(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        kind, name = ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.sqrt.v{WIDTH}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+    return _LANES(_LANES), build
+
+
+def _total(_: Any, lanes: Any) -> Any:
+    def build(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        sums = arguments[0]
+        for step in (8, 4, 2, 1):
+            sums = builder.fadd(sums, _shuffled(builder, sums, [at ^ step for at in range(WIDTH)]))
+        return builder.extract_element(sums, _INDEX(0))
+
+    return types.float32(_LANES), build
+
+
+def _define(operation: Any, instruction: str) -> None:
+    def typed(_: Any, one: Any, other: Any) -> Any:
+        return _LANES(one, other), lambda _, builder, __, both: getattr(builder, instruction)(*both)
+
+    def choose(one: Any, other: Any) -> Any:
+        return (lambda one, other: apply(one, other)) if one == other == _LANES else None
+
+    apply = intrinsic(typed)
+    overload(operation, strict=False)(choose)
+
+
+# `load(array, row, column)` takes int16 or float32. Neither it nor `store` checks the row's end.
+load, store = intrinsic(_load), intrinsic(_store)
+spread, roots, total = intrinsic(_spread), intrinsic(_roots), intrinsic(_total)
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
