@@ -59,6 +59,9 @@ class Engine(ABC):
     ) -> Pending:
         """Return the rows that `work` makes of each task. It runs when a Writer takes them."""
 
+    def start_workers(self, rehearsal: Callable[[], None]) -> None:  # noqa: B027
+        """Let workers that have yet to start make this call meanwhile, since work is coming."""
+
     @abstractmethod
     def ship(self, file: Path) -> None:
         """Make a file reach the workers: by its path, on Python's, or in their working folder."""

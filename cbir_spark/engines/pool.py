@@ -9,9 +9,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from itertools import chain, islice
 from multiprocessing import current_process, resource_tracker
-from typing import TypeVar
+from operator import call
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -44,12 +46,15 @@ def count_threads() -> int:
     return int(pa.cpu_count())
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def in_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], most: int | None = None
+) -> list[Result]:
     """Return the results in order, of work that releases Python's lock for most of its time."""
     if len(items) < 2:
         return list(map(function, items))
-    with ThreadPoolExecutor(count_threads()) as threads:
-        return list(threads.map(function, items))
+    context = copy_context()
+    with ThreadPoolExecutor(min(count_threads(), most or len(items))) as threads:
+        return list(threads.map(lambda item: context.copy().run(function, item), items))
 
 
 def parallel_map(function: Callable[[Item], Result], work: Iterable[Item]) -> Iterator[Result]:
@@ -71,18 +76,9 @@ def in_workers(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
     if current_process().daemon:  # It is a worker of someone's pool, and may have no children.
         yield from (_apply(function, item) for item in items)
         return
-    # Loky starts its workers safely on every system, and needs no guard in a user's script.
     import loky
 
-    cores = count_cores()
-    with _starting_processes():
-        pool = loky.get_reusable_executor(
-            cores,
-            timeout=_IDLE_SECONDS,
-            initializer=_end_with,
-            initargs=(os.getpid(),),
-            env=_SAFE_PATH | _ONE_THREAD | _MAY_GROW,
-        )
+    pool, cores = _pool(), count_cores()
     waiting: deque[Future[Result]] = deque()
     try:
         for item in items:
@@ -100,6 +96,29 @@ def in_workers(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
                 "LOKY_MAX_CPU_COUNT to use fewer cores."
             ) from error
         raise
+
+
+def start_workers(rehearsal: Callable[[], None]) -> None:
+    """Have each worker make this call, and wait for none. A failure will come again in earnest."""
+    if not current_process().daemon:
+        pool = _pool()
+        for _ in range(count_cores()):
+            with _ctrl_c_held_back():
+                pool.submit(_apply, call, rehearsal)
+
+
+def _pool() -> Any:
+    # Loky starts its workers safely on every system, and needs no guard in a user's script.
+    import loky
+
+    with _starting_processes():
+        return loky.get_reusable_executor(
+            count_cores(),
+            timeout=_IDLE_SECONDS,
+            initializer=_end_with,
+            initargs=(os.getpid(),),
+            env=_SAFE_PATH | _ONE_THREAD | _MAY_GROW,
+        )
 
 
 @contextmanager

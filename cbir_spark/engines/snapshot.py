@@ -29,6 +29,8 @@ class Detail(NamedTuple):
     files: int
     size: int  # In bytes.
     folder: str | None  # None where its files cannot be reached by a path.
+    table_id: str = ""
+    written: int = 0  # When this version was committed, in milliseconds.
 
 
 class Scope(Enum):
@@ -87,6 +89,10 @@ class Snapshot(ABC):
     def size(self) -> int:
         """The number of images."""
         return int(self._row_counts["count"].sum())
+
+    @property
+    def has_only_images(self) -> bool:
+        return len(self._row_counts) == len(self._counts)
 
     def as_stored(self, feature_set: FeatureSet) -> FeatureSet:
         """Return the set with the model that this version's rows have. Of two, take the later."""

@@ -69,9 +69,8 @@ class FeatureSet:
 
     def marks(self, rows: pd.DataFrame) -> pd.Series:
         """Tell which rows have the `stamp`."""
-        return pd.concat([rows[name] == value for name, value in self.stamp.items()], axis=1).all(
-            axis=1
-        )
+        each = [(rows[name] == value).to_numpy(bool) for name, value in self.stamp.items()]
+        return pd.Series(np.logical_and.reduce(each), rows.index)
 
     @property
     def arrow_fields(self) -> list[pa.Field]:

@@ -67,4 +67,6 @@ class Exclusions:
         places: set[Anchor] = set()
         for glob, anchors in self.anchors.items():
             places |= anchors.union(globs.below(roots, glob), *map(globs.followed, anchors))
-        return np.array(globs.within(listed, places) if places else [False] * len(listed), bool)
+        return (
+            np.array(globs.within(listed, places), bool) if places else np.zeros(len(listed), bool)
+        )

@@ -4,7 +4,7 @@ import os
 import stat
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -37,11 +37,19 @@ def outermost(sources: Sequence[str]) -> list[str]:
     return kept
 
 
-def list_files(sources: Sequence[str], storage: Storage, leave_out: str | None = None) -> Listing:
-    """List every file under the canonical `sources`, except under the folder `leave_out`."""
+def list_files(
+    sources: Sequence[str],
+    storage: Storage,
+    leave_out: str | None = None,
+    watch: Callable[[list[File]], None] = lambda files: None,
+) -> Listing:
+    """List every file under the canonical `sources`, except under the folder `leave_out`.
+
+    `watch` is shown the files of each local folder as they are found.
+    """
     listing = Listing()
     sources = outermost(sources)
-    _Walk(listing, [source for source in sources if not is_uri(source)], leave_out).run()
+    _Walk(listing, [source for source in sources if not is_uri(source)], leave_out, watch).run()
     for source in filter(is_uri, sources):
         try:
             _list_store(listing, source, storage, leave_out)
@@ -70,7 +78,10 @@ def describe(path: str, storage: Storage) -> File | None:
 
 def file_time(nanoseconds: int | None) -> int:
     """Return a file's time in milliseconds, or the nearest time that every engine can store."""
-    return min(max((nanoseconds or 0) // 10**6, _EARLIEST), _LATEST)
+    milliseconds = (nanoseconds or 0) // 1_000_000
+    if _EARLIEST <= milliseconds <= _LATEST:  # It is spared two calls, for every file listed.
+        return milliseconds
+    return _EARLIEST if milliseconds < 0 else _LATEST
 
 
 def wait_out_clock_tick(modified: int) -> None:
@@ -115,8 +126,14 @@ def _entries(filesystem: fs.FileSystem, root: str) -> list[fs.FileInfo] | None:
 class _Walk:
     """A walk that follows links, but reaches each thing once, by its real path if it can."""
 
-    def __init__(self, listing: Listing, sources: list[str], leave_out: str | None) -> None:
-        self.listing = listing
+    def __init__(
+        self,
+        listing: Listing,
+        sources: list[str],
+        leave_out: str | None,
+        watch: Callable[[list[File]], None],
+    ) -> None:
+        self.listing, self.watch = listing, watch
         self.sources = {source: os.path.realpath(source) for source in sources}
         self.covered = {*self.sources.values(), *filter(None, [leave_out])}  # Real paths.
         self.links: deque[str] = deque()
@@ -157,19 +174,36 @@ class _Walk:
                     modified = file_time(status.st_mtime_ns)
                     self.listing.files.append((storable(path), status.st_size, modified))
                 elif stat.S_ISDIR(status.st_mode):
-                    waiting += reversed(self._children(as_prefix(path), as_prefix(real)))
+                    waiting += reversed(self._look_into(as_prefix(path), as_prefix(real)))
             except FileNotFoundError:
                 if os.path.islink(path):  # Perhaps to a disk that is not mounted, so not deleted.
                     self.listing.unseen.append(path)
             except OSError:
                 self.listing.unseen.append(path)
 
-    def _children(self, prefix: str, real_prefix: str) -> list[tuple[str, str, bool]]:
-        """Return the path and real path of what a folder holds, and whether each is a link."""
-        with os.scandir(prefix) as scanned:
-            entries = sorted((entry.name, entry.is_symlink()) for entry in scanned)
-        return [
-            (prefix + name, real_prefix + name, is_link)
-            for name, is_link in entries
-            if is_link or real_prefix + name not in self.covered
-        ]
+    def _look_into(self, prefix: str, real_prefix: str) -> list[tuple[str, str, bool]]:
+        """List a folder's plain files. Return the rest, each as its path, real path and is_link."""
+        others, files = [], []
+        stored_prefix, covered = storable(prefix), self.covered
+        # Through its descriptor, the folder's own path is not looked up again for each file.
+        folder = os.open(prefix, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for name in sorted(os.listdir(folder)):
+                try:
+                    status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                except OSError:
+                    others.append((prefix + name, real_prefix + name, False))  # It is tried again.
+                    continue
+                is_link = stat.S_ISLNK(mode := status.st_mode)
+                if not is_link and real_prefix + name in covered:
+                    continue
+                if stat.S_ISREG(mode):
+                    path = stored_prefix + (name if name.isascii() else storable(name))
+                    files.append((path, status.st_size, file_time(status.st_mtime_ns)))
+                else:
+                    others.append((prefix + name, real_prefix + name, is_link))
+        finally:
+            os.close(folder)
+        self.watch(files)
+        self.listing.files += files
+        return others

@@ -171,8 +171,12 @@ def _announced(files: Iterator[File], waiting: deque[File]) -> Iterator[File]:
     """Tell Linux of the coming files, so that it reads them while earlier ones are decoded."""
     for file in files:
         if sys.platform == "linux" and not is_uri(file[0]):
-            with suppress(OSError, ValueError), open(file[0], "rb", buffering=0) as local:
-                os.posix_fadvise(local.fileno(), 0, _PEEK_FROM, os.POSIX_FADV_WILLNEED)
+            with suppress(OSError, ValueError):
+                local = os.open(file[0], os.O_RDONLY)
+                try:
+                    os.posix_fadvise(local, 0, _PEEK_FROM, os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(local)
         waiting.append(file)
         if len(waiting) > _FILES_ANNOUNCED:
             yield waiting.popleft()

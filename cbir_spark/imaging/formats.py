@@ -74,11 +74,13 @@ def _decoders() -> list[str]:
 
 def identify(head: bytes, name: str) -> str:
     """Name the format from a file's first bytes. The name only explains what is not an image."""
+    if head.startswith(b"\xff\xd8\xff"):  # Most files, which are spared the rest.
+        return "JPEG"
     file = PurePosixPath(name)
     suffix = file.suffix[1:].lower()
     if raw := _signed(head, _RAW_SIGNATURES):
         raise NotAnImageError(tiff.RAW.format(raw))
-    if _RAW_SUFFIXES.fullmatch(suffix) and not head.startswith((b"\xff\xd8\xff", b"\x89PNG")):
+    if _RAW_SUFFIXES.fullmatch(suffix) and not head.startswith(b"\x89PNG"):
         # Most RAW files are TIFFs whose first page is a tiny preview.
         raise NotAnImageError(tiff.RAW.format(suffix.upper()))
     if other := _signed(head, _OTHER_SIGNATURES):
@@ -108,8 +110,6 @@ def identify(head: bytes, name: str) -> str:
 
 
 def _signed(head: bytes, signatures: dict[str, bytes]) -> str | None:
-    if head.startswith(b"\xff\xd8\xff"):  # Most files, which are spared the rest.
-        return None
     return next(
         (name for name, sign in signatures.items() if re.match(sign, head, re.DOTALL)), None
     )

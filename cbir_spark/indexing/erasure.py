@@ -15,6 +15,7 @@ from cbir_spark.engines.table import Table
 from cbir_spark.errors import VersionGoneError
 from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.indexing.commits import Commits
+from cbir_spark.indexing.inventory import among
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.indexing.upkeep import HISTORY, vacuum_safely
 from cbir_spark.progress import Progress
@@ -34,7 +35,7 @@ def erase(
     exclusions, table = Exclusions.stored(plan.properties), commits.table
     digest = hashlib.sha256(json.dumps(exclusions.properties()).encode()).hexdigest()[:16]
     is_done = plan.properties.get(properties.ERASED) == digest
-    remaining = plan.excluded.isin(after.index)
+    remaining = among(plan.excluded, after.index)
     if not exclusions.anchors or (is_done and remaining.all()):
         return []
 

@@ -7,7 +7,7 @@ import pandas as pd
 from cbir_spark.advice import command, option
 from cbir_spark.errors import ARCHIVE_CAUSES, Cause
 from cbir_spark.files.paths import as_prefix, is_archive
-from cbir_spark.indexing.inventory import under
+from cbir_spark.indexing.inventory import among, under
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.progress import Progress
 from cbir_spark.table import properties, schema
@@ -64,7 +64,8 @@ def failed_archives(plan: Plan, after: pd.DataFrame, allowed: int | None) -> lis
 
 def unfinished_archives(plan: Plan, after: pd.DataFrame) -> list[str]:
     """Name them on every run. It is no problem, since some programs write no end marker."""
-    listed = after.index[after["cause"] == Cause.ARCHIVE_UNFINISHED].intersection(plan.files.index)
+    listed = after.index[after["cause"].to_numpy() == Cause.ARCHIVE_UNFINISHED]
+    listed = listed[among(listed, plan.files.index)]
     others = f" So may {len(listed) - 1:,} more." * (len(listed) > 1)
     return [
         f"{path} may be cut short, since it lacks its end. What it holds "
@@ -78,7 +79,8 @@ def no_images(plan: Plan, after: pd.DataFrame, progress: Progress) -> list[str]:
 
     Beside sources that do hold images, an empty one may just have had a quiet day.
     """
-    listed, messages = after[["status", "reason", "cause"]][after.index.isin(plan.files.index)], []
+    places, messages = plan.rows_in(after), []
+    listed = after[["status", "reason", "cause"]].take(places[places >= 0])
     images = listed.index[listed["status"].to_numpy() != schema.SKIPPED].tolist()
     for root in plan.source.roots[:_SOURCES_CHECKED]:
         prefix = as_prefix(root)

@@ -37,13 +37,24 @@ class Inventory:
 
     def excluded(self, exclusions: Exclusions) -> Flags:
         """Flag the excluded `files`. One that was reached by a link goes by its real path too."""
-        listed, roots = self.files.index.tolist(), self.roots or None
-        named = exclusions.names(listed, roots)
-        if exclusions.anchors and self.links:
+        if not exclusions.anchors:
+            return np.zeros(len(self.files), bool)
+        roots = self.roots or None
+        named = exclusions.names(self.files.index.tolist(), roots)
+        if self.links:
             linked = under(self.files, self.links).to_numpy()
             real = [os.path.realpath(path) for path in self.files.index[linked]]
             named[linked] |= exclusions.names(real, roots)
         return named
+
+
+def among(paths: pd.Index, others: Sequence[str] | pd.Index) -> Flags:
+    """Return `paths.isin(others)`, in a time that goes by the others once the paths are hashed."""
+    flags = np.zeros(len(paths), bool)
+    if len(others) and len(paths):
+        found = paths.get_indexer_for(pd.Index(others, dtype=object))
+        flags[found[found >= 0]] = True
+    return flags
 
 
 def inside(rows: pd.DataFrame, archives: Iterable[str]) -> Flags:

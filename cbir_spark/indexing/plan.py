@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cbir_spark.advice import option
-from cbir_spark.arrays import Flags
+from cbir_spark.arrays import Flags, Integers
 from cbir_spark.engines.snapshot import holds
 from cbir_spark.errors import ARCHIVE_CAUSES, Cause, CbirError
 from cbir_spark.features.feature_set import FeatureSet
@@ -17,7 +17,7 @@ from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.names import file_name
 from cbir_spark.files.paths import is_archive
 from cbir_spark.imaging import formats
-from cbir_spark.indexing.inventory import Inventory, inside
+from cbir_spark.indexing.inventory import Inventory, among, inside
 from cbir_spark.indexing.options import IndexOptions
 from cbir_spark.options import as_list
 from cbir_spark.progress import Progress
@@ -34,6 +34,7 @@ class Plan:
     properties: Properties
     feature_sets: list[FeatureSet]
     files: pd.DataFrame  # Listed, and not excluded.
+    rows: Integers  # The place of each of them in `stored`, or -1.
     new: pd.DataFrame
     changed: pd.DataFrame  # Listed, with a row that is out of date.
     # Outside the listing, and lacking some sets. With no size and time to go by, nothing else of
@@ -79,6 +80,10 @@ class Plan:
             gone=self.gone.head(0),
         )
 
+    def rows_in(self, table: pd.DataFrame) -> Integers:
+        """Return the place of each listed file among the table's rows, or -1."""
+        return self.rows if table is self.stored else table.index.get_indexer(self.files.index)
+
     def is_outdated(self, rows: pd.DataFrame) -> pd.Series:
         return lacking_sets(rows, self.feature_sets).any(axis=1)
 
@@ -93,36 +98,39 @@ def make_plan(
     """Plan a run. `wanted` are the table's properties with the changes that the options make."""
     feature_sets = [one for one in properties.feature_sets(wanted) if not one.is_supplied]
     lacking = lacking_sets(stored, feature_sets)
-    outdated = lacking.any(axis=1)
+    outdated = np.asarray(lacking.to_numpy().any(axis=1))
     exclusions = Exclusions.stored(wanted)
     excluded = _excluded_rows(source, stored, exclusions, options, progress)
     exclusions = exclusions.anchored(source.files.index.tolist(), source.roots)
 
-    files = source.files[~(is_out := source.excluded(exclusions))]
-    has_row = files.index.isin(stored.index)
-    rows = stored.loc[files.index[has_row]]
-    mark = "modified" if "modified" in files else "content_hash"
-    is_same = (files[has_row][["size", mark]] == rows[["size", mark]]).all(axis=1)
-    has_failed = rows["status"] == schema.FAILED
-    again = rows["retry"] | ~is_same | (has_failed & options.retry_failed)
-    again |= rows.index.isin(source.stale)
-    closed = _closed_archives(stored, wanted)
-    again |= rows.index.isin(closed)
-    if formats.heic_installed():
-        again |= rows["cause"] == Cause.NEEDS_HEIC
-    # A read that was denied or timed out leaves no hash, and is news each time.
-    is_settled = ~rows["retry"] | rows["content_hash"].notna() | (rows["cause"] == Cause.NO_FILE)
+    is_out = source.excluded(exclusions)
+    files = source.files[~is_out] if is_out.any() else source.files
 
-    is_listed = stored.index.isin(files.index)
+    # Each path is looked up once. The flags that follow are those of the stored rows.
+    row = stored.index.get_indexer(files.index)
+    has_row, known = row >= 0, row[row >= 0]
+    is_listed, is_same = np.zeros((2, len(stored)), bool)
+    is_listed[known], is_same[known] = True, True
+    for name in ("size", "modified" if "modified" in files else "content_hash"):
+        is_same[known] &= files[name].to_numpy()[has_row] == stored[name].to_numpy()[known]
+    has_failed, cause = stored["status"].to_numpy() == schema.FAILED, stored["cause"].to_numpy()
+    retry, closed = stored["retry"].to_numpy(bool), _closed_archives(stored, wanted)
+    again = retry | ~is_same | (has_failed & options.retry_failed)
+    again |= among(stored.index, source.stale) | among(stored.index, closed)
+    if formats.heic_installed():
+        again |= cause == Cause.NEEDS_HEIC
+    # A read that was denied or timed out leaves no hash, and is news each time.
+    is_settled = ~retry | stored["content_hash"].notna().to_numpy() | (cause == Cause.NO_FILE)
+
     unlisted = stored[~is_listed]
-    is_excluded = unlisted.index.isin(source.files.index) | excluded[~is_listed]
-    gone = source.covers(unlisted) | is_excluded | unlisted.index.isin(closed)
+    is_excluded = among(unlisted.index, source.files.index[is_out]) | excluded[~is_listed]
+    gone = source.covers(unlisted) | is_excluded | among(unlisted.index, closed)
     is_excluded |= gone.to_numpy() & _seem_moved(unlisted, source.files[is_out], files)
     # A row from a DataFrame has no time, and its path need not name a file.
     readable = unlisted["modified"].notna() & source.reads_any_path
     upgrades = unlisted[outdated[~is_listed] & ~gone & readable].sort_index()
-    is_behind = outdated.loc[rows.index]
-    only_behind = rows.index[is_behind & ~again].append(upgrades.index)
+    only_behind = np.flatnonzero(is_listed & outdated & ~again)
+    only_behind = np.append(only_behind, stored.index.get_indexer(upgrades.index))
     return Plan(
         source=source,
         stored=stored,
@@ -133,14 +141,15 @@ def make_plan(
         },
         feature_sets=feature_sets,
         files=files,
+        rows=row,
         new=_in_reading_order(files[~has_row]),
-        changed=_in_reading_order(files[has_row][again | is_behind]),
+        changed=_in_reading_order(files.iloc[np.flatnonzero(has_row)[(again | outdated)[known]]]),
         upgrades=upgrades,
-        lacking=lacking.loc[only_behind],
+        lacking=lacking.iloc[only_behind],
         gone=unlisted[gone],
         excluded=unlisted.index[is_excluded],
         closed=closed,
-        failed_before=rows.index[has_failed & is_settled & is_same],
+        failed_before=stored.index[has_failed & is_settled & is_same],
     )
 
 
@@ -184,8 +193,9 @@ def _in_reading_order(files: pd.DataFrame) -> pd.DataFrame:
 
 def lacking_sets(rows: pd.DataFrame, feature_sets: Sequence[FeatureSet]) -> pd.DataFrame:
     """Say for each set which images lack it, or have another version or model."""
-    is_image = rows["status"] == schema.INDEXED
-    return pd.concat([is_image & ~holds(rows, one, "The index") for one in feature_sets], axis=1)
+    is_image = rows["status"].to_numpy() == schema.INDEXED
+    flags = [is_image & ~holds(rows, one, "The index").to_numpy() for one in feature_sets]
+    return pd.DataFrame(dict(enumerate(flags)), rows.index)
 
 
 def _excluded_rows(

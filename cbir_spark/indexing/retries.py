@@ -12,6 +12,7 @@ from cbir_spark.engines.snapshot import Scope
 from cbir_spark.engines.table import Table
 from cbir_spark.errors import CbirError
 from cbir_spark.indexing import health_checks, stored_rows
+from cbir_spark.indexing.inventory import among
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.table import history, schema
 from cbir_spark.table.history import Command
@@ -24,7 +25,8 @@ def recent_failures(
     plan: Plan, after: pd.DataFrame, allowed: int | None, table: Table
 ) -> list[str]:
     """Repeat a recent run's problem, if too many of the files that it failed on still fail."""
-    failed = after[after.index.isin(plan.failed_before) & (after["status"] == schema.FAILED)]
+    failed = after[among(after.index, plan.failed_before)]
+    failed = failed[failed["status"] == schema.FAILED]
     least = health_checks.FAILURES_ALWAYS_ALLOWED if allowed is None else allowed
     if len(failed) <= least:
         return []

@@ -5,18 +5,21 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from cbir_spark.arrays import concatenate
 from cbir_spark.errors import BadImageError, Cause, NotAnImageError, RefusedReadError
+from cbir_spark.features import registry
 from cbir_spark.features.feature_set import FeatureSet, compute
 from cbir_spark.files.reading import Fetched, content_hash, refusal
+from cbir_spark.imaging import thumbnail
 from cbir_spark.imaging.decode import Picture, decode
 from cbir_spark.imaging.isolation import IsolatedDecoder
 from cbir_spark.table import schema
 
 _ROWS_PER_BATCH = 256
-_PICTURES_AT_ONCE = 32
+_PICTURES_AT_ONCE = 64
 
 Facts = dict[str, Any]
 Decode = Callable[[bytes, str], Picture]
@@ -102,3 +105,9 @@ def _read_failure(error: OSError) -> RefusedReadError:
 
 def _columns(facts: list[Facts]) -> dict[str, Any]:
     return {name: [row[name] for row in facts] for name in facts[0]}
+
+
+def rehearse() -> None:
+    """Build a row that nobody needs, so that all that this takes is loaded."""
+    content = thumbnail.encode(np.zeros((8, 8), np.uint8))
+    list(to_batches([Fetched("", len(content), None, content)], registry.with_defaults()))

@@ -1,5 +1,6 @@
 """The index run: list, plan, migrate, commit in chunks, account and tidy up."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -133,13 +134,19 @@ class IndexRun:
             return sources.PandasContents(engine, given)
         if self._frame:
             return sources.SparkContents(engine.dataframes("A Spark DataFrame").contents(given))
-        kind = sources.ReadBySpark if options.read_with_spark else sources.ListedFiles
-        source = kind(engine, self._roots, self._table.folder(detail))
-        source.linking = [*source.linking, *self._links]
+        folder = self._table.folder(detail)
+        source: sources.Source
         if options.read_with_spark:
+            source = sources.ReadBySpark(engine, self._roots, folder)
             self._progress(
                 "Spark's reader passes over empty files, and names that start with _ or a dot"
             )
+        else:
+            written = detail.written if detail else -math.inf
+            source = sources.ListedFiles(
+                engine, self._roots, folder, math.inf if options.dry_run else written
+            )
+        source.linking = [*source.linking, *self._links]
         if source.missing and not options.allow_mass_removal:
             raise removals.missing_source(source.missing[0])
         return source
@@ -175,9 +182,7 @@ class IndexRun:
 
         The other searches then work hours sooner, and identical files are known as such.
         """
-        images = plan.stored[plan.stored["status"] == schema.INDEXED]
-        by_model = [one for one in plan.feature_sets if one.model]
-        later = [one for one in by_model if images.empty or not one.marks(images).all()]
+        later = [one for one in plan.feature_sets if one.model and _is_unfinished(one, plan.stored)]
         first = plan.without(later)
         with metered(self._progress, "Read and committed", _size(first), "files") as meter:
             removed = self._write(commits, source, first, meter)
@@ -278,6 +283,11 @@ class IndexRun:
 def _fitting(supplied: vector_tables.Supplied, plan: Plan) -> int:
     staying = plan.stored.index.difference(plan.gone.index)
     return own_vectors.count_fitting(supplied, staying.union(plan.new.index))
+
+
+def _is_unfinished(feature_set: FeatureSet, rows: pd.DataFrame) -> bool:
+    images = rows[rows["status"] == schema.INDEXED]
+    return images.empty or not feature_set.marks(images).all()
 
 
 def _size(plan: Plan) -> int:

@@ -1,9 +1,11 @@
 """Where images come from: listed files, files that Spark reads, or a DataFrame."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ from cbir_spark.files.exclusions import Exclusions
 from cbir_spark.files.fetching import Job
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.paths import is_archive
-from cbir_spark.indexing import archive_members, named_files
+from cbir_spark.indexing import archive_members, named_files, row_builder
 from cbir_spark.indexing.chunks import Chunk
 from cbir_spark.indexing.inventory import Inventory, under
 
@@ -69,8 +71,22 @@ class _ReadByWorkers(Source):
 class ListedFiles(_ReadByWorkers):
     """Files under some roots, which the driver lists."""
 
-    def __init__(self, engine: Engine, roots: Sequence[str], index_folder: str | None) -> None:
-        found = listing.list_files(roots, engine.storage, index_folder)
+    def __init__(
+        self,
+        engine: Engine,
+        roots: Sequence[str],
+        index_folder: str | None,
+        news_from: float = math.inf,
+    ) -> None:
+        """The first file that is later than `news_from` starts the workers, during the listing."""
+
+        def watch(files: list[listing.File]) -> None:
+            nonlocal news_from
+            if max(map(itemgetter(2), files), default=-math.inf) > news_from:
+                news_from = math.inf
+                engine.start_workers(row_builder.rehearse)
+
+        found = listing.list_files(roots, engine.storage, index_folder, watch)
         self._engine, self.roots = engine, roots
         self.missing, self.unseen, self.links = found.missing, found.unseen, found.links
         self.linking = found.linking

@@ -20,7 +20,11 @@ def read(snapshot: Snapshot | None, scope: Scope = Scope.ALL) -> pd.DataFrame:
     )
     milliseconds = schema.milliseconds(rows["modified"])
     timed = rows.select(names).set_column(names.index("modified"), "modified", milliseconds)
-    by_path: pd.DataFrame = timed.to_pandas().set_index("path")
+    # These never repeat, so Arrow is spared looking for equal strings.
+    path, digest = (timed[name].to_numpy() for name in ("path", "content_hash"))
+    by_path: pd.DataFrame = timed.drop(["path", "content_hash"]).to_pandas()
+    by_path.index = pd.Index(path, dtype=object, name="path")
+    by_path["content_hash"] = digest
     return by_path
 
 

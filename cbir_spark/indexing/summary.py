@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cbir_spark.arrays import Flags
 from cbir_spark.errors import Cause, CbirError, NotAnImageError
 from cbir_spark.files.reading import Fetched
+from cbir_spark.indexing.inventory import among
 from cbir_spark.indexing.plan import Plan
 from cbir_spark.table import schema
 
@@ -42,9 +44,13 @@ class Summary:
 
 def summarise(plan: Plan, after: pd.DataFrame | None, removed: pd.Index) -> Summary:
     """Count the outcomes. With no `after`, as in a dry run, every read counts as a success."""
-    listed, excluded = plan.files.index, len(plan.source.files) - len(plan.files)
-    was = plan.stored["status"].reindex(listed)
-    read = listed.isin(plan.new.index.append(plan.changed.index))
+    is_read = among(plan.files.index, plan.new.index.append(plan.changed.index))
+    # Most files are indexed, were not read, and are only counted.
+    is_sound = np.append(_is_sound(now := plan.stored if after is None else after), False)
+    is_notable = is_read | ~is_sound[plan.rows_in(now)]
+    is_notable |= plan.files["job"].notna().to_numpy() if "job" in plan.files else False
+    listed, read = plan.files.index[is_notable], is_read[is_notable]
+    was, excluded = plan.stored["status"].reindex(listed), len(plan.source.files) - len(plan.files)
     if after is None:
         status, why = was.astype(object).where(~read, schema.INDEXED), _no_causes(listed)
         for job in plan.files.get("job", ()):
@@ -69,7 +75,12 @@ def summarise(plan: Plan, after: pd.DataFrame | None, removed: pd.Index) -> Summ
     changes = changes.rename_axis("path").reset_index()
     added, updated, unchanged, skipped, failed = (int(counts.get(name, 0)) for name in COUNTS[1:-1])
     files, skipped = len(plan.source.files), skipped + excluded
+    unchanged += len(plan.files) - len(listed)
     return Summary(files, added, updated, unchanged, skipped, failed, len(removed), changes)
+
+
+def _is_sound(rows: pd.DataFrame) -> Flags:
+    return np.asarray((rows["status"].to_numpy() == schema.INDEXED) & ~rows["retry"].to_numpy(bool))
 
 
 def _no_causes(paths: pd.Index) -> pd.DataFrame:

@@ -151,7 +151,7 @@ def deep(tmp_path):
 
 def test_folders_may_nest_deeper_than_calls_can(deep):
     found = deep("d", 1200)
-    assert [os.path.basename(file[0]) for file in found.files] == ["low.jpg", "top.jpg"]
+    assert [os.path.basename(file[0]) for file in found.files] == ["top.jpg", "low.jpg"]
     assert not found.unseen
 
 

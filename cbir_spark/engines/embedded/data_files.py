@@ -3,7 +3,7 @@
 import json
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -13,25 +13,38 @@ import pyarrow.parquet as pq
 from deltalake.transaction import AddAction
 
 from cbir_spark.engines.embedded.delta_log import DeltaLog
+from cbir_spark.engines.pool import in_threads
 from cbir_spark.engines.writer import FILE_BYTES
 from cbir_spark.table.schema import FILE_SCHEMA
 
 _ROW_GROUP_BYTES = 16 * 2**20  # A gallery reads each row group that holds one of its images.
+_STREAMS_AT_ONCE = 4  # Each holds the file that it replaces in memory.
 
 
-def write(log: DeltaLog, rows: Iterable[pa.Table], changes_rows: bool = True) -> list[AddAction]:
-    """Write the rows as they come, and return what commits their files."""
-    groups, names, added = _row_groups(rows), list[str](), []
-    try:
+def write(
+    log: DeltaLog, streams: Sequence[Iterable[pa.Table]], replaces: bool, changes_rows: bool
+) -> list[AddAction]:
+    """Write each stream's rows as they come, to files of its own. Return what commits those."""
+    names: list[str] = []
+    # A full file that is written again must not spill a few rows into another.
+    full = FILE_BYTES * (2 if replaces else 1)
+
+    def write_one(rows: Iterable[pa.Table]) -> list[AddAction]:
+        groups, added = _row_groups(rows), []
         for first in groups:
-            names.append(f"part-{len(names):05}-{uuid.uuid4()}-c000.snappy.parquet")
+            names.append(name := f"part-{len(names):05}-{uuid.uuid4()}-c000.snappy.parquet")
             with log.translating_errors():
-                size, statistics = _write_file(log, names[-1], chain([first], groups), first.schema)
-            added.append(AddAction(names[-1], size, {}, now(), changes_rows, statistics))
+                size, statistics = _write_file(
+                    log, name, chain([first], groups), first.schema, full
+                )
+            added.append(AddAction(name, size, {}, now(), changes_rows, statistics))
+        return added
+
+    try:
+        return list(chain.from_iterable(in_threads(write_one, streams, _STREAMS_AT_ONCE)))
     except BaseException:
         discard(log, names)
         raise
-    return added
 
 
 def discard(log: DeltaLog, names: Iterable[str]) -> None:
@@ -46,7 +59,7 @@ def now() -> int:
 
 
 def _write_file(
-    log: DeltaLog, name: str, groups: Iterator[pa.Table], schema: pa.Schema
+    log: DeltaLog, name: str, groups: Iterator[pa.Table], schema: pa.Schema, full: int
 ) -> tuple[int, str]:
     """Take row groups until the file is full. Return its size, and Delta's statistics of it."""
     count, ends = 0, []
@@ -63,7 +76,7 @@ def _write_file(
                 file.write_table(group, row_group_size=len(group))
                 count += len(group)
                 ends += pc.min_max(group["path"]).as_py().values()
-                if stream.tell() >= FILE_BYTES:
+                if stream.tell() >= full:
                     break
         size = stream.tell()
     bounds = {"minValues": {"path": min(ends)}, "maxValues": {"path": max(ends)}}

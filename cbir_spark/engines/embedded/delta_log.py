@@ -56,7 +56,8 @@ class DeltaLog:
         wanted = max(times) if number is None else number
         key, last = (wanted, sorted(times.items())), self._last
         if last is None or last[0] != key:
-            self._last = last = key, self._load(wanted, is_latest=wanted == max(times))
+            version = self._load(wanted, is_latest=wanted == max(times))
+            self._last = last = key, version._replace(written=times[wanted] // 10**6)
         return last[1]
 
     def history(self, limit: int) -> list[Commit]:

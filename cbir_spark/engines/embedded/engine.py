@@ -27,7 +27,7 @@ _FEWEST_RUNS = 32  # Few items may still be slow ones, and the first run is made
 
 
 class EmbeddedEngine(Engine):
-    task_size = 1000  # Its rows come back in one piece, of about 8 MB.
+    task_size = 512  # Its rows come back in one piece, of about 4 MB.
 
     def __init__(self, tables: Engine | None = None) -> None:
         """With `tables`, that engine reads the tables for this one."""
@@ -65,6 +65,9 @@ class EmbeddedEngine(Engine):
         # Never in this process, which must outlive a file that kills its decoder.
         done = pool.in_workers(partial(_as_list, work), tasks)
         return chain([pa.RecordBatch.from_pylist([], schema)], chain.from_iterable(done))
+
+    def start_workers(self, rehearsal: Callable[[], None]) -> None:
+        pool.start_workers(rehearsal)
 
     def ship(self, file: Path) -> None:
         """The workers are on this machine."""

@@ -35,6 +35,7 @@ class Version(NamedTuple):
     sizes: dict[str, int]  # The bytes of each file, by its name.
     is_plain_to_read: bool
     is_plain_to_write: bool
+    written: int = 0  # The time of its commit's file, in milliseconds.
 
 
 class LogError(Exception):

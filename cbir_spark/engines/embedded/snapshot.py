@@ -33,7 +33,8 @@ _SCOPES = {
 
 
 def detail_of(version: Version, place: str) -> Detail:
-    return Detail(version.properties, len(version.sizes), sum(version.sizes.values()), place)
+    facts = len(version.sizes), sum(version.sizes.values()), place, version.table_id
+    return Detail(version.properties, *facts, version.written)
 
 
 class ArrowSnapshot(Snapshot):
@@ -43,7 +44,7 @@ class ArrowSnapshot(Snapshot):
         super().__init__(log.location, found.number, detail_of(found, log.location.text))
         if not found.is_plain_to_read:
             raise log.needs_spark()
-        self._log, self._table_id, self.sizes = log, found.table_id, found.sizes
+        self._log, self.sizes = log, found.sizes
         # It takes our own types, from which Delta's differ only in the name of a list's items.
         ours, stored = schema.whole(), found.schema
         self.stored_schema = pa.schema(
@@ -106,7 +107,7 @@ class ArrowSnapshot(Snapshot):
             return super().is_latest()
         latest = self._log.open()
         return latest is not None and (latest.table_id, latest.number) == (
-            self._table_id,
+            self.detail.table_id,
             self.version,
         )
 
@@ -119,6 +120,8 @@ class ArrowSnapshot(Snapshot):
         wanted = _SCOPES[scope]
         if only:
             wanted = wanted & pc.field(only[0]).isin(pa.array(only[1], pa.string()))
+        elif scope == Scope.ALL or (scope == Scope.IMAGES and self.has_only_images):
+            wanted = None  # A filter copies every row, even if it keeps them all.
         options = {"columns": stored, "filter": wanted, **_VERIFIED}
         return options, lambda rows: reduce(sql.assigned, needed, rows).select(columns)
 

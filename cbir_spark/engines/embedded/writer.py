@@ -1,6 +1,5 @@
-"""Committing to an index with no JVM. A change rewrites the files that it touches, one by one."""
+"""Committing to an index with no JVM. A change rewrites the files that it touches."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +12,7 @@ from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Sc
 from deltalake.exceptions import CommitFailedError
 from deltalake.transaction import RemoveAction
 
+from cbir_spark.arrays import Integers
 from cbir_spark.engines.embedded import data_files, sql
 from cbir_spark.engines.embedded.delta_log import DeltaLog
 from cbir_spark.engines.embedded.snapshot import ArrowSnapshot
@@ -25,6 +25,7 @@ from cbir_spark.table.properties import Properties
 # The writer makes its own checkpoints, and lets old commits expire only while it holds the lease.
 _NO_HOOKS = PostCommitHookProperties(create_checkpoint=False, cleanup_expired_logs=False)
 _COMMITS_BETWEEN_CHECKPOINTS = 20
+_SHORTEST_RUN = 16  # Copying so many rows takes as long as one slice does.
 
 # From a file's name to all of its new rows, or to None if none changes.
 Change = Callable[["Draft", str], pa.Table | None]
@@ -38,9 +39,18 @@ class Draft:
     run: str | None
     changes_rows: bool = True
     replaced: list[str] = field(default_factory=list)  # The names of files.
-    counts: Counter[str] = field(default_factory=Counter)  # Of rows, by what happens to them.
+    counts: list[dict[str, int]] = field(default_factory=list)  # Of rows, by what happens to them.
 
-    def rewritten(self, names: Sequence[str], change: Change) -> Iterator[pa.Table]:
+    def rewritten(self, names: Sequence[str], change: Change) -> list[Iterator[pa.Table]]:
+        """Return a stream of new rows for each run of the files that would fill one."""
+        runs: list[list[str]] = [[]]
+        for name in names:
+            if sum(map(self.base.sizes.__getitem__, runs[-1])) >= FILE_BYTES:
+                runs.append([])
+            runs[-1].append(name)
+        return [self._changed(run, change) for run in runs]
+
+    def _changed(self, names: Sequence[str], change: Change) -> Iterator[pa.Table]:
         for name in names:
             if (rows := change(self, name)) is not None:
                 self.replaced.append(name)
@@ -86,32 +96,37 @@ class ArrowWriter(Writer):
 
         def widened() -> Iterator[pa.Table]:
             for batch in rows:
-                draft.counts["inserted"] += len(batch)
+                draft.counts.append({"inserted": len(batch)})
                 yield with_schema(pa.table(batch), draft.base.stored_schema)
 
-        self._swap(draft, widened())
+        self._swap(draft, [widened()], replaces=False)
 
     def merge(
         self, rows: Pending | pa.Table, rules: Sequence[Rule], paths: pd.Index, removals: pd.Index
     ) -> None:
         source = rows if isinstance(rows, pa.Table) else pa.Table.from_batches(list(rows))
-        given, gone = pd.Index(source["path"].to_pylist()), pd.Index(removals)
+        given, gone = source["path"].combine_chunks(), pa.array(removals, pa.string())
 
         def change(draft: Draft, name: str) -> pa.Table | None:
-            held = pd.Index(draft.base.read_file(name, ["path"])["path"].to_pylist())
-            partner, is_removed = given.get_indexer(held), gone.get_indexer(held) >= 0
+            held = draft.base.read_file(name, ["path"])["path"]
+            partner = pc.index_in(held, given).fill_null(-1).to_numpy()
+            is_removed = np.array(pc.is_in(held, gone), bool)
             matched = np.flatnonzero((partner >= 0) & ~is_removed)
             if not (len(matched) or is_removed.any()):
                 return None
             stored = draft.base.read_file(name)
-            updated, new = _applied(rules, stored.take(matched), source.take(partner[matched]))
-            draft.counts.update(updated=len(updated), deleted=int(is_removed.sum()))
+            updated, new = _applied(
+                rules, _taken(stored, matched), _taken(source, partner[matched])
+            )
+            draft.counts.append({"updated": len(updated), "deleted": int(is_removed.sum())})
             is_removed[matched[updated]] = True
             if not is_removed.any():
                 return None
-            return pa.concat_tables([stored.filter(~is_removed), *new]).sort_by("path")
+            both = pa.concat_tables([stored, *new])
+            order = pc.sort_indices(both["path"]).to_numpy().astype(int)
+            return _taken(both, order[~np.isin(order, np.flatnonzero(is_removed))])
 
-        touched = [*given, *gone]
+        touched = [*given.to_pylist(), *removals]
         self._rewrite(lambda latest: latest.files_with(touched), change, self.run)
 
     def update(self, assignment: Assignment) -> None:
@@ -178,16 +193,22 @@ class ArrowWriter(Writer):
                 if not tries_left or not self._log.history(1)[0].is_upkeep:
                     raise
 
-    def _swap(self, draft: Draft, rows: Iterable[pa.Table]) -> None:
+    def _swap(
+        self, draft: Draft, streams: Sequence[Iterable[pa.Table]], replaces: bool = True
+    ) -> None:
         """Write the rows, and commit their files in the place of those that they replace."""
         latest, changes_rows = draft.base, draft.changes_rows
-        added, now = data_files.write(self._log, rows, changes_rows), data_files.now()
+        added, now = data_files.write(self._log, streams, replaces, changes_rows), data_files.now()
         removed = [
             RemoveAction(one, changes_rows, now, latest.sizes[one], {}) for one in draft.replaced
         ]
         if not (added or removed):
             return
-        metrics = {history.ROW_METRICS[change]: count for change, count in draft.counts.items()}
+        metrics = {
+            metric: sum(some.get(change, 0) for some in draft.counts)
+            for change, metric in history.ROW_METRICS.items()
+            if any(change in some for some in draft.counts)
+        }
         metrics |= {history.FILES_ADDED: len(added), history.FILES_REMOVED: len(removed)}
         facts: dict[str, Any] = {"operationMetrics": {k: str(v) for k, v in metrics.items()}}
         # deltalake calls each of these commits a WRITE, so the metadata says what it was.
@@ -214,6 +235,18 @@ class ArrowWriter(Writer):
         self._commits += 1
         if self._commits >= _COMMITS_BETWEEN_CHECKPOINTS:
             self.checkpoint()
+
+
+def _taken(rows: pa.Table, positions: Integers) -> pa.Table:
+    """Return what `take` does, with no copy where the positions come in long runs.
+
+    `take` would first join each column's chunks, however few rows are wanted.
+    """
+    starts = np.flatnonzero(np.diff(positions, prepend=-2) != 1)
+    if len(starts) * _SHORTEST_RUN > len(rows):
+        return rows.take(positions)
+    lengths = np.diff(starts, append=len(positions))
+    return pa.concat_tables([rows[:0], *map(rows.slice, positions[starts], lengths)])
 
 
 def _applied(

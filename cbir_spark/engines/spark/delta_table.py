@@ -74,7 +74,9 @@ class SparkTable(Table):
         # Unity Catalog allows no access by path.
         has_path = found.location and not paths.on_databricks()
         folder = paths.canonical(found.location) if has_path else None
-        return Detail(found.properties or {}, found.numFiles, found.sizeInBytes, folder)
+        written = round(found.lastModified.timestamp() * 1000) if found.lastModified else 0
+        facts = found.numFiles, found.sizeInBytes, folder, found.id, written
+        return Detail(found.properties or {}, *facts)
 
     def history(self, limit: int) -> list[Commit]:
         history = self.spark.sql(f"DESCRIBE HISTORY {self.location.sql} LIMIT {limit}")
