@@ -174,3 +174,10 @@ class Outliers(Ranked):
 def sections_of(result: Ranked) -> list[Section]:
     """Return the gallery's cards, for a page that is not the result's own."""
     return result._laid_out()[0]
+
+
+def blank_queries(result: Hits) -> list[str]:
+    """Return the names of the query images that have little content."""
+    queries = result._queries
+    is_blank = queries.get("little_content", np.zeros(count(queries))).astype(bool)
+    return list(queries.get("image", queries["path"])[is_blank])

@@ -136,7 +136,8 @@ class Reader:
             queries = text_queries.load(view, list(options.text), options.query)
         else:
             assert options.query is not None
-            queries = load_for(view, options.query, search.feature_sets, search.query_sets)
+            with view.reading_ahead(search.feature_sets):
+                queries = load_for(view, options.query, search.feature_sets, search.query_sets)
         hits = search.run(view, targets, queries).reset_index(drop=True)
         hits.insert(1, "rank", ranks(hits["query"].to_numpy(int)) + 1)
         return search.result(search.title, hits, view, queries)

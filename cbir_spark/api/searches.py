@@ -10,7 +10,7 @@ from cbir_spark.api.hits import ExampleHits, Hits, PartHits, TestedHits, TextHit
 from cbir_spark.api.options import SearchOptions
 from cbir_spark.arrays import Rows, count, take
 from cbir_spark.copies.copy_rows import copy_rows
-from cbir_spark.engines.scan import QUERIES_AT_ONCE, Collection
+from cbir_spark.engines.scan import QUERIES_AT_ONCE, Collection, joined
 from cbir_spark.errors import CbirError
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
 from cbir_spark.indexing import text_queries
@@ -109,6 +109,6 @@ def _in_batches(
     with metered(view.progress, "Searched for", count(queries), "queries") as meter:
         for start in range(0, count(queries), size):
             found = run(view, targets, some := take(queries, slice(start, start + size)))
-            parts.append(found.assign(query=found["query"] + start))
+            parts.append(found.assign(query=found["query"] + start) if start else found)
             meter.add(count(some))
-    return pd.concat([part for part in parts if len(part)] or parts[:1])
+    return joined(parts)

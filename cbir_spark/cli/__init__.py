@@ -4,7 +4,8 @@ import atexit
 import gc
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from cbir_spark.advice import ON_COMMAND_LINE
 from cbir_spark.interrupts import INTERRUPTED, quiet_interrupt
@@ -22,8 +23,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     atexit.register(gc.freeze)  # A last collection would be a tenth of a short command's time.
     with quiet_interrupt():
         # Imported here, since that takes long enough for a Ctrl-C.
-        from cbir_spark.cli import app
-        from cbir_spark.cli.printing import say
+        with _without_collections():
+            from cbir_spark.cli import app
+            from cbir_spark.cli.printing import say
 
         was = ON_COMMAND_LINE.set(True)
         try:
@@ -35,3 +37,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
             sys.exit(1)
         finally:
             ON_COMMAND_LINE.reset(was)
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Imports make many objects that all stay, so looking for garbage among them is wasted."""
+    if "cbir_spark.cli.app" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

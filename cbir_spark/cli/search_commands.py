@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from cbir_spark.api import explanation, searches
 from cbir_spark.api.findings import Findings
+from cbir_spark.api.hits import blank_queries
 from cbir_spark.api.image_index import ImageIndex
 from cbir_spark.api.options import AuditOptions, DuplicatesOptions, OutliersOptions, SearchOptions
 from cbir_spark.cli.common import (
@@ -61,20 +62,27 @@ def query(
     check_present(Location.parse(location))
     if images and indexed:
         asked = [queries.Indexed(image) for image in images]
-    elif images and not any(paths.is_uri(paths.canonical(image)) for image in images):
-        sets = search.feature_sets + search.query_sets
-        known = [one for one in sets if not one.by_model]  # The index has yet to name its model.
-        with working():  # Before Spark starts, so that a bad query is reported at once.
-            loaded = queries.load(images, Storage(), known, progress=say)
-        asked = queries.Loaded(loaded) if len(known) == len(sets) else asked
-        blanks = loaded["path"][loaded["little_content"] & (not options["parts"])]
-        for path in blanks[:_BLANKS_NAMED]:
-            say(f"{path} has little content, so only an identical file counts as its copy")
+    elif images and engine.may_start_spark(Location.parse(location)):
+        asked = _loaded_first(images, search)
 
     def search_in(index: ImageIndex) -> pd.DataFrame:
-        return outputs.deliver(index.search(asked, **options))
+        hits = index.search(asked, **options)
+        for path in () if options["parts"] else blank_queries(hits)[:_BLANKS_NAMED]:
+            say(f"{path} has little content, so only an identical file counts as its copy")
+        return outputs.deliver(hits)
 
     print_rows(outputs.run(engine, location, search_in), outputs.style, heading="query")
+
+
+def _loaded_first(images: list[str], search: searches.Search) -> queries.Query:
+    """Read local queries before Spark starts, so that a bad one is reported at once."""
+    if any(paths.is_uri(paths.canonical(image)) for image in images):
+        return images
+    sets = search.feature_sets + search.query_sets
+    known = [one for one in sets if not one.by_model]  # The index has yet to name its model.
+    with working():
+        loaded = queries.load(images, Storage(), known, progress=say)
+    return queries.Loaded(loaded) if len(known) == len(sets) else images
 
 
 @options_of(DuplicatesOptions)

@@ -58,6 +58,10 @@ class Choice(StrEnum):
     LOCAL = "local"
     SPARK = "spark"
 
+    def may_start_spark(self, index: Location) -> bool:
+        """Say whether that is likely for work on this index, before the work is tried."""
+        return self == Choice.SPARK or is_provided() or index.in_catalog
+
     def run(
         self,
         work: Callable[[SparkSession | None], Found],

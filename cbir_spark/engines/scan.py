@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ from cbir_spark.progress import Meter
 
 QUERIES_AT_ONCE = 4000  # In one scan. They travel to every task, at up to 7 KB each.
 FEW_QUERIES = 100  # Scoring so many takes about as long as reading the rows.
+ALL_HASHES = "g"  # It sorts after every content hash.
 
 
 class Scan(ABC):
@@ -45,6 +47,18 @@ class Scan(ABC):
         """Return the result for one part, from its batches of prepared rows. There may be none."""
 
 
+def joined(results: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join the results of one or more parts. An empty one's types do not count."""
+    found = [some for some in results if len(some)] or [results[0]]
+    return pd.concat(found, ignore_index=True) if len(found) > 1 else found[0]
+
+
+def likely_bound(size: int, images: int) -> str:
+    """Return what the lowest `size` hashes lie below, unless many of the images are identical."""
+    share = (1.5 * size + 100) / max(images, 1)
+    return f"{int(share * 16**8):08x}" if share < 1 else ALL_HASHES
+
+
 class Collection(ABC):
     """The searchable images of one table version."""
 
@@ -61,6 +75,10 @@ class Collection(ABC):
     @abstractmethod
     def rows(self, columns: Sequence[str]) -> Rows:
         """Return these columns, with the rows in no order."""
+
+    def reading_ahead(self, columns: Sequence[str]) -> AbstractContextManager[object]:
+        """Within this, columns that a search is about to need may be read by another thread."""
+        return nullcontext()
 
     def in_order(self, paths: Iterable[str], columns: Sequence[str]) -> Rows:
         """Return a row for each of `paths`, all of which it must hold."""

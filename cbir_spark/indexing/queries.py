@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from PIL import ExifTags, Image
 
 from cbir_spark.advice import option
@@ -97,9 +96,11 @@ def load(
     if not sum(map(count, parts)):
         raise CbirError("The query holds no image: name an image file, or a folder with some.")
     rows = concatenate(parts)
-    rows = take(rows, ~pd.MultiIndex.from_arrays([rows["path"], rows["content_hash"]]).duplicated())
-    if len(clashes := rows["path"][pd.Index(rows["path"]).duplicated()]):
-        raise CbirError(f"Two different queries are both called {clashes[0]}: rename one.")
+    firsts: dict[str, int] = {}
+    for row, (path, digest) in enumerate(zip(rows["path"], rows["content_hash"], strict=True)):
+        if rows["content_hash"][firsts.setdefault(path, row)] != digest:
+            raise CbirError(f"Two different queries are both called {path}: rename one.")
+    rows = take(rows, list(firsts.values()))
     return rows | {"content": np.array([contents.get(path) for path in rows["path"]], object)}
 
 
@@ -204,7 +205,9 @@ def _files_at(path: str, storage: Storage) -> list[listing.File]:
 
 def _usable(table: pa.Table, columns: list[str], named: Collection[str] = ()) -> Rows:
     """Return the images, passing over other files in a folder. A bad image is an error."""
-    is_image = pc.field("status") == schema.INDEXED
+    is_image = np.array(table["status"].to_pylist(), object) == schema.INDEXED
+    if is_image.all():
+        return schema.from_arrow(table.select(columns))
     for row in table.select(["path", "status", "reason"]).filter(~is_image).to_pylist():
         if row["status"] == schema.FAILED or row["path"] in named:
             raise CbirError(

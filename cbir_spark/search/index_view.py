@@ -1,6 +1,7 @@
 """One table version, whichever engine holds it, and what has been learnt of it so far."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -49,9 +50,14 @@ class IndexView:
     def sample(self, method: Method) -> Sample:
         if (sets := method.feature_sets) not in self._samples:
             self.snapshot.check_holds(sets)
-            columns = [name for one in sets for name in one.fields if name not in PACKING.parts]
-            self._samples[sets] = self.draw_sample(self.collection, columns)
+            self._samples[sets] = self.draw_sample(self.collection, _sampled(sets))
         return self._samples[sets]
+
+    def reading_ahead(self, sets: Sets) -> AbstractContextManager[object]:
+        """Within this, the first search by these sets may read what it is about to need."""
+        is_first = sets not in self._samples and all(one.is_default for one in sets)
+        columns = ["content_hash", "packed", *_sampled(sets)]
+        return self.collection.reading_ahead(columns) if is_first else nullcontext()
 
     def scorer(self, method: Method) -> Scorer:
         if method not in self._scorers:
@@ -93,6 +99,10 @@ class IndexView:
         else:
             chosen = [path for each in _listed_paths(where) for path in each]
         return failed[failed["path"].isin(chosen)]
+
+
+def _sampled(sets: Sets) -> list[str]:
+    return [name for one in sets for name in one.fields if name not in PACKING.parts]
 
 
 def _is_condition(where: Any) -> bool:

@@ -26,14 +26,13 @@ def rank(
     prepared = scorer.prepare(queries)
     wanted = max(top, expansion.POOL) if top and expand else top
     hits = _best(collection.scan(Ranking(scorer, prepared, wanted, alpha)), wanted)
-    if expand and len(hits):
-        hits = _expanded(collection, scorer, hits)
-    return _first(hits, top)
+    return _first(_expanded(collection, scorer, hits), top) if expand and len(hits) else hits
 
 
 def _best(hits: pd.DataFrame, top: int | None) -> pd.DataFrame:
-    hits = hits.iloc[np.lexsort([hits[name] for name in ("path", "distance", "query")])]
-    return _first(hits, top)
+    keys = [hits[name].to_numpy() for name in ("path", "distance", "query")]
+    order = np.lexsort(keys)
+    return hits.take(order[ranks(keys[-1][order]) < top] if top else order)
 
 
 def _first(hits: pd.DataFrame, top: int | None) -> pd.DataFrame:

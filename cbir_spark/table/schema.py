@@ -82,24 +82,27 @@ def _values(chunk: pa.Array) -> Any:
         return chunk.flatten().to_numpy()
     _, offsets, data = chunk.buffers()
     starts = np.frombuffer(offsets, np.int32, len(chunk) + 1, 4 * chunk.offset)
-    return memoryview(data or b"")[starts[0] : starts[-1]]
+    return np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
 
 
 def from_pandas(frame: pd.DataFrame, layouts: Mapping[str, Layout]) -> Rows:
     """Convert a batch on a worker. The `layouts` are the driver's, whose registry may hold more."""
-    return {
-        name: _laid_out(name, frame[name].dropna().tolist(), len(frame), layouts[name])
-        if name in layouts
-        else frame[name].to_numpy()
-        for name in frame.columns
-    }
+    rows = {name: frame[name].to_numpy() for name in frame.columns}
+    for name in rows.keys() & layouts.keys():
+        pieces = frame[name].dropna().tolist()
+        if not isinstance(layouts[name], tuple):
+            pieces = [np.frombuffer(b"".join(pieces), np.uint8)]
+        rows[name] = _laid_out(name, pieces, len(frame), layouts[name])
+    return rows
 
 
 def _laid_out(name: str, pieces: list[Any], size: int, layout: Layout) -> Any:
-    if isinstance(layout, tuple):
-        values, shape = np.concatenate(pieces or [np.empty(0, np.float32)]), layout
-    else:
-        values, shape = np.frombuffer(b"".join(pieces), layout.base), layout.shape
+    """Join the pieces' values, or bytes. NumPy takes large pages for that, and `join` does not."""
+    kind, shape = (np.float32, layout) if isinstance(layout, tuple) else (layout.base, layout.shape)
+    is_whole = len(pieces) == 1 and not isinstance(layout, tuple)
+    values = pieces[0] if is_whole else np.concatenate(pieces or [np.empty(0, kind)])
+    if not isinstance(layout, tuple):
+        values = np.frombuffer(values, kind, values.nbytes // np.dtype(kind).itemsize)
     if len(values) != size * math.prod(shape):
         raise DamagedIndexError(
             f"The index is damaged: rows lack their `{name}`. {damage.advice()}"

@@ -9,6 +9,7 @@ from cbir_spark.copies.candidates import signatures
 from cbir_spark.copies.verification import thumbnails
 from cbir_spark.engines.scan import Collection
 from cbir_spark.features.region_statistics import PACKING
+from cbir_spark.imaging.filters import one_thread
 from cbir_spark.methods.method import Sample
 from cbir_spark.stats.null_distribution import SAMPLE_SIZE
 
@@ -34,9 +35,10 @@ def _without_copies(sample: Rows, collection: Collection) -> Flags:
     if count(sample) < 2:
         return distinct
     points = signatures.signatures(sample)
-    remoteness = np.minimum.reduce(
-        [_squared_distances(points[name]) / limit for name, limit in _SUSPECT_WITHIN.items()]
+    each = (
+        _squared_distances(points[name] / limit**0.5) for name, limit in _SUSPECT_WITHIN.items()
     )
+    remoteness = np.minimum(*each)
     suspect = np.tril(remoteness < 1, -1)
     if suspect.sum() <= _NEGLIGIBLE * suspect.size / 2:
         return distinct
@@ -50,7 +52,9 @@ def _without_copies(sample: Rows, collection: Collection) -> Flags:
     return distinct
 
 
+@one_thread()
 def _squared_distances(points: Floats) -> Floats:
-    from scipy.spatial.distance import cdist
-
-    return np.asarray(cdist(points, points, "sqeuclidean"))
+    """Return them from one product, by way of two more columns."""
+    exact = points.astype(np.float64)
+    lengths, ones = np.square(exact).sum(axis=1, keepdims=True), np.ones((len(exact), 1))
+    return np.asarray(np.hstack([-2 * exact, lengths, ones]) @ np.hstack([exact, ones, lengths]).T)

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -12,7 +13,7 @@ import pandas as pd
 
 from cbir_spark.arrays import Integers, Rows, count, in_parts, take
 from cbir_spark.engines.pool import count_threads, in_threads, parallel_map
-from cbir_spark.engines.scan import Collection, Scan
+from cbir_spark.engines.scan import Collection, Scan, joined, likely_bound
 from cbir_spark.engines.snapshot import Scope, Snapshot
 from cbir_spark.engines.table import Table
 from cbir_spark.progress import Meter
@@ -97,6 +98,13 @@ class MemoryCollection(Collection):
         shares = [waiting if wanted is None else _among(waiting, wanted) for _ in batches]
         return _joined(scan, in_threads(scan.run, shares[: count_threads()]))
 
+    @contextmanager
+    def reading_ahead(self, columns: Sequence[str]) -> Iterator[None]:
+        with ThreadPoolExecutor(1) as thread:
+            if not (self._memory.columns.keys() >= set(columns)) and self._memory.fits:
+                thread.submit(self._memory.load, columns)  # An error will come again.
+            yield
+
     def sweep(self, scan: Scan, meter: Meter) -> pd.DataFrame:
         batches, results = self._batches(scan.columns), []
         for some in parallel_map(partial(_run, scan), in_parts(batches, _SWEPT_AT_ONCE)):
@@ -143,9 +151,16 @@ class MemoryCollection(Collection):
 
     def sample(self, columns: Sequence[str], size: int) -> Rows:
         keys = self.rows(["content_hash", "path"])
+        hashes = keys["content_hash"]
+        among = np.flatnonzero(hashes < likely_bound(size, len(hashes)))
+        if len(set(hashes[among])) < size:
+            among = np.arange(len(hashes))
         # The first 64 bits order hashes as well as all 256, and far more quickly.
-        _, first = np.unique(keys["content_hash"].astype("S16"), return_index=True)
-        return self.in_order(keys["path"][first[:size]], ["content_hash", *columns])
+        first = among[np.unique(hashes[among].astype("S16"), return_index=True)[1][:size]]
+        wanted = ["path", "content_hash", *columns]
+        if self._positions is None and self._memory.columns.keys() >= set(wanted):
+            return take(self.rows(wanted), first)
+        return self.in_order(keys["path"][first], wanted[1:])
 
 
 def streamed(images: Collection, columns: Sequence[str]) -> Iterator[Rows]:
@@ -167,8 +182,7 @@ def _run(scan: Scan, rows: Rows) -> pd.DataFrame:
 
 
 def _joined(scan: Scan, results: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    found = [some for some in results if len(some)] or [scan.run([])]
-    return pd.concat(found, ignore_index=True) if len(found) > 1 else found[0]
+    return joined(list(results) or [scan.run([])])
 
 
 def _shares(rows: Rows) -> list[Rows]:

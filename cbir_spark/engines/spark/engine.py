@@ -11,7 +11,7 @@ from cbir_spark.engines.interface import Engine, Grouping, Item, Result
 from cbir_spark.engines.scan import Collection
 from cbir_spark.engines.snapshot import Scope
 from cbir_spark.engines.spark import frames, snapshot, transfer
-from cbir_spark.engines.spark.collection import SparkCollection
+from cbir_spark.engines.spark.collection import WholeVersion
 from cbir_spark.engines.spark.dataframes import SparkDataFrames
 from cbir_spark.engines.spark.delta_table import SparkTable
 from cbir_spark.engines.spark.grouping import SparkGrouping
@@ -41,7 +41,7 @@ class SparkEngine(Engine):
         on_driver = table.on_driver(version)
         if on_driver is None or (files := on_driver.snapshot.parquet_files()) is None:
             opened = table.through_delta(version)
-            return SparkCollection(opened.rows(Scope.IMAGES), opened)
+            return WholeVersion(opened.rows(Scope.IMAGES), opened)
         # The driver has read the log, so Spark scans the files that it names.
         fields = transfer.spark_schema(schema.whole())
         if files:
@@ -51,7 +51,7 @@ class SparkEngine(Engine):
         steps = migrations.steps(on_driver.snapshot.format, with_marks=False).values()
         images = snapshot.assigned(stored.where(snapshot.SCOPES[Scope.IMAGES]), steps)
         is_small = on_driver.snapshot.detail.size <= MOST_BYTES_ON_DRIVER
-        return SparkCollection(images, on_driver.snapshot, on_driver if is_small else None)
+        return WholeVersion(images, on_driver.snapshot, on_driver if is_small else None)
 
     def count_cores(self) -> int:
         return frames.parallelism(self._spark)

@@ -106,9 +106,8 @@ def parallelism(spark: SparkSession) -> int:
     return int(ids.selectExpr("max(id)").collect()[0][0]) + 1
 
 
-def in_few_tasks(frame: DataFrame, rows: int = 0) -> DataFrame:
+def in_few_tasks(frame: DataFrame, rows: int, cores: int) -> DataFrame:
     """Make one task for each core, or more if there may be many `rows`. Each row is brief work."""
-    cores = parallelism(frame.sparkSession)
     return frame.coalesce(cores * (1 + rows // (cores * _MOST_ROWS)))
 
 
@@ -130,6 +129,7 @@ def items(batches: Iterable[pa.RecordBatch], column: str = "item") -> Iterator[A
     for batch in batches:
         for cell in batch[column]:
             yield pickle.loads(cell.as_buffer())
+    transfer.forget_archives()
 
 
 def parallel_map(

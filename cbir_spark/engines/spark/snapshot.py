@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -52,7 +53,7 @@ class SparkSnapshot(Snapshot):
             rows = self.rows(scope, columns)
             rows = frames.keep(rows, *only) if only else rows
             size = self.size if scope == Scope.IMAGES else 0
-            return transfer.to_arrow(frames.in_few_tasks(rows.select(*columns), size))
+            return transfer.to_arrow(frames.in_few_tasks(rows.select(*columns), size, self._cores))
 
     def count_by(self, columns: list[str]) -> pd.DataFrame:
         steps = migrations.steps(self._oldest_format, with_marks=False).values()
@@ -63,8 +64,12 @@ class SparkSnapshot(Snapshot):
     def is_latest(self) -> bool:
         if super().is_latest():
             return True
-        is_there = self.version == self._latest.version and self._table.detail() is not None
-        return is_there and self._table.history(1) == [self._latest]
+        # Delta describes a table with no job, and needs one for its history.
+        return self.version == self._latest.version and self._table.detail() == self.detail
+
+    @cached_property
+    def _cores(self) -> int:
+        return frames.parallelism(self._stored.sparkSession)
 
     def _unfilled(self, assignment: Assignment) -> Assignment:
         """Leave out what only Python can compute, if every row has it stored."""

@@ -1,9 +1,10 @@
-"""Rows between the driver and Spark, by calls that Spark 3.5, Spark 4 and Connect all have.
+"""Rows between the driver and Spark, on Spark 3.5, Spark 4 and Connect alike.
 
-None of them depends on the session's Arrow setting, which is not ours to change.
+No call here depends on the session's Arrow setting, which is not ours to change.
 """
 
 import pickle
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -18,6 +19,8 @@ _PIECE_BYTES = 4 * 2**20  # Far below the size that Connect allows a row.
 
 
 def to_arrow(frame: DataFrame) -> pa.Table:
+    if hasattr(type(frame), "toArrow"):  # From Spark 4. It starts no Python worker.
+        return frame.toArrow()
     piece_bytes = _PIECE_BYTES
 
     # It refers to nothing of ours, so reading a table needs no more on the workers than Arrow.
@@ -36,6 +39,15 @@ def to_arrow(frame: DataFrame) -> pa.Table:
 
         return to_arrow_schema(frame.schema).empty_table()
     return pa.concat_tables(pa.ipc.open_stream(pa.py_buffer(row[0])).read_all() for row in pieces)
+
+
+def forget_archives() -> None:
+    """Spare a worker's next task the tenth of a second that it takes to list Spark's zip files.
+
+    Before each task, a worker has every importer in this cache read its archive again. Python makes
+    an importer anew when one is needed.
+    """
+    sys.path_importer_cache.clear()
 
 
 def to_pandas(frame: DataFrame) -> pd.DataFrame:
