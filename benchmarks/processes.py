@@ -1,5 +1,6 @@
-"""Running this checkout in processes of its own, and watching what they use."""
+"""Running this checkout, or the last release, in processes whose use is watched."""
 
+import compileall
 import json
 import os
 import re
@@ -16,6 +17,7 @@ import psutil
 from figures import print_table
 
 OURS = Path(__file__).resolve().parents[1]
+RELEASE = "bc2098a"
 KINDS = ("Driver", "JVM", "Workers")
 
 
@@ -29,13 +31,33 @@ def timed(function, repeats=1):
     return statistics.median(seconds)
 
 
-def ratio(work, ours, theirs):
-    def show(seconds):
-        return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
+def shown(seconds):
+    return f"{seconds:.1f} s" if seconds >= 3 else f"{seconds * 1000:.1f} ms"
 
+
+def ratio(work, ours, theirs):
     print_table(
         ["Work", "Ours", "Against", "Ratio"],
-        [[work, show(ours), show(theirs), f"{ours / theirs:.3f}"]],
+        [[work, shown(ours), shown(theirs), f"{ours / theirs:.3f}"]],
+    )
+
+
+def released(scratch):
+    """Return a folder that holds the last release, to be given as a `root`."""
+    if not (folder := scratch / RELEASE).exists():
+        packed = subprocess.run(
+            ["git", "archive", RELEASE], cwd=OURS, capture_output=True, check=True
+        )
+        folder.mkdir()
+        subprocess.run(["tar", "-x"], input=packed.stdout, cwd=folder, check=True)
+    return folder
+
+
+def compiled(root, image):
+    """Have Python and Numba compile, as they do once for an installation."""
+    compileall.compile_dir(root / "cbir_spark", quiet=1)
+    python(
+        "-c", "import sys, cbir_spark as c; repr(c.explain(*sys.argv[1:] * 2))", image, root=root
     )
 
 
@@ -87,12 +109,12 @@ class Usage:
         return process.memory_info().rss / 1e9
 
 
-def python(*arguments, cap=None, check=True):
+def python(*arguments, cap=None, check=True, root=OURS):
     """Its Usage, with its `output`."""
     job = psutil.Popen(
         [sys.executable, "-P", *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(OURS)},
-        cwd=OURS,
+        env=os.environ | {"PYTHONPATH": str(root)},
+        cwd=root,
         stdout=subprocess.PIPE,
         text=True,
     )
@@ -106,8 +128,8 @@ def command(*arguments, **options):
     return python("-m", "cbir_spark", *arguments, **options)
 
 
-def session(engine, location, steps):
+def session(engine, location, steps, root=OURS):
     """For each step of session.py, the seconds of each of its calls. Also the Usage."""
     script = Path(__file__).with_name("session.py")
-    usage = python(script, engine, location, json.dumps(steps, default=str))
+    usage = python(script, engine, location, json.dumps(steps, default=str), root=root)
     return json.loads(usage.output), usage

@@ -55,6 +55,16 @@ def _store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, types.intp, _LANES), build
 
 
+def _prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
+    def build(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        place = builder.bitcast(_place(context, builder, array, arguments), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [place.type, _INDEX, _INDEX, _INDEX])
+        ask = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch")
+        builder.call(ask, [place, _INDEX(0), _INDEX(3), _INDEX(1)])  # To read, soon, as data.
+
+    return types.void(array, types.intp, types.intp), build
+
+
 def _spread(_: Any, value: Any) -> Any:
     def build(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         first = builder.insert_element(_FLOATS(ir.Undefined), arguments[0], _INDEX(0))
@@ -92,8 +102,8 @@ def _define(operation: Any, instruction: str) -> None:
     overload(operation, strict=False)(choose)
 
 
-# `load(array, row, column)` takes int16 or float32. Neither it nor `store` checks the row's end.
-load, store = intrinsic(_load), intrinsic(_store)
+# Each takes an array, a row and a column, and checks no bounds. `load` takes int16 or float32.
+load, store, prefetch = intrinsic(_load), intrinsic(_store), intrinsic(_prefetch)
 spread, roots, total = intrinsic(_spread), intrinsic(_roots), intrinsic(_total)
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")

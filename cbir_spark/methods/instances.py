@@ -12,6 +12,7 @@ from cbir_spark.features.keypoints import records
 from cbir_spark.features.keypoints.matching import Asked, Matcher, Probes, laid_out
 from cbir_spark.features.keypoints.records import KEYPOINT_SET
 from cbir_spark.features.region_statistics import REGION_SET
+from cbir_spark.imaging.filters import one_thread
 from cbir_spark.methods.method import Method, Sample, Scorer
 from cbir_spark.methods.regions import Regions
 from cbir_spark.stats.null_distribution import SMALLEST_SAMPLE, NullDistribution
@@ -24,6 +25,7 @@ _WORDS_PROBED, _MAX_HAMMING_DISTANCE = 200, 24
 _BACKGROUND, _USUAL_RATE, _PRIOR_IMAGES, _RATE_FLOOR = 400, 0.01, 20, 0.003
 _CHANCE_VOTE = 5.5  # Some 97 in 100 unrelated photos get less.
 _POWER = 0.5  # Four times that vote halves the distance.
+_ROUNDING, _NEAREST = 0.999, 1e-6  # They keep a tie with the cutoff, even one of zero.
 _CALIBRATION_QUERIES = 64  # Each takes some 40 ms.
 # Each query's probes take 1 MB. Those that are kept serve the next batch of targets.
 _QUERIES_AT_ONCE, _MATCHERS_KEPT = 8, 16
@@ -45,7 +47,14 @@ class Instances(Scorer):
         return np.asarray(self.distance_matrix(query, targets)[0])
 
     def distance_matrix(self, queries: Rows, targets: Rows) -> Floats:
-        return self.regions.distance_matrix(queries, targets) * self._factors(queries, targets)
+        return self.distances_within(queries, targets, np.full(count(queries), np.inf))
+
+    def distances_within(self, queries: Rows, targets: Rows, cutoffs: Floats) -> Floats:
+        """Count only the votes that would bring a target within the cutoff."""
+        distances = self.regions.distance_matrix(queries, targets)
+        beyond = _ROUNDING * distances / cutoffs.clip(_NEAREST)[:, None].astype(np.float32)
+        votes = self._votes(queries, targets, _CHANCE_VOTE * beyond.clip(1) ** (1 / _POWER))
+        return np.asarray(distances * np.maximum(votes / _CHANCE_VOTE, 1) ** np.float32(-_POWER))
 
     def calibrated(self, sample: Sample) -> Self:
         if count(sample.rows) < SMALLEST_SAMPLE:
@@ -56,17 +65,18 @@ class Instances(Scorer):
         pairs = self.distance_matrix(some, rows)
         return replace(self, null=NullDistribution.from_pairs(pairs, is_whole))
 
-    def _factors(self, queries: Rows, targets: Rows) -> Floats:
-        """Return the factors (query, target) by which the vote shortens each distance."""
+    def _votes(self, queries: Rows, targets: Rows, least: Floats) -> Floats:
+        """Return the votes (query, target), with zero for those below `least`."""
         each = zip(queries["records"], queries["record_count"], strict=True)
         stored = tuple(some[:size].tobytes() for some, size in each)
         votes = np.zeros((len(stored), count(targets)), np.float32)
         for start in range(0, len(stored), _QUERIES_AT_ONCE):
+            some = slice(start, start + _QUERIES_AT_ONCE)
             with _preparing:  # Threads that scan for the same queries wait for the first.
-                matcher = _matcher(self, stored[start : start + _QUERIES_AT_ONCE])
-            for matches in matcher.match(targets, _CHANCE_VOTE):
+                matcher = _matcher(self, stored[some])
+            for matches in matcher.match(targets, least[some]):
                 votes[start + matches.query, matches.image] = matches.vote
-        return np.asarray(np.maximum(votes / _CHANCE_VOTE, 1) ** np.float32(-_POWER))
+        return votes
 
 
 def _fit(sample: Sample) -> Scorer:
@@ -78,6 +88,7 @@ METHOD = Method("instances", (REGION_SET, KEYPOINT_SET), _fit)
 
 
 @lru_cache(maxsize=_MATCHERS_KEPT)
+@one_thread()
 def _matcher(scorer: Instances, stored: tuple[bytes, ...]) -> Matcher:
     return Matcher([_asked(one, scorer.background) for one in stored], _MAX_HAMMING_DISTANCE)
 

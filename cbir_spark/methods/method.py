@@ -56,6 +56,10 @@ class Scorer(ABC):
         each = (take(queries, slice(row, row + 1)) for row in range(count(queries)))
         return np.array([self.distances(query, targets) for query in each])
 
+    def distances_within(self, queries: Rows, targets: Rows, cutoffs: Floats) -> Floats:
+        """Return the same, but a distance beyond its query's cutoff may be given as any such."""
+        return self.distance_matrix(queries, targets)
+
     def calibrated(self, sample: Sample) -> Self:
         """Return a copy whose null distribution comes from the sample's pairs."""
         if count(sample.rows) < SMALLEST_SAMPLE:

@@ -67,7 +67,7 @@ class Ranking(Scan):
 
     @property
     def is_brief(self) -> bool:
-        return self.scorer.is_quick and count(self.queries) <= FEW_QUERIES
+        return count(self.queries) <= (FEW_QUERIES if self.scorer.is_quick else 1)
 
     @property
     def is_large(self) -> bool:
@@ -87,7 +87,9 @@ class Ranking(Scan):
             step = max(1, _PAIRS_AT_ONCE // count(targets))
             for first in range(0, len(top_k), step):
                 some = take(self.queries, slice(first, first + step))
-                for offset, distances in enumerate(self.scorer.distance_matrix(some, targets)):
+                cutoffs = np.array([best.cutoff for best in top_k[first : first + step]])
+                matrix = self.scorer.distances_within(some, targets, cutoffs)
+                for offset, distances in enumerate(matrix):
                     one = take(some, slice(offset, offset + 1))
                     self._offer(one, targets, distances, top_k[first + offset])
         found = [best.columns() for best in top_k]

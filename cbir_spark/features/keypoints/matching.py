@@ -76,7 +76,7 @@ class Matcher:
     """This holds queries, of which any number can share one pass over the images."""
 
     def __init__(self, queries: Sequence[Asked], max_hamming_distance: int) -> None:
-        from cbir_spark.features.keypoints.vote_kernel import Keypoints, Rules, Words
+        from cbir_spark.features.keypoints.vote_kernel import SIEVE, Keypoints, Rules, Words
 
         sizes = [len(query.axes) for query in queries]
         self._firsts = np.cumsum([0, *sizes])
@@ -101,6 +101,7 @@ class Matcher:
         in_entry = np.bincount(entry, minlength=len(flags))
         self._words = Words(
             flags,
+            np.bitwise_or.reduce(flags.reshape(-1, SIEVE)),
             (in_entry.cumsum() - in_entry).astype(np.int32),
             starts.astype(np.int32),
             signature[order],

@@ -3,25 +3,29 @@
 True matches agree in how far their keypoints are turned and scaled, which is called weak geometry.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cbir_spark.arrays import Floats, Integers
-from cbir_spark.compiling import WHOLE_NUMBER, count_bits, fields, filled, given, kernel, part
+from cbir_spark.compiling import WHOLE_NUMBER, count_bits, fields, filled, given, inline, kernel
+from cbir_spark.lanes import prefetch
 
 IMAGE, RECORD, KEYPOINT, BITS, IN_BIN = range(5)  # The columns of the matches.
 WEIGHT, VOTE = range(2)  # Those of their values.
 
 # A bin is two steps wide each way, so that one holds all matches that lie within a step.
 _TURNS, _SCALES, _SCALE_STEP = 14, 16, 0.35
-_ONE, _SIX, _LOW_SIX = np.array([1, 6, 63], np.uint64)
+_SIFTED, _WORD, _RECORD, _START, _END = range(5)  # The rows of an image's hits.
+SIEVE = 4096
+_ONE, _SIX, _LOW_SIX, _SIEVE_MASK = np.array([1, 6, 63, 64 * SIEVE - 1], np.uint64)
 
 
 class Words(NamedTuple):
     """The probes of all queries, by their word."""
 
     flags: Integers  # A bit for each word of the vocabulary, in entries of 64.
+    sieve: Integers  # The same, folded into SIEVE entries, which fit the processor's first cache.
     flags_before: Integers  # How many are set in the earlier entries.
     starts: Integers  # For each flagged word, where its probes start.
     signatures: Integers
@@ -47,37 +51,43 @@ class Rules(NamedTuple):
     max_repeats: int  # Of one word in an image.
 
 
-@part
-def _probed(records: Integers, flags: Integers, shift: int, hits: Integers) -> int:
-    """List an image's words that are probed, and their records. Return how many they are.
+@inline
+def _flag(flags: Integers, bit: Any) -> Any:
+    return flags[bit >> _SIX] >> (bit & _LOW_SIX) & _ONE
 
-    The flags are first gathered in a register, since a branch on each would be mispredicted.
+
+@inline
+def _probed(records: Integers, words: Words, shift: int, hits: Integers) -> int:
+    """List the records whose words are probed, with their probes. Return how many they are.
+
+    Each is written, and kept only if its flag is set: a branch would often be mispredicted. Each
+    step has a loop of its own, so that its reads from memory overlap.
     """
-    count = 0
-    for start in range(0, len(records), 64):
-        some, found = records[start : start + 64], np.uint64(0)
-        for record in range(len(some)):
-            word = some[record, 0] >> np.uint64(shift)
-            found |= (flags[word >> _SIX] >> (word & _LOW_SIX) & _ONE) << np.uint64(record)
-        while found:
-            record = count_bits(~found & found - _ONE)
-            hits[0, count], hits[1, count] = some[record, 0] >> np.uint64(shift), start + record
-            found, count = found & found - _ONE, count + 1
-    return count
-
-
-@part
-def _pair_up(records: Integers, words: Words, rules: Rules, hits: Integers, pairs: Integers) -> int:
-    """Fill `pairs` with an image's matches, and return how many they are."""
-    probed, paired = _probed(records, words.flags, rules.word_shift, hits), 0
-    for hit in range(probed):  # In a loop of their own, these reads overlap.
-        word = np.uint64(hits[0, hit])
+    sifted, probed = np.uint64(0), np.uint64(0)
+    for record in range(len(records)):
+        if record % 4 == 0:  # The processor's own prefetching loses its way in the later loops.
+            prefetch(records, record + len(records), 0)
+        hits[_SIFTED, sifted] = record
+        sifted += _flag(words.sieve, records[record, 0] >> np.uint64(shift) & _SIEVE_MASK)
+    for hit in range(sifted):
+        word = records[hits[_SIFTED, hit], 0] >> np.uint64(shift)
+        hits[_WORD, probed], hits[_RECORD, probed] = word, hits[_SIFTED, hit]
+        probed += _flag(words.flags, word)
+    for hit in range(probed):
+        word = np.uint64(hits[_WORD, hit])
         lower = words.flags[word >> _SIX] & (_ONE << (word & _LOW_SIX)) - _ONE
         rank = np.uint32(words.flags_before[word >> _SIX] + count_bits(lower))
-        hits[2, hit], hits[3, hit] = words.starts[rank], words.starts[rank + _ONE]
+        hits[_START, hit], hits[_END, hit] = words.starts[rank], words.starts[rank + _ONE]
+    return int(np.int64(probed))
+
+
+@inline
+def _pair_up(records: Integers, words: Words, rules: Rules, hits: Integers, pairs: Integers) -> int:
+    """Fill `pairs` with an image's matches, and return how many they are."""
+    probed, paired = _probed(records, words, rules.word_shift, hits), 0
     for hit in range(probed):
-        record, before = hits[1, hit], paired
-        for probe in range(hits[2, hit], hits[3, hit]):
+        record, before = hits[_RECORD, hit], paired
+        for probe in range(hits[_START, hit], hits[_END, hit]):
             bits = count_bits(records[record, 1] ^ words.signatures[np.uint32(probe)])
             if bits < len(rules.weights):
                 pairs[paired, RECORD], pairs[paired, KEYPOINT] = record, words.keypoints[probe]
@@ -86,12 +96,12 @@ def _pair_up(records: Integers, words: Words, rules: Rules, hits: Integers, pair
         if paired > before:
             repeats = np.int32(0)
             for other in range(probed):
-                repeats = np.int32(repeats + (hits[0, other] == hits[0, hit]))
+                repeats = np.int32(repeats + (hits[_WORD, other] == hits[_WORD, hit]))
             paired = before if repeats > rules.max_repeats else paired
     return paired
 
 
-@part
+@inline
 def _share_out(own: Integers, values: Floats, of_keypoint: Integers, of_record: Integers) -> None:
     """Damp bursts of matches, such as text and bricks give.
 
@@ -107,7 +117,7 @@ def _share_out(own: Integers, values: Floats, of_keypoint: Integers, of_record: 
         of_keypoint[own[match, KEYPOINT]], of_record[own[match, RECORD]] = 0, 0
 
 
-@part
+@inline
 def _fullest_bin(places: Integers, values: Floats, steps: Floats) -> tuple[float, int, int]:
     """Return its weight, and its first turn and scale. `steps` is zero before and after."""
     for match in range(len(places)):
@@ -133,7 +143,10 @@ def _fullest_bin(places: Integers, values: Floats, steps: Floats) -> tuple[float
     given("uint64", 3),
     given("int64", 1),
     given("float32", 2),
-    fields(Words, *(filled(kind, 1) for kind in ("uint64", "int32", "int32", "uint64", "int32"))),
+    fields(
+        Words,
+        *(filled(kind, 1) for kind in ("uint64", "uint64", "int32", "int32", "uint64", "int32")),
+    ),
     fields(Keypoints, filled("int32", 1), *[filled("float64", 1)] * 3),
     fields(Rules, WHOLE_NUMBER, *[filled("float64", 1)] * 3, WHOLE_NUMBER),
     filled("int32", 2),
@@ -159,7 +172,7 @@ def count_votes(
         their room, and the other half must suffice for any one image.
     """
     room, low_bits = len(matches) // 2, np.uint64(len(rules.angles) - 1)
-    hits = np.empty((4, records.shape[1]), np.uint32)  # Word, record, and range of probes.
+    hits = np.empty((_END + 1, records.shape[1]), np.uint32)
     pairs, places = np.empty((room, BITS + 1), np.int32), np.empty((room, 2), np.int32)
     totals, steps = np.zeros(len(least)), np.zeros((_TURNS, _SCALES))
     of_keypoint, of_record = np.zeros(len(asked.query), np.int64), np.zeros(hits.shape[1], np.int64)
