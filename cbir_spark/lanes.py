@@ -1,7 +1,7 @@
 """Sixteen floats that a kernel works on at once, with the usual operators (SIMD).
 
 Numba vectorises only long loops, and one region's channels are too few for that. LLVM maps the
-lanes to whatever registers a processor has, and every machine rounds them alike.
+lanes to whatever registers a processor has.
 """
 
 import operator
@@ -73,12 +73,30 @@ def _spread(_: Any, value: Any) -> Any:
     return _LANES(types.float32), build
 
 
-def _roots(_: Any, lanes: Any) -> Any:
-    def build(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        kind, name = ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.sqrt.v{WIDTH}f32"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+def _call(name: str, builder: Any, arguments: Any) -> Any:
+    kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(arguments))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32")
+    return builder.call(function, arguments)
 
-    return _LANES(_LANES), build
+
+def _roots(_: Any, lanes: Any) -> Any:
+    return _LANES(_LANES), lambda _, builder, __, arguments: _call("sqrt", builder, arguments)
+
+
+def _add_product(_: Any, sums: Any, one: Any, other: Any) -> Any:
+    """Processors that fuse the two steps round once, and the others twice."""
+
+    def build(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return _call("fmuladd", builder, [*arguments[1:], arguments[0]])
+
+    return _LANES(_LANES, _LANES, _LANES), build
+
+
+def _greater(_: Any, one: Any, other: Any) -> Any:
+    def build(_: Any, builder: Any, __: Any, both: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *both), *both)
+
+    return _LANES(_LANES, _LANES), build
 
 
 def _total(_: Any, lanes: Any) -> Any:
@@ -105,6 +123,7 @@ def _define(operation: Any, instruction: str) -> None:
 # Each takes an array, a row and a column, and checks no bounds. `load` takes int16 or float32.
 load, store, prefetch = intrinsic(_load), intrinsic(_store), intrinsic(_prefetch)
 spread, roots, total = intrinsic(_spread), intrinsic(_roots), intrinsic(_total)
+add_product, greater = intrinsic(_add_product), intrinsic(_greater)
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")

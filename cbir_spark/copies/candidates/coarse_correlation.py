@@ -17,7 +17,7 @@ from cbir_spark.imaging.decode import SIDE
 from cbir_spark.imaging.filters import halve, window_sampler
 
 SKETCH_SIDE = 32  # Of the outer picture.
-_FREQUENCIES = 6  # A side. Higher ones do not survive the gaps between windows.
+_FREQUENCIES, _ROW = 6, 48  # As the kernel has them. A row holds the spans, or the tilts.
 _LENGTHS = (1, 0.93, 0.86, 0.79, 0.72, 0.66, 0.6, 0.55)
 _STEP = 0.085  # Between neighbouring windows, as a share of their length.
 _TILTS = (-12, -9, -6, -3, 3, 6, 9, 12)  # Degrees.
@@ -59,25 +59,43 @@ def sketch(stored_thumbnail: bytes) -> Integers:
 
 
 def _views(outer_sketch: Integers) -> Floats:
-    """Return the spectrum of every window on a picture, as (coefficient, window)."""
+    """Return the spectrum of every window on a picture, as (frequency, row, frequency, window).
+
+    Each span down the picture has a row of those across it. The tilts make up the last row.
+    """
     pixels = outer_sketch.astype(np.float32)
     pixels -= pixels.mean()
-    spans, tilts = _span_matrices(), _tilt_matrices()
-    upright = (spans @ pixels)[:, None] @ spans.swapaxes(1, 2)
-    tilted = (tilts @ halve(pixels).ravel()).reshape(_FREQUENCIES**2, -1)
-    windows = np.concatenate([upright.reshape(_FREQUENCIES**2, -1), tilted], axis=1)
-    windows *= _WHITENING.reshape(-1, 1)
-    windows /= np.sqrt(np.einsum("cw,cw->w", windows, windows)) + 1e-3
-    windows[:, 0] *= _WHOLE_FRAME_BONUS
-    return np.asarray(windows)
+    down, across = _span_matrices()
+    views = (down @ pixels @ across).reshape(_FREQUENCIES, -1, _FREQUENCIES, _ROW)
+    views[:, -1] = (_tilt_matrices() @ halve(pixels).ravel()).reshape(views[:, -1].shape)
+    return np.asarray(views)
+
+
+def _scores(views: Floats, inner_spectra: Floats) -> Floats:
+    """Return the correlations (inner picture, row × window), each in its best orientation."""
+    from cbir_spark.copies.candidates.window_kernel import correlate
+
+    scores = np.empty((len(inner_spectra), views.shape[1] * _ROW), np.float32)
+    correlate(views, _WHITENING, np.ascontiguousarray(inner_spectra, np.float32), scores)
+    scores[:, 0] *= _WHOLE_FRAME_BONUS
+    return scores
+
+
+def best_scores(outer_sketch: Integers, inner_spectra: Floats) -> Floats:
+    """Return each inner picture's best correlation with a window."""
+    return np.asarray(_scores(_views(outer_sketch), inner_spectra).max(axis=1))
 
 
 def best_fits(outer_sketch: Integers, inner_spectra: Floats) -> tuple[Floats, Integers]:
-    """Return each inner picture's best correlation with a window, and that fit's number."""
-    correlations = _in_each_orientation(inner_spectra) @ _views(outer_sketch)
-    correlations = correlations.reshape(len(inner_spectra), -1)
-    fits = correlations.argmax(axis=1)
-    return correlations[np.arange(len(fits)), fits], fits
+    """Return the same, and each such fit's number."""
+    scores = _scores(views := _views(outer_sketch), inner_spectra)
+    row, place = np.divmod(scores.argmax(axis=1), _ROW)
+    windows = (views[:, row, :, place] * _WHITENING).reshape(len(scores), -1, 1)
+    turned = _in_each_orientation(inner_spectra).reshape(len(scores), len(_ORIENTATIONS), -1)
+    orientation = (turned @ windows)[..., 0].argmax(axis=1)
+    # A row's padding can be best only where nothing correlates.
+    window = row * len(_SPANS) + np.where(row < len(_SPANS), place.clip(max=len(_SPANS) - 1), place)
+    return scores.max(axis=1), orientation * (len(_SPANS) ** 2 + len(_tilt_alignments())) + window
 
 
 def best_orientation(spectra: Floats) -> tuple[float, Floats]:
@@ -119,10 +137,18 @@ def alignment(fit: int) -> Floats:
 
 
 @cache
-def _span_matrices() -> Floats:
-    """Return the cosine transform of each span, as (frequency, span, pixel)."""
+def _span_matrices() -> tuple[Floats, Floats]:
+    """Return each span's cosine transform, to multiply from the left and from the right.
+
+    They are padded with zeros: by a row for the tilts, and to a row's length.
+    """
     samplers = [window_sampler(SKETCH_SIDE, LAYOUT_SIDE, LAYOUT_BLUR, *span) for span in _SPANS]
-    return np.stack([_COSINES @ sampler for sampler in samplers], axis=1)
+    spans = np.stack([_COSINES @ sampler for sampler in samplers], axis=1)
+    down, across = (
+        np.pad(spans, ((0, 0), (0, more), (0, 0))).reshape(-1, SKETCH_SIDE)
+        for more in (1, _ROW - len(_SPANS))
+    )
+    return down, across.T.copy()
 
 
 @cache

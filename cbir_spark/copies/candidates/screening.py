@@ -99,7 +99,7 @@ def _scored(own: Rows, found: Rows) -> pd.DataFrame:
     queries, starts = np.unique(found["query"], return_index=True)
     spectra = np.split(found["spectrum"].astype(np.float32), starts)[1:]
     scores = [
-        coarse_correlation.best_fits(own["sketch"][query], some)[0]
+        coarse_correlation.best_scores(own["sketch"][query], some)
         for query, some in zip(queries, spectra, strict=True)
     ]
     ends = own["order"][found["query"]], found["order"]
