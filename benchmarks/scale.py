@@ -1,18 +1,21 @@
-"""Speed and memory at full size, on both engines and beside the peers. Run it with nothing else.
+"""Speed and memory at full size, beside the peers and the last release. Run it with nothing else.
 
     python benchmarks/scale.py DATA CORPUS COPIES SCRATCH [--only PART...]
 
 CORPUS is from make_corpus.py, and COPIES from make_copies.py over corel1k. The part `changes`
-rewrites 1% of CORPUS. SCRATCH needs 20 GB. The parts after `index` use its tables, but for `small`.
+rewrites 1% of CORPUS. SCRATCH needs 30 GB. The parts after `index` use its tables, but for `small`.
+The release's own tables are built once and kept, and the one with keypoints takes 20 minutes.
+It ends with the table of targets.
 """
 
 import argparse
+import hashlib
 import io
 import os
 import shutil
 import subprocess
 import sys
-from functools import cached_property
+from functools import partial
 from multiprocessing import Pool
 from pathlib import Path
 
@@ -21,12 +24,12 @@ import datasets
 import numpy as np
 import pandas as pd
 import peers
+from deltalake import DeltaTable, write_deltalake
 from figures import print_table
 from PIL import Image
-from processes import KINDS, command, python, ratio, session, timed
+from processes import KINDS, OURS, command, compiled, ratio, released, session, shown, timed
 
 from cbir_spark import ImageIndex, Searcher
-from cbir_spark.engines.spark.session import start_local
 from cbir_spark.features.region_statistics import PACKING
 from cbir_spark.features.registry import with_defaults
 from cbir_spark.files import reading
@@ -36,8 +39,8 @@ from cbir_spark.indexing import row_builder
 from cbir_spark.table import stored_pairs
 
 PARTS = (
-    *("index", "photo", "spark", "memory", "small"),
-    *("copies", "duplicates", "millions", "changes"),
+    *("index", "delta", "memory", "shell", "parts", "duplicates", "curation", "changes"),
+    *("spark", "small", "photo", "copies", "millions"),
 )
 PDQ_STRIDE = 10  # PDQ is timed on every tenth image, and its time multiplied.
 ENGINES = ("local", "spark")
@@ -72,6 +75,34 @@ def _copying(sources, target):
     return seconds
 
 
+def _listing(sources):
+    """The least that a run must do to know that nothing has changed."""
+    folders = (folder for source in sources for folder in os.scandir(source) if folder.is_dir())
+    entries = (entry for folder in folders for entry in os.scandir(folder))
+    return [(one.path, (facts := one.stat()).st_size, facts.st_mtime_ns) for one in entries]
+
+
+def _mirror_one_in_a_hundred(corpus):
+    """Spread over every table file."""
+    for folder in os.scandir(corpus):
+        for name in sorted(os.listdir(folder))[50::100]:
+            file = os.path.join(folder, name)
+            Image.open(file).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(file, quality=85)
+
+
+def _read_through(*tables):
+    """Everyone starts with the files in the page cache."""
+    for file in (file for table in tables for file in table.glob("*.parquet")):
+        file.read_bytes()
+
+
+def _recall(job, truth):
+    group = pd.read_csv(io.StringIO(job.output), index_col="path")["group"]
+    return (
+        group.reindex(truth.index).to_numpy() == group.reindex(truth["original"]).to_numpy()
+    ).mean()
+
+
 class Benchmark:
     def __init__(self, args):
         self.args, self.scratch = args, args.scratch
@@ -80,19 +111,27 @@ class Benchmark:
         corel, mosaics = (datasets.files(source) for source in self.sources[::-1])
         self.queries = [*sum(zip(corel[::20], mosaics[::5000], strict=False), ())]
 
-    @cached_property
-    def _spark(self):
-        return start_local({})
+        self.release, self.targets, self.first_run = released(args.scratch), [], None
 
-    def in_a_session(self, engine, steps):
+    def target(self, work, ours, against, theirs, most):
+        self.targets.append([work, shown(ours), f"{against}: {shown(theirs)}", ours / theirs, most])
+        print(self.targets[-1], file=sys.stderr)
+
+    def released_table(self, name, *options):
+        if not (location := self.scratch / f"released-{name}").exists():
+            command("index", *self.sources, "--index", location, *options, root=self.release)
+        return location
+
+    def in_a_session(self, engine, location, steps, root=OURS):
         """Print each step's median, and give those. The first call stands alone."""
-        seconds, usage = session(engine, self.scratch / engine, steps)
+        _read_through(location)
+        seconds, usage = session(engine, location, steps, root)
         first = seconds[next(iter(steps))].pop(0)
         medians = {name: float(np.median(times)) for name, times in seconds.items()}
-        peaks = {"Peak GB of a worker": usage.worker, "Of all processes": usage.total}
-        figures = {"The first call, s": first, **medians, **peaks}
-        print_table([engine, *figures], [["", *figures.values()]])
-        return medians
+        figures = {"first": first, "second": seconds[next(iter(steps))][0], **medians}
+        figures |= {"Peak GB of a worker": usage.worker, "Of all processes": usage.total}
+        print_table([engine, *figures], [[root.name, *figures.values()]])
+        return figures
 
     def index(self):
         files = [file for source in self.sources for file in datasets.files(source)]
@@ -109,8 +148,11 @@ class Benchmark:
         with Pool(2) as pool:
             phash = timed(lambda: np.save(self.hashes, pool.map(peers.phash, files, 500)))
             pdq = PDQ_STRIDE * timed(lambda: pool.map(peers.pdq, files[::PDQ_STRIDE], 500))
+        self.first_run = jobs["local"].seconds
+        self.target("The whole index run, embedded", self.first_run, "pHash", phash, 0.8)
+        self.target("The whole index job, on Spark", jobs["spark"].seconds, "pHash", phash, 1.1)
         for one in ENGINES:
-            others = {"pHash": phash, "PDQ": pdq, "a tenth": jobs[f"tenth-{one}"].seconds}
+            others = {"PDQ": pdq, "a tenth": jobs[f"tenth-{one}"].seconds}
             for name, seconds in others.items():
                 ratio(f"Index, {one}, against {name}", jobs[one].seconds, seconds)
         print_table(
@@ -137,15 +179,66 @@ class Benchmark:
         times = in_turn([ours, reduced_decode], 15) / _BATCH
         ratio("An 8-megapixel JPEG, against its reduced decode", *times)
 
+    def changes(self):
+        """From a cold shell. Spark's session is running."""
+        again = partial(command, "index", *self.sources, "--index", self.location)
+        _read_through(self.location)
+        laps = []
+        for _ in range(3):
+            _mirror_one_in_a_hundred(self.args.corpus)
+            os.sync()
+            laps.append(again().seconds)
+        work, first = "A re-index with 1% changed, embedded", self.first_run or np.nan
+        self.target(work, np.median(laps), "The first run", first, 0.08)
+        quiet, listing = in_turn([again, partial(_listing, self.sources)], 5)
+        self.target("A re-index with nothing changed, embedded", quiet, "Listing", listing, 3)
+        self.in_a_session("spark", self.scratch / "spark", {"update": [self.sources] * 3})
+
+    def delta(self):
+        some, table = self.queries, self.released_table("plain")
+        steps = {"query": some[:10], "gallery": some[10:15], "copies": some[15:22]}
+        # The bare job is timed in the release's session, since ours would speed it up too.
+        theirs = self.in_a_session("delta", table, steps | {"bare": [0] * 9}, self.release)
+        ours = self.in_a_session("delta", self.scratch / "spark", steps)
+        self.target("Through Delta, a warm query", ours["query"], "A bare job", theirs["bare"], 2)
+        works = {"first": "the first query", "gallery": "with its gallery", "copies": "`--copies`"}
+        for name, work in works.items():
+            self.target(f"There, {work}", ours[name], "Released", theirs[name], 0.4)
+
     def spark(self):
         some = self.queries
-        steps = {"query": some[:6], "gallery": some[6:9], "copies": some[9:12], "batch": [some]}
-        self.against_phash("spark", self.in_a_session("spark", steps)["query"])
+        steps = {"query": some[:8], "gallery": some[8:11], "copies": some[11:16], "batch": [some]}
+        figures = self.in_a_session("spark", self.scratch / "spark", steps)
+        self.against_phash("spark", figures["query"])
 
     def memory(self):
         some = self.queries
         steps = {"query": some, "gallery": some[:10], "copies": some[:10], "batch": [some]}
-        self.against_phash("local", self.in_a_session("local", steps)["query"])
+        theirs = self.in_a_session("memory", self.released_table("plain"), steps, self.release)
+        ours = self.in_a_session("memory", self.location, steps)
+        self.target("A query in memory", ours["query"], "Released", theirs["query"], 0.3)
+        self.against_phash("local", ours["query"])
+
+    def shell(self):
+        tables = {OURS: self.location, self.release: self.released_table("plain")}
+        query = partial(command, "query", self.queries[0], "--index")
+        ours, theirs = in_turn([partial(query, at, root=root) for root, at in tables.items()], 5)
+        self.target("A query from a cold shell", ours, "Released", theirs, 0.25)
+
+    def parts(self):
+        """Both read the release's table, as it is."""
+        table, photos = (
+            self.released_table("keypoints", "--features", "keypoints"),
+            self.queries[::2],
+        )
+        for engine, place, some in (
+            ("memory", "in memory", photos[::2]),
+            ("spark", "on Spark", photos[::7]),
+        ):
+            theirs = self.in_a_session(engine, table, {"parts": some}, self.release)
+            ours = self.in_a_session(engine, table, {"parts": some, "instances": some})
+            self.target(f"`--parts` {place}", ours["parts"], "Released", theirs["parts"], 0.33)
+            self.target(f"`instances` {place}", ours["instances"], "`--parts`", ours["parts"], 1.5)
 
     def against_phash(self, engine, seconds):
         """The peer hashes the query, and counts the differing bits of every image in NumPy."""
@@ -179,6 +272,23 @@ class Benchmark:
         )
 
     def duplicates(self):
+        """With the copies indexed too, from a cold shell, on the engine that each would choose."""
+        truth, jobs = copies.read_truth(self.args.copies, self.sources[1]), {}
+        for root, table in {
+            OURS: self.location,
+            self.release: self.released_table("plain"),
+        }.items():
+            location = fresh(self.scratch / "with-copies", table)
+            fresh(location / stored_pairs.FOLDER)
+            command("index", self.args.copies, "--index", location, root=root)
+            jobs[root] = command("duplicates", "--index", location, "--format", "csv", root=root)
+            fresh(location)
+        rows = [[root.name, _recall(job, truth), job.total] for root, job in jobs.items()]
+        print_table(["duplicates", "Recall", "Peak GB of all processes"], rows)
+        ours, theirs = (job.seconds for job in jobs.values())
+        self.target("`duplicates`, with no pairs stored", ours, "Released", theirs, 0.5)
+
+    def curation(self):
         """With the copies indexed too: each command that needs the pairs, from a cold shell."""
         location, out = fresh(self.scratch / "with-copies", self.location), self.scratch / "out"
         command("index", self.args.copies, "--index", location)
@@ -218,39 +328,29 @@ class Benchmark:
         afresh = run("The same afresh, on Spark", first.seconds, "duplicates", engine="spark")
         print_table(["Work", "Seconds", "Ratio", "Peak GB of a worker", "Of all"], rows)
 
-        truth = copies.read_truth(self.args.copies, self.sources[1])
-        group = pd.read_csv(io.StringIO(first.output), index_col="path")["group"]
-        found = group.reindex(truth.index).array == group.reindex(truth["original"]).array
-        print(
-            f"\nRecall: {found.mean():.3f}. The last two agree: {changed.output == afresh.output}"
-        )
+        print(f"\nThe last two agree: {changed.output == afresh.output}")
         fresh(location)
 
     def millions(self):
-        """Each row ten times, with only what a query reads."""
-        whole = ImageIndex(self._spark, self.location)
-        images, index = whole.images(), ImageIndex(self._spark, fresh(self.scratch / "millions"))
-        index.update(self.queries[0])
+        """Each row ten times, with only what a query and a plan read."""
+        location, rows = fresh(self.scratch / "millions"), []
+        ImageIndex.local(location).update(self.queries[0])
+        unread = {"thumbnail", *PACKING.parts}
+        stored = DeltaTable(self.location).to_pyarrow_dataset()
+        images = stored.to_table([name for name in stored.schema.names if name not in unread])
         for copy in range(10):
-            changed = dict.fromkeys(("thumbnail", *PACKING.parts), "NULL") | {
-                "path": f"concat('/{copy}', path)",
-                "content_hash": f"sha2(concat(content_hash, {copy}), 256)",
-            }
-            rows = images.selectExpr(
-                *(
-                    f"CAST({changed.get(name, name)} AS {kind}) AS {name}"
-                    for name, kind in images.dtypes
-                )
-            )
-            rows.write.format("delta").mode("append").save(str(self.scratch / "millions"))
-        times = in_turn([lambda one=one: one.search(self.queries[0]) for one in (index, whole)], 2)
-        ratio(f"A warm query on {index.images().count():,} rows, against a tenth", *times)
-        fresh(self.scratch / "millions")
-
-    def changes(self):
-        steps = {"changed": [self.sources] * 2, "unchanged": [self.sources] * 3}
-        for engine in ENGINES:
-            self.in_a_session(engine, steps)
+            paths = [f"/{copy}{path}" for path in images["path"].to_pylist()]
+            hashes = [hashlib.sha256(path.encode()).hexdigest() for path in paths]
+            named = images.drop(["path", "content_hash"])
+            named = named.append_column("path", [paths]).append_column("content_hash", [hashes])
+            write_deltalake(location, named, mode="append", schema_mode="merge")
+        for table in (self.location, location):
+            plan = command("index", "--index", table, "--dry-run")
+            rows.append([DeltaTable(table).count(), plan.seconds, plan.total])
+        print_table(["Rows", "Seconds to plan a run", "Peak GB"], rows)
+        for engine in ("memory", "delta"):
+            self.in_a_session(engine, location, {"query": self.queries[:4]})
+        fresh(location)
 
 
 def main():
@@ -260,15 +360,12 @@ def main():
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     args = parser.parse_args()
     args.scratch.mkdir(exist_ok=True)
-    # Numba compiles once for each installation, which no figure should include.
-    python(
-        "-c",
-        "import sys, cbir_spark; cbir_spark.explain(*sys.argv[1:] * 2)",
-        next(args.corpus.glob("*/*")),
-    )
     benchmark = Benchmark(args)
+    for root in (OURS, benchmark.release):
+        compiled(root, benchmark.queries[0])
     for part in args.only:
         getattr(benchmark, part)()
+    print_table(["Work", "Time", "Against", "Ratio", "Target"], benchmark.targets)
 
 
 if __name__ == "__main__":

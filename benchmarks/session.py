@@ -27,7 +27,6 @@ CALLS = {
     "parts": lambda index, query: index.search(query, parts=True),
     "instances": lambda index, query: index.search(query, method="instances"),
     "batch": lambda index, queries: index.search(queries),
-    "batch of parts": lambda index, queries: index.search(queries, parts=True),
     "update": lambda index, sources: index.update(sources),
 }
 
