@@ -1,11 +1,10 @@
-"""Loops compiled by Numba. Importing it takes half a second, so import kernels only to run them.
+"""Loops compiled by Numba. It is slow to import, so import kernels only to run them.
 
 Numba's cache notices changes to a kernel's own file alone, so a kernel takes its constants from
-there or as arguments.
+there or as arguments. After a change here or to lanes.py, delete the cached `*.nbi` files.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from numba import njit, types
@@ -43,11 +42,12 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 
 def kernel(*parameters: Any) -> Callable[[Kernel], Kernel]:
     def compiled(function: Kernel) -> Any:
-        dispatcher = njit(**_OPTIONS)(function)
-        with suppress(OSError, RuntimeError):  # An executor may have no folder to write to.
+        signature, dispatcher = types.void(*parameters), njit(**_OPTIONS)(function)
+        try:
             dispatcher._cache = _QuickCache(function)
-        with suppress(OSError):  # The code is compiled by then, and only saving it has failed.
-            dispatcher.compile(types.void(*parameters))
+            dispatcher.compile(signature)
+        except (OSError, RuntimeError):  # An executor may have no folder that it can write to.
+            return njit(signature, **_OPTIONS)(function)
         dispatcher.disable_compile()
         return dispatcher
 

@@ -26,9 +26,9 @@ _BACKGROUND, _USUAL_RATE, _PRIOR_IMAGES, _RATE_FLOOR = 400, 0.01, 20, 0.003
 _CHANCE_VOTE = 5.5  # Some 97 in 100 unrelated photos get less.
 _POWER = 0.5  # Four times that vote halves the distance.
 _ROUNDING, _NEAREST = 0.999, 1e-6  # They keep a tie with the cutoff, even one of zero.
-_CALIBRATION_QUERIES = 64  # Each takes some 40 ms.
+_CALIBRATION_QUERIES = 64  # Each takes some 30 ms.
 # Each query's probes take 1 MB. Those that are kept serve the next batch of targets.
-_QUERIES_AT_ONCE, _MATCHERS_KEPT = 8, 16
+_QUERIES_AT_ONCE, _MATCHERS_KEPT = 8, 8
 _preparing = threading.Lock()
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from pictures import save
+from pictures import photo, save
 from PIL import Image
 from tables import rows_of, write_index
 
 from cbir_spark import Searcher
 from cbir_spark.arrays import count, take
-from cbir_spark.copies.candidates import clusters, signatures
+from cbir_spark.copies.candidates import clusters, coarse_correlation, signatures
 from cbir_spark.engines import pool
 from cbir_spark.table import schema
 
@@ -60,3 +60,20 @@ def test_an_index_with_nothing_to_screen_has_no_groups(images, tmp_path):
         save(Image.new("L", (40, 40), 90 * number), tmp_path / f"{number}.png")
     groups = Searcher(write_index(tmp_path / "index", rows_of(tmp_path))).duplicates()
     assert (len(groups), groups.freed_bytes) == (0, 0)
+
+
+def test_the_kernel_finds_the_fit_that_trying_every_window_and_orientation_does():
+    pixels = np.asarray(photo("astronaut").convert("L").resize((32, 32)))
+    rng = np.random.default_rng(0)
+    spectra = coarse_correlation.spectrum(rng.random((40, 8, 8), np.float32))
+    views = coarse_correlation._views(pixels).transpose(0, 2, 1, 3).reshape(36, -1, 48)
+    windows = np.hstack([views[:, :-1, :45].reshape(36, -1), views[:, -1]]).astype(float)
+    windows *= coarse_correlation._WHITENING.reshape(-1, 1)
+    windows /= np.linalg.norm(windows, axis=0) + 1e-3
+    windows[:, 0] *= 1.01
+    every = (coarse_correlation._in_each_orientation(spectra) @ windows).reshape(40, -1)
+    scores, fits = coarse_correlation.best_fits(pixels, spectra)
+    assert scores == pytest.approx(every.max(axis=1), abs=1e-5)
+    assert fits.tolist() == every.argmax(axis=1).tolist()
+    assert len(set(fits // windows.shape[1])) == 8
+    assert (coarse_correlation.best_scores(pixels, spectra) == scores).all()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cbir_spark.arrays import Integers, Rows, count, in_parts, take
 from cbir_spark.engines.pool import count_threads, in_threads, parallel_map
@@ -62,6 +63,7 @@ class _Memory:
             if self.columns and not np.array_equal(loaded["path"], self.columns["path"]):
                 loaded = take(loaded, pd.Index(loaded["path"]).get_indexer(self.index("path")))
             self.columns = loaded | self.columns
+            pa.default_memory_pool().release_unused()  # It would keep a second copy's room.
         return {name: self.columns[name] for name in names}
 
     def index(self, name: str) -> pd.Index:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cbir_spark.arrays import Rows, concatenate, count, in_parts, take
 from cbir_spark.engines.embedded.collection import fits_in_memory, streamed
@@ -88,7 +89,9 @@ class LocalGrouping(Grouping):
 
     def _stored(self, column: str, values: Sequence[str], columns: Sequence[str]) -> Rows:
         parts = (one.read(columns, (column, values)) for one in self._snapshots)
-        return concatenate(list(map(schema.from_arrow, parts)))
+        rows = concatenate(list(map(schema.from_arrow, parts)))
+        pa.default_memory_pool().release_unused()  # Arrow would keep the room that reading took.
+        return rows
 
 
 def _batches(groups: list[Rows]) -> Iterator[list[Rows]]:
