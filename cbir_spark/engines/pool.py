@@ -46,6 +46,12 @@ def count_threads() -> int:
     return int(pa.cpu_count())
 
 
+def release_memory() -> None:
+    """Give freed memory back. Arrow and malloc keep it, where another thread cannot reuse it."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()
+
+
 def in_threads(
     function: Callable[[Item], Result], items: Sequence[Item], most: int | None = None
 ) -> list[Result]:

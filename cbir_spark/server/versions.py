@@ -11,11 +11,11 @@ from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import pandas as pd
-import pyarrow as pa
 from PIL import Image
 
 from cbir_spark.api.reader import Reader
 from cbir_spark.engines.choice import engine_for
+from cbir_spark.engines.pool import release_memory
 from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.errors import CbirError, DamagedIndexError, VersionGoneError
 from cbir_spark.evaluation.labelled import read_labels, read_splits
@@ -98,7 +98,7 @@ class Following:
                     self._advance()
                     # The last version's memory would otherwise wait for a full collection.
                     gc.collect()
-                    pa.default_memory_pool().release_unused()
+                    release_memory()
                 trouble = ""
             except VersionGoneError:  # A later one has replaced it already.
                 continue

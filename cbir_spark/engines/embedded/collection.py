@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from cbir_spark.arrays import Integers, Rows, count, in_parts, take
-from cbir_spark.engines.pool import count_threads, in_threads, parallel_map
+from cbir_spark.engines.pool import count_threads, in_threads, parallel_map, release_memory
 from cbir_spark.engines.scan import Collection, Scan, joined, likely_bound
 from cbir_spark.engines.snapshot import Scope, Snapshot
 from cbir_spark.engines.table import Table
@@ -55,6 +54,7 @@ class _Memory:
             else:
                 batches = in_threads(scan.prepare, _shares(self.load(scan.columns)))
             self.prepared[scan.preparation] = batches
+            release_memory()
         return self.prepared[scan.preparation]
 
     def load(self, names: Sequence[str]) -> Rows:
@@ -63,7 +63,7 @@ class _Memory:
             if self.columns and not np.array_equal(loaded["path"], self.columns["path"]):
                 loaded = take(loaded, pd.Index(loaded["path"]).get_indexer(self.index("path")))
             self.columns = loaded | self.columns
-            pa.default_memory_pool().release_unused()  # It would keep a second copy's room.
+            release_memory()
         return {name: self.columns[name] for name in names}
 
     def index(self, name: str) -> pd.Index:

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from cbir_spark.arrays import Rows, concatenate, count, in_parts, take
 from cbir_spark.engines.embedded.collection import fits_in_memory, streamed
 from cbir_spark.engines.interface import Grouping, Item, Result
-from cbir_spark.engines.pool import parallel_map
+from cbir_spark.engines.pool import parallel_map, release_memory
 from cbir_spark.engines.scan import Collection
 from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.errors import NeedsSparkError
@@ -41,6 +40,7 @@ class LocalGrouping(Grouping):
     ) -> list[Result]:
         stored = in_parts(streamed(images, columns), _DESCRIBED_AT_ONCE)
         rows = concatenate(list(parallel_map(describe, stored)))
+        release_memory()
         found = []
         for result in parallel_map(work, ([whole] for _, whole in divide(rows))):
             found.append(result)
@@ -90,7 +90,7 @@ class LocalGrouping(Grouping):
     def _stored(self, column: str, values: Sequence[str], columns: Sequence[str]) -> Rows:
         parts = (one.read(columns, (column, values)) for one in self._snapshots)
         rows = concatenate(list(map(schema.from_arrow, parts)))
-        pa.default_memory_pool().release_unused()  # Arrow would keep the room that reading took.
+        release_memory()
         return rows
 
 
