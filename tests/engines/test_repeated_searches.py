@@ -1,5 +1,6 @@
 """What makes a search or a run quick must not change its outcome."""
 
+import shutil
 import time
 
 import pandas as pd
@@ -103,3 +104,19 @@ def test_a_few_changes_among_many_rows_leave_the_others_as_they_were(tmp_path, p
     both = (engine_for(None).table(Location.parse(tmp_path / one)) for one in ("changed", "fresh"))
     one, other = (table.snapshot().read(["path", "packed", "mean", "thumbnail"]) for table in both)
     assert one.equals(other.sort_by("path"))
+
+
+def test_an_index_built_again_in_its_place_is_not_answered_from_the_cache(
+    spark, location, photos, use_delta
+):
+    use_delta()
+    index, query = ImageIndex(spark, location), blobs(20)
+    ImageIndex.local(location).update(photos)
+    for _ in range(2):
+        index.search(query)
+    version = index._view.snapshot.version
+    shutil.rmtree(location)
+    save(query, photos / "new.jpg")
+    ImageIndex(spark, location).update(photos)
+    assert next(iter(index.search(query))).path == str(photos / "new.jpg")
+    assert index._view.snapshot.version == version

@@ -118,7 +118,12 @@ class WholeVersion(SparkCollection):
     def _cached(self, columns: Sequence[str], is_large: bool = False) -> DataFrame:
         if self.snapshot.size * _ROW_BYTES[is_large] > self._cores * caching.MOST_BYTES_PER_CORE:
             return self._briefly(columns)
-        return self._cache.of(columns, partial(self._briefly, columns))
+        return self._cache.of(columns, partial(self._stamped, columns))
+
+    def _stamped(self, columns: Sequence[str]) -> DataFrame:
+        """Spark finds a cached frame by its plan, which a rebuilt table would otherwise share."""
+        stamp = frames.literal(f"{self.snapshot.detail.table_id} {self.snapshot.detail.written}")
+        return self._briefly(columns).where(f"{stamp} IS NOT NULL")
 
     def _scanned(self, scan: Scan) -> DataFrame:
         if scan.is_brief and "thumbnail" not in scan.columns:
