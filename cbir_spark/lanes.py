@@ -12,7 +12,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from cbir_spark.arrays import Floats
+from cbir_spark.compiling import inline
+
 WIDTH = 16
+PRODUCTS = 6  # Sums at once. So many keep a processor busy, and fit in the registers of AVX2.
 Lanes = Any  # For annotations: it exists only in compiled code.
 
 _FLOATS, _INDEX = ir.VectorType(ir.FloatType(), WIDTH), ir.IntType(32)
@@ -99,6 +103,16 @@ def _greater(_: Any, one: Any, other: Any) -> Any:
     return _LANES(_LANES, _LANES), build
 
 
+def _exceeding(_: Any, one: Any, other: Any) -> Any:
+    """Give a bit for each lane in which the first is greater, the first lane's being the lowest."""
+
+    def build(_: Any, builder: Any, __: Any, both: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *both), ir.IntType(WIDTH))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(_LANES, _LANES), build
+
+
 def _total(_: Any, lanes: Any) -> Any:
     def build(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         sums = arguments[0]
@@ -123,8 +137,29 @@ def _define(operation: Any, instruction: str) -> None:
 # Each takes an array, a row and a column, and checks no bounds. `load` takes int16 or float32.
 load, store, prefetch = intrinsic(_load), intrinsic(_store), intrinsic(_prefetch)
 spread, roots, total = intrinsic(_spread), intrinsic(_roots), intrinsic(_total)
-add_product, greater = intrinsic(_add_product), intrinsic(_greater)
+add_product, greater, exceeding = map(intrinsic, (_add_product, _greater, _exceeding))
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
+
+
+@inline
+def products(
+    left: Floats, first: int, right: Floats, column: int, terms: tuple[int, int]
+) -> tuple[Lanes, ...]:
+    """Return PRODUCTS rows of `left @ right` from the `first` on, in the lanes from `column` on.
+
+    Only this range of `terms` is summed. Rows beyond the last repeat it.
+    """
+    a = b = c = d = e = f = spread(0)
+    last = len(left) - 1
+    for at in range(max(terms[0], 0), terms[1]):  # A negative index would cost a test each time.
+        values = load(right, at, column)
+        a = add_product(a, values, spread(left[min(first, last), at]))
+        b = add_product(b, values, spread(left[min(first + 1, last), at]))
+        c = add_product(c, values, spread(left[min(first + 2, last), at]))
+        d = add_product(d, values, spread(left[min(first + 3, last), at]))
+        e = add_product(e, values, spread(left[min(first + 4, last), at]))
+        f = add_product(f, values, spread(left[min(first + 5, last), at]))
+    return a, b, c, d, e, f

@@ -20,7 +20,7 @@ import pyarrow as pa
 from cbir_spark.errors import WorkerDiedError
 from cbir_spark.imaging.filters import one_thread
 
-SECONDS_ALONE = 1.5  # About what it takes to start the workers.
+SECONDS_ALONE = 1.5  # About what it takes to start the workers. Running ones repay a tenth.
 _IDLE_SECONDS = 30  # After which they end. Until then the next stage finds them ready.
 _WAITING_PER_CORE = 3  # Items. They may be large, so they are made only as they are needed.
 # Otherwise a random.py among the user's files would be imported in the place of Python's.
@@ -29,7 +29,11 @@ _SAFE_PATH = {"PYTHONSAFEPATH": "1"}
 _ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 # Loky takes a worker that grows by 300 MB for a leaking one, and a model is larger than that.
 _MAY_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "8e9"}
+# glibc would hand each picture's arrays back to the system, and take a page fault for every page of
+# the next one's. These are the limits that it reaches by itself after one large array.
+KEEPS_PAGES = {"MALLOC_MMAP_THRESHOLD_": f"{2**25}", "MALLOC_TRIM_THRESHOLD_": f"{2**26}"}
 _environment_lock = threading.Lock()
+_last_spread = -float("inf")  # When `parallel_map` last had the workers.
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -65,16 +69,19 @@ def in_threads(
 
 def parallel_map(function: Callable[[Item], Result], work: Iterable[Item]) -> Iterator[Result]:
     """Yield the results in order. The first items are worked on in this process."""
+    global _last_spread
     items, started = iter(work), time.monotonic()
+    are_running = started - _last_spread < _IDLE_SECONDS
     for item in items:
         yield _apply(function, item)
-        if time.monotonic() - started > SECONDS_ALONE:
+        if time.monotonic() - started > SECONDS_ALONE / (10 if are_running else 1):
             break
     ahead = list(islice(items, 2))
     if len(ahead) < 2 or count_cores() < 2:
         yield from (_apply(function, item) for item in chain(ahead, items))
     else:
         yield from in_workers(function, chain(ahead, items))
+        _last_spread = time.monotonic()
 
 
 def in_workers(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -123,7 +130,7 @@ def _pool() -> Any:
             timeout=_IDLE_SECONDS,
             initializer=_end_with,
             initargs=(os.getpid(),),
-            env=_SAFE_PATH | _ONE_THREAD | _MAY_GROW,
+            env=_SAFE_PATH | _ONE_THREAD | _MAY_GROW | KEEPS_PAGES,
         )
 
 

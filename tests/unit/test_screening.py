@@ -66,8 +66,10 @@ def test_the_kernel_finds_the_fit_that_trying_every_window_and_orientation_does(
     pixels = np.asarray(photo("astronaut").convert("L").resize((32, 32)))
     rng = np.random.default_rng(0)
     spectra = coarse_correlation.spectrum(rng.random((40, 8, 8), np.float32))
-    views = coarse_correlation._views(pixels).transpose(0, 2, 1, 3).reshape(36, -1, 48)
-    windows = np.hstack([views[:, :-1, :45].reshape(36, -1), views[:, -1]]).astype(float)
+    (views,) = coarse_correlation._Views.each(pixels[None])
+    row, place = np.divmod(np.arange(46 * 48), 48)
+    is_window = (place < 45) | (row == 45)
+    windows = views.spectra(row[is_window], place[is_window]).reshape(-1, 36).T.astype(float)
     windows *= coarse_correlation._WHITENING.reshape(-1, 1)
     windows /= np.linalg.norm(windows, axis=0) + 1e-3
     windows[:, 0] *= 1.01
@@ -76,4 +78,16 @@ def test_the_kernel_finds_the_fit_that_trying_every_window_and_orientation_does(
     assert scores == pytest.approx(every.max(axis=1), abs=1e-5)
     assert fits.tolist() == every.argmax(axis=1).tolist()
     assert len(set(fits // windows.shape[1])) == 8
-    assert (coarse_correlation.best_scores(pixels, spectra) == scores).all()
+
+
+def test_a_score_does_not_depend_on_the_pictures_that_are_scored_with_it():
+    rng = np.random.default_rng(0)
+    sketches = rng.integers(0, 256, (70, 32, 32), np.uint8)
+    spectra = coarse_correlation.spectrum(rng.random((200, 8, 8), np.float32))
+    outer = np.sort(rng.integers(0, 70, 200))
+    alone = [
+        coarse_correlation.best_fits(sketches[one], spectra[[at]]) for at, one in enumerate(outer)
+    ]
+    together = coarse_correlation.best_scores(sketches, outer, spectra)
+    assert together.tolist() == [scores[0] for scores, _ in alone]
+    assert not len(coarse_correlation.best_scores(sketches, outer[:0], spectra[:0]))

@@ -4,6 +4,7 @@ An alignment is a 3×3 affine matrix from the inner picture's coordinates to the
 run from -0.5 to 0.5, x first.
 """
 
+from collections.abc import Iterator
 from functools import cache
 from itertools import product
 from typing import NamedTuple
@@ -23,12 +24,19 @@ _STEP = 0.085  # Between neighbouring windows, as a share of their length.
 _TILTS = (-12, -9, -6, -3, 3, 6, 9, 12)  # Degrees.
 _ASPECTS = (1.5, 1, 1 / 1.5)
 _WHOLE_FRAME_BONUS = 1.01  # Bars and panels fit many windows equally, and that is the likeliest.
+_SKETCHES_AT_ONCE = 30
 
 _SPANS = [
     (start, length)
     for length in _LENGTHS
     for start in np.linspace(0, 1 - length, 1 + int(np.ceil((1 - length) / (_STEP * length))))
 ]
+_EXTENTS = np.array(
+    [(np.floor(at * SKETCH_SIDE), np.ceil((at + length) * SKETCH_SIDE)) for at, length in _SPANS],
+    np.int64,
+).clip(max=SKETCH_SIDE)
+_BONUSES = np.ones((len(_SPANS) + 1, _ROW), np.float32)  # (row, window)
+_BONUSES[0, 0] = _WHOLE_FRAME_BONUS
 _ORIENTATIONS = list(product((False, True), (1, -1), (1, -1)))  # Transposed, x sign, y sign.
 
 _orders = np.arange(_FREQUENCIES)
@@ -58,39 +66,63 @@ def sketch(stored_thumbnail: bytes) -> Integers:
     return thumbnail.grey(stored_thumbnail, SIDE // SKETCH_SIDE)
 
 
-def _views(outer_sketch: Integers) -> Floats:
-    """Return the spectrum of every window on a picture, as (frequency, row, frequency, window).
+class _Views(NamedTuple):
+    """The windows on a picture, in rows.
 
     Each span down the picture has a row of those across it. The tilts make up the last row.
     """
-    pixels = outer_sketch.astype(np.float32)
-    pixels -= pixels.mean()
-    down, across = _span_matrices()
-    views = (down @ pixels @ across).reshape(_FREQUENCIES, -1, _FREQUENCIES, _ROW)
-    views[:, -1] = (_tilt_matrices() @ halve(pixels).ravel()).reshape(views[:, -1].shape)
-    return np.asarray(views)
+
+    strips: Floats  # The transform across each span, as (pixel down, frequency × span).
+    tilts: Floats  # Their spectra, as (frequency × frequency, tilt).
+
+    @classmethod
+    def each(cls, sketches: Integers) -> Iterator["_Views"]:
+        from cbir_spark.copies.candidates.window_kernel import multiply
+
+        for start in range(0, len(sketches), _SKETCHES_AT_ONCE):
+            pixels = sketches[start : start + _SKETCHES_AT_ONCE].astype(np.float32)
+            pixels -= pixels.mean(axis=(1, 2), keepdims=True)
+            tilts = np.empty((len(pixels), _FREQUENCIES**2 * _ROW), np.float32)
+            multiply(halve(pixels).reshape(len(pixels), -1), _tilt_matrices(), tilts)
+            yield from map(cls, pixels @ _span_matrices()[1], tilts.reshape(len(pixels), -1, _ROW))
+
+    def correlate(self, inner_spectra: Floats, scores: Floats) -> None:
+        from cbir_spark.copies.candidates.window_kernel import correlate
+
+        spans = _span_matrices()[0]
+        correlate(*self, _WHITENING, _BONUSES, spans, _EXTENTS, inner_spectra, scores)
+
+    def spectra(self, row: Integers, place: Integers) -> Floats:
+        """Return those of some windows, as (window, frequency, frequency), not yet whitened."""
+        spans = _span_matrices()[0].reshape(len(_SPANS), _FREQUENCIES, -1).take(row, 0, mode="clip")
+        strips = self.strips.reshape(-1, _FREQUENCIES, _ROW).transpose(2, 0, 1)[place]
+        tilted = self.tilts.T[place].reshape(-1, _FREQUENCIES, _FREQUENCIES)
+        return np.where((row < len(_SPANS))[:, None, None], spans @ strips, tilted)
 
 
-def _scores(views: Floats, inner_spectra: Floats) -> Floats:
-    """Return the correlations (inner picture, row × window), each in its best orientation."""
-    from cbir_spark.copies.candidates.window_kernel import correlate
+def best_scores(sketches: Integers, outer: Integers, inner_spectra: Floats) -> Floats:
+    """Return each inner picture's best correlation with a window on the sketch `outer` names.
 
-    scores = np.empty((len(inner_spectra), views.shape[1] * _ROW), np.float32)
-    correlate(views, _WHITENING, np.ascontiguousarray(inner_spectra, np.float32), scores)
-    scores[:, 0] *= _WHOLE_FRAME_BONUS
-    return scores
+    `outer` is in ascending order.
+    """
+    from cbir_spark.lanes import WIDTH
 
-
-def best_scores(outer_sketch: Integers, inner_spectra: Floats) -> Floats:
-    """Return each inner picture's best correlation with a window."""
-    return np.asarray(_scores(_views(outer_sketch), inner_spectra).max(axis=1))
+    spectra = np.ascontiguousarray(inner_spectra, np.float32)
+    scores = np.full((len(spectra), WIDTH), -np.inf, np.float32)
+    asked, starts = np.unique(outer, return_index=True)
+    runs = map(slice, starts.tolist(), [*starts[1:].tolist(), None])
+    for views, run in zip(_Views.each(sketches[asked]), runs, strict=True):
+        views.correlate(spectra[run], scores[run])
+    return np.asarray(scores.max(axis=1))
 
 
 def best_fits(outer_sketch: Integers, inner_spectra: Floats) -> tuple[Floats, Integers]:
-    """Return the same, and each such fit's number."""
-    scores = _scores(views := _views(outer_sketch), inner_spectra)
+    """Return the same for one sketch, and each such fit's number."""
+    (views,) = _Views.each(outer_sketch[None])
+    scores = np.full((len(inner_spectra), _BONUSES.size), -np.inf, np.float32)
+    views.correlate(np.ascontiguousarray(inner_spectra, np.float32), scores)
     row, place = np.divmod(scores.argmax(axis=1), _ROW)
-    windows = (views[:, row, :, place] * _WHITENING).reshape(len(scores), -1, 1)
+    windows = (views.spectra(row, place) * _WHITENING).reshape(len(scores), -1, 1)
     turned = _in_each_orientation(inner_spectra).reshape(len(scores), len(_ORIENTATIONS), -1)
     orientation = (turned @ windows)[..., 0].argmax(axis=1)
     # A row's padding can be best only where nothing correlates.
@@ -140,15 +172,12 @@ def alignment(fit: int) -> Floats:
 def _span_matrices() -> tuple[Floats, Floats]:
     """Return each span's cosine transform, to multiply from the left and from the right.
 
-    They are padded with zeros: by a row for the tilts, and to a row's length.
+    They are (span × frequency, pixel), and (pixel, frequency × span) with zeros to a row's length.
     """
     samplers = [window_sampler(SKETCH_SIDE, LAYOUT_SIDE, LAYOUT_BLUR, *span) for span in _SPANS]
-    spans = np.stack([_COSINES @ sampler for sampler in samplers], axis=1)
-    down, across = (
-        np.pad(spans, ((0, 0), (0, more), (0, 0))).reshape(-1, SKETCH_SIDE)
-        for more in (1, _ROW - len(_SPANS))
-    )
-    return down, across.T.copy()
+    spans = _COSINES @ np.array(samplers)
+    across = np.pad(spans, ((0, _ROW - len(_SPANS)), (0, 0), (0, 0))).T
+    return spans.reshape(-1, SKETCH_SIDE), across.reshape(SKETCH_SIDE, -1)
 
 
 @cache
@@ -165,7 +194,7 @@ def _tilt_alignments() -> list[Floats]:
 
 @cache
 def _tilt_matrices() -> Floats:
-    """Return (coefficient × tilt, pixel), over the outer picture at half its side."""
+    """Return (pixel, coefficient × tilt), over the outer picture at half its side."""
     side = SKETCH_SIDE // 2
     y, x = (np.mgrid[:side, :side].reshape(2, -1) + 0.5) / side - 0.5
     cells = (np.arange(LAYOUT_SIDE)[:, None] + 0.5) / LAYOUT_SIDE - 0.5
@@ -178,4 +207,4 @@ def _tilt_matrices() -> Floats:
         weights /= weights.sum(axis=2, keepdims=True)
         matrices.append(np.einsum("vy,ux,yxp->vup", _COSINES, _COSINES, weights, optimize=True))
     # Rounding removes denormal numbers, which slow a matrix product tenfold.
-    return np.stack(matrices, axis=2).reshape(-1, side * side).round(7).astype(np.float32)
+    return np.stack(matrices, axis=2).reshape(-1, side * side).round(7).T.astype(np.float32, "C")

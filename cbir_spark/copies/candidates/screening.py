@@ -96,14 +96,8 @@ def _digests(queries: Integers, found: Rows, salt: int) -> Integers:
 
 def _scored(own: Rows, found: Rows) -> pd.DataFrame:
     """Return each candidate's coarse correlation."""
-    queries, starts = np.unique(found["query"], return_index=True)
-    spectra = np.split(found["spectrum"].astype(np.float32), starts)[1:]
-    scores = [
-        coarse_correlation.best_scores(own["sketch"][query], some)
-        for query, some in zip(queries, spectra, strict=True)
-    ]
-    ends = own["order"][found["query"]], found["order"]
-    columns = *ends, found["perceptual_hash"], np.concatenate([[], *scores])
+    scores = coarse_correlation.best_scores(own["sketch"], found["query"], found["spectrum"])
+    columns = own["order"][found["query"]], found["order"], found["perceptual_hash"], scores
     return pd.DataFrame(dict(zip(_PAIR, columns, strict=True))).astype(_PAIR)
 
 

@@ -23,6 +23,7 @@ PAIRS_PER_IMAGE = 5  # When all images are looked up. More would make near-dupli
 # within an image. They tell apart pictures of like colour, grey ones above all.
 _TEXTURE = {"spots": 1.0, "coherence": 1.2, "uprightness": 0.8, "contrast": 0.15, "grain": 0.4}
 _HASH_FREQUENCIES = 5  # A side, for 25 bits: few enough that near-copies agree in all.
+_HASH_BITS = 32  # At most, with the main colour.
 _HASH_ZERO = 0.02  # Bars and panels have coefficients of zero, whose signs are noise.
 _TARGETS_AT_ONCE = 100_000  # `nearest` has a cost per call and query, so give it this many.
 
@@ -85,16 +86,19 @@ def shortlist(found: Rows, wanted: int) -> Rows:
     So the list reaches past any number of near-duplicates. It is ordered by query and distance.
     """
     found = take(found, np.lexsort((found["order"], found["distance"], found["query"])))
-    query, leads = found["query"], _leads(found["order"], found["perceptual_hash"], found["query"])
+    query = found["query"]
+    leads = _leads(found["order"], query << _HASH_BITS | found["perceptual_hash"])
     kept = ranks(query) < wanted
     kept[leads] |= ranks(query[leads]) < wanted
     return take(found, kept)
 
 
-def _leads(order: Integers, *keys: Integers) -> Flags:
-    """Say which images have the lowest content hash among those with the same keys."""
-    lowest = pd.Series(order).groupby(list(keys)).transform("min").to_numpy()
-    return np.asarray(order == lowest)
+def _leads(order: Integers, keys: Integers) -> Flags:
+    """Say which images have the lowest content hash among those with the same key."""
+    groups, distinct = pd.factorize(keys)
+    lowest = np.full(len(distinct), np.iinfo(np.int64).max)
+    np.minimum.at(lowest, groups, order)
+    return np.asarray(order == lowest[groups])
 
 
 def worth_aligning(scored: pd.DataFrame) -> pd.DataFrame:

@@ -121,8 +121,15 @@ def has_dark_ground(grey: Integers) -> bool:
     inner = grey[
         tuple(slice(side // 16, side - side // 16, 1 + side // 400) for side in grey.shape)
     ]
-    darkest, usual, lightest = np.quantile(inner, (0.002, 0.5, 0.998))
+    darkest, usual, lightest = _quantiles(inner, np.array([0.002, 0.5, 0.998]))
     return bool(lightest - usual > usual - darkest)
+
+
+def _quantiles(levels: Integers, shares: Floats) -> Floats:
+    """Return what `np.quantile` does, from a histogram, which takes a third of the time."""
+    counts, places = np.bincount(levels.ravel()).cumsum(), shares * (levels.size - 1)
+    below, above = counts.searchsorted([np.floor(places), np.ceil(places)], side="right")
+    return np.asarray(below + (above - below) * (places % 1))
 
 
 def glyphs(ink: Floats, glyph: float, margins: Flags) -> Flags:

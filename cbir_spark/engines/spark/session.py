@@ -16,6 +16,7 @@ from typing import Any
 
 from cbir_spark.engines.dataframes import SparkSession
 from cbir_spark.engines.spark import faults
+from cbir_spark.engines.pool import KEEPS_PAGES
 from cbir_spark.errors import CbirError
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.paths import on_databricks
@@ -33,6 +34,7 @@ SETTINGS = {
     ),
     "spark.driver.memory": "3g",
     "spark.executorEnv.OPENBLAS_NUM_THREADS": "1",
+    **{f"spark.executorEnv.{name}": value for name, value in KEEPS_PAGES.items()},
     "spark.databricks.delta.snapshotPartitions": "2",
     "spark.databricks.delta.dataSkippingStringPrefixLength": "512",
     "spark.databricks.delta.optimize.maxFileSize": "268435456",
