@@ -27,6 +27,20 @@ def concatenate(parts: list[Rows]) -> Rows:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
+def joined_as_they_come(parts: Iterable[Rows], most: int) -> Rows:
+    """Concatenate parts of at `most` so many rows in all, without holding each row twice."""
+    rows: Rows = {}
+    end = 0
+    for part in parts:
+        rows = rows or {
+            name: np.empty((most, *one.shape[1:]), one.dtype) for name, one in part.items()
+        }
+        start, end = end, end + count(part)
+        for name, column in part.items():
+            rows[name][start:end] = column
+    return take(rows, slice(end))
+
+
 def count(rows: Rows) -> int:
     return len(next(iter(rows.values())))
 

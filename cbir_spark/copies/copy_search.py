@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cbir_spark.arrays import Floats, Rows, count, ranks, take
+from cbir_spark.arrays import Floats, Rows, count, joined_as_they_come, ranks, take
 from cbir_spark.copies.candidates import coarse_correlation, signatures
 from cbir_spark.copies.candidates.coarse_correlation import Fit
 from cbir_spark.copies.candidates.nearest_neighbours import nearest
@@ -25,6 +25,7 @@ QUERY_COLUMNS = tuple(dict.fromkeys(signatures.COLUMNS + rough_match.COLUMNS))
 
 _BREADTH = 2  # Times the usual number of candidates: a search can afford more than a full sweep.
 _WIDENING = 8
+_DESCRIBED_AT_ONCE = 1000  # Their arrays then stay in the processor's cache.
 _NEAREST = signatures.PAIRS_PER_IMAGE  # One may be the query itself.
 _SAME_LAYOUT_DISTANCE = 2 * (1 - SAME_LAYOUT)  # Squared, between two spectra of unit length.
 _LISTED = {
@@ -190,7 +191,11 @@ class _CandidateScan(Scan):
         return _CandidateScan
 
     def prepare(self, rows: Rows) -> Rows:
-        return signatures.signatures(take(rows, ~pd.Index(rows["content_hash"]).duplicated()))
+        firsts = np.flatnonzero(~pd.Index(rows["content_hash"]).duplicated())
+        runs = np.array_split(firsts, 1 + len(firsts) // _DESCRIBED_AT_ONCE)
+        return joined_as_they_come(
+            (signatures.signatures(take(rows, run)) for run in runs), len(firsts)
+        )
 
     def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
         lists = signatures.propose(self.queries, batches, self.wanted, ["content_hash"])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+from cbir_spark.engines.pool import in_threads
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.paths import is_uri
 from cbir_spark.report import enlargements, pages
@@ -14,11 +15,9 @@ COLUMNS = ("content_hash", "thumbnail", "width", "height", "content_box", "borde
 
 # A card takes about 7 KB, and 14 KB at the very most. A notebook cell may hold 10 MB.
 CARDS_IN_A_CELL, CARDS_IN_A_FILE = 400, 5000
-_ENLARGED, _PREVIEW_SIDE, _PREVIEW_BYTES = (
-    24,
-    700,
-    2_000_000,
-)  # The others enlarge their thumbnails.
+_ENLARGED = 24  # The others enlarge their thumbnails.
+_PREVIEW_SIDE, _PREVIEW_BYTES = 700, 2_000_000
+_THREADS = 2  # Each may hold a whole picture.
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,8 @@ def gallery(
     local = (card for card in cards if card.image.get("content") or not is_uri(card.path))
     records = {card.image["content_hash"]: {**card.image, "path": card.path} for card in local}
     requests = [Request(one, None, _PREVIEW_SIDE) for one in islice(records.values(), _ENLARGED)]
-    previews = enlargements.within(enlargements.enlarge(requests, storage), _PREVIEW_BYTES)
+    found = in_threads(lambda one: enlargements.enlarge([one], storage)[0], requests, _THREADS)
+    previews = enlargements.within(found, _PREVIEW_BYTES)
     parts = {"title": title, "subtitle": subtitle, "sections": sections, "previews": previews}
     return pages.render(
         "gallery.html", whole_page, pages.script("viewer.js", "gallery.js"), **parts

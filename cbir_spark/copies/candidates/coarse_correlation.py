@@ -107,7 +107,7 @@ def best_scores(sketches: Integers, outer: Integers, inner_spectra: Floats) -> F
     """
     from cbir_spark.lanes import WIDTH
 
-    spectra = np.ascontiguousarray(inner_spectra, np.float32)
+    spectra = inner_spectra.astype(np.float32).reshape(-1, _FREQUENCIES, _FREQUENCIES)
     scores = np.full((len(spectra), WIDTH), -np.inf, np.float32)
     asked, starts = np.unique(outer, return_index=True)
     runs = map(slice, starts.tolist(), [*starts[1:].tolist(), None])

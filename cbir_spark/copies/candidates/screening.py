@@ -45,9 +45,9 @@ def described(stored: Rows) -> Rows:
     """Return all that screening needs of the images' COLUMNS."""
     stored = take(stored, ~stored["little_content"])
     rows, side = signatures.signatures(stored), coarse_correlation.SKETCH_SIDE
-    del rows["content_hash"], rows["by_upright_layout"]  # The second is the spectrum again.
+    del rows["content_hash"]
     sketches = np.array(list(map(coarse_correlation.sketch, stored["thumbnail"])), np.uint8)
-    spectra = rows["spectrum"].astype(np.float16)  # They go to every block within reach.
+    spectra = rows.pop("by_upright_layout").astype(np.float16)  # They go to every block in reach.
     return rows | {"sketch": sketches.reshape(-1, side, side), "spectrum": spectra}
 
 
@@ -76,12 +76,13 @@ def _shortlists(block: Block) -> Rows:
     """Return each query's candidates, in order and each once."""
 
     def with_upright(rows: Rows) -> Rows:
-        spectra = rows["spectrum"].reshape(count(rows), -1)
-        return rows | {"by_upright_layout": spectra.astype(np.float32)}
+        return rows | {"by_upright_layout": rows["spectrum"].astype(np.float32)}
 
     # One of the nearest is the query itself.
     wanted = {name: signatures.CANDIDATES[name] + 1 for name in SIGNATURES[block.signature]}
-    own, targets = map(with_upright, (block.own, block.targets))
+    own, targets = block.own, block.targets
+    if "by_upright_layout" in wanted:
+        own, targets = map(with_upright, (own, targets))
     found = concatenate(list(signatures.propose(own, [targets], wanted, ["spectrum"]).values()))
     found = take(found, np.lexsort((found["order"], found["query"])))
     is_repeat = (np.diff(found["order"], prepend=-1) == 0) & (ranks(found["query"]) > 0)

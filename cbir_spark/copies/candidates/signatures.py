@@ -44,14 +44,14 @@ def signatures(rows: Rows) -> Rows:
         "by_colour": colour,
         "by_layout": _without_orientation(spectra),
         "by_upright_layout": spectra.reshape(len(spectra), spectra.shape[1] ** 2),
-        "spectrum": spectra,
         "perceptual_hash": _perceptual_hashes(spectra, palette),
     }
 
 
 def order_of(hashes: Iterable[str]) -> Integers:
     """Return numbers that sort as the content hashes do."""
-    return np.array([int(digest[:15], 16) for digest in hashes], np.int64)
+    starts = bytes.fromhex("".join([digest[:16] for digest in hashes]))
+    return np.asarray(np.frombuffer(starts, ">u8") >> np.uint64(4), np.int64)
 
 
 def _perceptual_hashes(spectra: Floats, palettes: Floats) -> Integers:

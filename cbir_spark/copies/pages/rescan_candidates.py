@@ -1,6 +1,7 @@
 """Proposing other scans of a page by its ink. The stored statistics mostly show the scanner."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -79,13 +80,16 @@ def around(layouts: Floats, targets: pd.Series) -> list[str]:
 
 
 class _PaperScan(Scan):
-    columns = ("content_hash", "layout")
-    is_brief = True
+    columns = ("path", "content_hash", "layout")
+    is_brief = is_large = True
+    preparation = "papers"
+
+    def prepare(self, rows: Rows) -> Rows:
+        return take(rows, ink_layout.may_be_paper(rows["layout"]))
 
     def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
-        some = (take(rows, ink_layout.may_be_paper(rows["layout"])) for rows in batches)
-        found = [one for rows in some for one in zip(*map(rows.get, self.columns), strict=True)]
-        return pd.DataFrame(found, columns=list(self.columns))
+        each = (zip(rows["content_hash"], rows["layout"], strict=True) for rows in batches)
+        return pd.DataFrame(chain.from_iterable(each), columns=["content_hash", "layout"])
 
 
 class _InkScan(Scan):

@@ -168,7 +168,8 @@ class MemoryCollection(Collection):
 def streamed(images: Collection, columns: Sequence[str]) -> Iterator[Rows]:
     """Yield the images' columns and their `path`, without ever holding them all."""
     batches = images.snapshot.batches(list(dict.fromkeys(["path", *columns])))
-    return _among(map(schema.from_arrow, batches), pd.Index(images.rows(["path"])["path"]))
+    rows, paths = map(schema.from_arrow, batches), images.rows(["path"])["path"]
+    return rows if len(paths) == images.snapshot.size else _among(rows, pd.Index(paths))
 
 
 def fits_in_memory(size: int) -> bool:

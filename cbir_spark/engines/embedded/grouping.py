@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbir_spark.arrays import Rows, concatenate, count, in_parts, take
+from cbir_spark.arrays import Rows, concatenate, count, in_parts, joined_as_they_come, take
 from cbir_spark.engines.embedded.collection import fits_in_memory, streamed
 from cbir_spark.engines.interface import Grouping, Item, Result
 from cbir_spark.engines.pool import parallel_map, release_memory
@@ -39,7 +39,7 @@ class LocalGrouping(Grouping):
         meter: Meter,
     ) -> list[Result]:
         stored = in_parts(streamed(images, columns), _DESCRIBED_AT_ONCE)
-        rows = concatenate(list(parallel_map(describe, stored)))
+        rows = joined_as_they_come(parallel_map(describe, stored), images.snapshot.size)
         release_memory()
         found = []
         for result in parallel_map(work, ([whole] for _, whole in divide(rows))):

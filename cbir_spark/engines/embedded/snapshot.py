@@ -123,6 +123,8 @@ class ArrowSnapshot(Snapshot):
         elif scope == Scope.ALL or (scope == Scope.IMAGES and self.has_only_images):
             wanted = None  # A filter copies every row, even if it keeps them all.
         options = {"columns": stored, "filter": wanted, **_VERIFIED}
+        if only:  # Reading ahead would hold many rows for each that is wanted.
+            options |= {"batch_readahead": 2, "fragment_readahead": pa.cpu_count()}
         return options, lambda rows: reduce(sql.assigned, needed, rows).select(columns)
 
     @cached_property

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from cbir_spark.engines.dataframes import SparkSession
-from cbir_spark.engines.spark import faults
 from cbir_spark.engines.pool import KEEPS_PAGES
+from cbir_spark.engines.spark import faults
 from cbir_spark.errors import CbirError
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.files.paths import on_databricks
