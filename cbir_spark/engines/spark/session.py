@@ -40,6 +40,8 @@ SETTINGS = {
     "spark.databricks.delta.optimize.maxFileSize": "268435456",
     "spark.databricks.delta.optimize.minFileSize": "67108864",
     "spark.hadoop.parquet.block.size": "16777216",
+    "spark.hadoop.parquet.page.row.count.limit": "512",
+    "spark.hadoop.parquet.columnindex.truncate.length": "512",
     "spark.hadoop.parquet.enable.dictionary": "false",
     "spark.hadoop.parquet.page.verify-checksum.enabled": "true",
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "8",
