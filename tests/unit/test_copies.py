@@ -198,6 +198,16 @@ def test_nearest_agrees_with_sorting_all_distances(count):
     )
 
 
+@pytest.mark.parametrize(("asked", "length", "wanted"), [(0, 8, 3), (1, 1024, 5), (17, 59, 900)])
+def test_nearest_takes_any_shapes(asked, length, wanted):
+    rng = np.random.default_rng(asked)
+    queries, targets = (rng.integers(0, 9, (size, length)) for size in (asked, 1201))
+    _, _, distances = nearest(queries, targets, wanted)
+    every = np.sort(np.square(queries[:, None] - targets).sum(axis=2))
+    assert distances.tolist() == every[:, :wanted].ravel().tolist()
+    assert not len(nearest(queries, targets[:0], wanted)[0])
+
+
 def test_an_inverted_file_finds_near_copies_in_a_fraction_of_the_comparisons(monkeypatch):
     rng, compared = np.random.default_rng(0), []
     targets = rng.standard_normal((8000, 24), np.float32)

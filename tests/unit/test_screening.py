@@ -20,7 +20,7 @@ class Variations:
         rng, real = np.random.default_rng(0), schema.from_arrow(rows.select(["packed"]))["packed"]
         shares = rng.dirichlet(np.full(len(real), 0.05), size // 2).repeat(2, axis=0)
         shares[1::2] = 0.95 * shares[1::2] + 0.05 * rng.permutation(shares[1::2])
-        hashes = np.array([f"{number:015x}" for number in rng.permutation(size)], object)
+        hashes = np.array([f"{number:064x}" for number in rng.permutation(size)], object)
         self.rows = {"packed": (shares @ real).astype(np.int16), "content_hash": hashes}
 
     def sample(self, columns, size):
@@ -32,7 +32,8 @@ def test_ten_times_the_images_take_under_twenty_times_the_comparisons(rows, monk
     comparisons = []
     for size in (2500, 25_000):
         collection = Variations(rows, size)
-        described = signatures.signatures(collection.rows) | {"sketch": np.zeros(size)}
+        described = signatures.signatures(collection.rows)
+        described |= dict.fromkeys(["sketch", "spectrum"], np.zeros(size))
         blocks = list(
             clusters.Clusters.of(collection, size).blocks(described | {"order": np.arange(size)})
         )
@@ -91,3 +92,13 @@ def test_a_score_does_not_depend_on_the_pictures_that_are_scored_with_it():
     together = coarse_correlation.best_scores(sketches, outer, spectra)
     assert together.tolist() == [scores[0] for scores, _ in alone]
     assert not len(coarse_correlation.best_scores(sketches, outer[:0], spectra[:0]))
+
+
+@pytest.mark.parametrize("corner", [0, 3, 6])
+def test_a_crop_of_a_symmetric_picture_is_not_turned(corner):
+    rings = 128 + 100 * np.cos(np.hypot(*np.mgrid[-15.5:16, -15.5:16]) / 2.5)
+    crop = Image.fromarray(rings[corner : corner + 26, 3:29].astype(np.float32))
+    layout = np.asarray(crop.resize((8, 8), Image.Resampling.BILINEAR))
+    spectra = coarse_correlation.spectrum(layout[None])
+    _, (fit,) = coarse_correlation.best_fits(rings.round().astype(np.uint8), spectra)
+    assert (np.diag(coarse_correlation.alignment(fit)) > 0.5).all()

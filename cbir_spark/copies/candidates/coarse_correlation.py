@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir_spark.arrays import Floats, Integers
+from cbir_spark.arrays import Floats, Integers, ranks
 from cbir_spark.features.region_statistics import LAYOUT_BLUR, LAYOUT_SIDE
 from cbir_spark.imaging import thumbnail
 from cbir_spark.imaging.decode import SIDE
@@ -25,6 +25,7 @@ _TILTS = (-12, -9, -6, -3, 3, 6, 9, 12)  # Degrees.
 _ASPECTS = (1.5, 1, 1 / 1.5)
 _WHOLE_FRAME_BONUS = 1.01  # Bars and panels fit many windows equally, and that is the likeliest.
 _SKETCHES_AT_ONCE = 30
+_TIE = 1e-5  # Correlations that differ by less differ only by rounding.
 
 _SPANS = [
     (start, length)
@@ -121,13 +122,19 @@ def best_fits(outer_sketch: Integers, inner_spectra: Floats) -> tuple[Floats, In
     (views,) = _Views.each(outer_sketch[None])
     scores = np.full((len(inner_spectra), _BONUSES.size), -np.inf, np.float32)
     views.correlate(np.ascontiguousarray(inner_spectra, np.float32), scores)
-    row, place = np.divmod(scores.argmax(axis=1), _ROW)
-    windows = (views.spectra(row, place) * _WHITENING).reshape(len(scores), -1, 1)
-    turned = _in_each_orientation(inner_spectra).reshape(len(scores), len(_ORIENTATIONS), -1)
-    orientation = (turned @ windows)[..., 0].argmax(axis=1)
+    # A symmetric picture fits alike in several ways, of which the lowest number turns it least.
+    best = scores.max(axis=1)
+    inner, tied = np.nonzero(scores >= best[:, None] - _TIE)
+    is_kept = ranks(inner) < len(_ORIENTATIONS)
+    inner, (row, place) = inner[is_kept], np.divmod(tied[is_kept], _ROW)
+    windows = (views.spectra(row, place) * _WHITENING).reshape(len(inner), -1, 1)
+    turned = _in_each_orientation(inner_spectra[inner]).reshape(len(inner), len(_ORIENTATIONS), -1)
+    each = (turned @ windows)[..., 0]
+    orientation = (each >= each.max(axis=1, keepdims=True) * (1 - _TIE)).argmax(axis=1)
     # A row's padding can be best only where nothing correlates.
     window = row * len(_SPANS) + np.where(row < len(_SPANS), place.clip(max=len(_SPANS) - 1), place)
-    return scores.max(axis=1), orientation * (len(_SPANS) ** 2 + len(_tilt_alignments())) + window
+    fits = orientation * (len(_SPANS) ** 2 + len(_tilt_alignments())) + window
+    return best, np.minimum.reduceat(fits, np.flatnonzero(ranks(inner) == 0))
 
 
 def best_orientation(spectra: Floats) -> tuple[float, Floats]:
