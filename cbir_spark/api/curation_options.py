@@ -28,7 +28,7 @@ from cbir_spark.options import (
 from cbir_spark.search.index_view import IndexView
 
 
-def _splits(purpose: str) -> Any:
+def splits_option(purpose: str) -> Any:
     return declare(
         Kind(str, "FROM"),
         f"{purpose}: the word folder, which is the default, or a CSV file or table with the "
@@ -55,7 +55,7 @@ def _findings(keyword: str, given: Any) -> tuple[str, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class LeaksOptions(Options):
-    splits: LabelSource | None = _splits("Each image's split")
+    splits: LabelSource | None = splits_option("Each image's split")
     against: Any = declare(
         Kind(str, "LOC"),
         "In place of splits, find this index's images in the index at this location.",
@@ -90,7 +90,7 @@ class ExportOptions(VoteOptions):
     )
     decisions: Place | None = declare(FILE, "The CSV file of a review.")
     labels: LabelSource | None = labels_option("Put each image in its label's folder")
-    splits: LabelSource | None = _splits("The splits that the images have")
+    splits: LabelSource | None = splits_option("The splits that the images have")
     split: str | Mapping[str, float] | None = declare(
         Kind(str, "SHARES", splitting.parsed_shares),
         "Make new splits that no leak crosses, such as train=80,val=10,test=10.",
@@ -138,4 +138,8 @@ class ExportOptions(VoteOptions):
         if self.split is not None and (self.without_leaks or self.splits is not None):
             given = option("without_leaks" if self.without_leaks else "splits")
             raise CbirError(f"{option('split')} replaces the given splits: leave out {given}.")
+        asked = set(as_list(self.leave_out))
+        of_labels = asked & {Finding.LABEL_CONFLICT, Finding.LABEL_DOUBTFUL}
+        if of_labels and self.labels is None and asked != set(Finding):
+            raise CbirError(f"The finding {min(of_labels)} needs labels: add {option('labels')}.")
         super().check()

@@ -57,7 +57,7 @@ class Entry:
     @property
     def stand_in(self) -> str | None:
         """The path of the file that is proved to make it redundant."""
-        is_spare = not self.keep and "leak" not in self.kinds
+        is_spare = not self.keep and {"leak", "copy"}.isdisjoint(self.kinds)
         return self.original.path if self.original and is_spare else None
 
     @property

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cbir_spark.advice import option
+from cbir_spark.api.curation_options import splits_option
 from cbir_spark.api.options import labels_option
 from cbir_spark.errors import CbirError
 from cbir_spark.options import FILE, NATURAL, Kind, Options, Place, declare
@@ -24,11 +25,7 @@ class ServeOptions(Options):
         "the index's name.",
     )
     labels: str | None = labels_option("Filter by these labels, check them, and lose none of them")
-    splits: str | None = declare(
-        Kind(str, "FROM"),
-        "Each image's split: the word folder, which is the default, or a CSV file or table with "
-        "the columns path and split.",
-    )
+    splits: str | None = splits_option("Each image's split")
 
     def check(self) -> None:
         if self.port > _LAST_PORT:

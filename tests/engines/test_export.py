@@ -92,9 +92,15 @@ def test_filters_findings_and_the_best_leave_out_more_but_lose_no_picture(index,
     assert left_out(done) == {
         "p0.jpg": "filter",
         "blank.jpg": "blank",
-        "crop.jpg": "duplicate",
+        "crop.jpg": "copy",
         "empty.jpg": "unreadable",
     }
+    done.save_decisions(tmp_path / "keep.csv")
+    assert pd.read_csv(tmp_path / "keep.csv")["copy_of"].isna().all()  # None has a proof.
+    again = index.export(tmp_path / "again", decisions=tmp_path / "keep.csv", dry_run=True)
+    assert left_out(again)["crop.jpg"] == "review"
+    with pytest.raises(CbirError, match="label_conflict needs labels"):
+        index.export(tmp_path / "other", leave_out="label_conflict")
 
 
 def test_decisions_overrule_the_proof_and_change_labels(index, data, tmp_path):

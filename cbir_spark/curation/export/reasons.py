@@ -11,9 +11,6 @@ class Reason(StrEnum):
     REVIEW = "review"
     LEAK = "leak"
     DUPLICATE = "duplicate"
+    COPY = "copy"  # Only `best_only` leaves it out, since there is no proof.
     CHANGED = "changed"
     GONE = "gone"
-
-
-# These are found only as the files are read. What such a file was to replace is exported instead.
-TROUBLES = (Reason.UNREADABLE, Reason.CHANGED, Reason.GONE)

@@ -77,6 +77,7 @@ class Export:
 
         with working_on(view) as workers:
             selection = Selection(view, chosen, files, decided, workers)
+            workers.memo.save()  # An audit of the labels reads these pairs.
             self._select(selection, view, chosen, failed)
             exclusions = Exclusions.stored(view.snapshot.detail.properties)
             packer = Packer(selection, failed["path"], sources, exclusions)

@@ -182,10 +182,11 @@ class Selection:
         is_spare = ~rows["keep"] & ~rows["path"].isin(wanted)
         rows = rows.assign(keeper=rows["copy_of"].where(~rows["keep"], best))
         rows = rows[((is_lesser & best_only) | is_spare) & rows["keeper"].isin(remaining.index)]
-        facts = rows[["path", "copy_of", "differences", "keeper"]].to_numpy()
+        reasons = {False: Reason.DUPLICATE, True: Reason.COPY}
+        facts = rows[["path", "keep", "copy_of", "differences", "keeper"]].to_numpy()
         self.leave_out(
-            (path, Verdict(Reason.DUPLICATE, f"a copy of {copy_of}: {words}", keeper, True))
-            for path, copy_of, words, keeper in facts
+            (path, Verdict(reasons[keep], f"a copy of {copy_of}: {words}", keeper, True))
+            for path, keep, copy_of, words, keeper in facts
         )
 
     def warn_of_smaller_tests(self) -> None:
