@@ -49,7 +49,8 @@ def read(file: Place) -> pd.DataFrame:
         if not _HASH.fullmatch(digest := digest.lower()):
             raise CbirError(f"{file} has a spoilt `content_hash` for {path}: export it again.")
         # The rows of `duplicates` also name a `copy_of` where there is no proof.
-        copy_of *= relation not in (Relation.EDITED, Relation.UNVERIFIED) and not kept_for
+        if relation in (Relation.EDITED, Relation.UNVERIFIED) or kept_for:
+            copy_of = ""
         path, label, copy_of = map(csv_files.unguarded, (path, composed(label), copy_of))
         if keep or label:
             decided.append((path, KEEPS.get(keep.lower()), digest, label, copy_of))
@@ -63,8 +64,8 @@ def applied(file: Place, indexed: pd.Series, progress: Progress) -> pd.DataFrame
     A decision follows a file that has moved, and lapses for one that has changed.
     """
     decided = read(file)
-    found = places(decided, dict(zip(indexed.index, indexed, strict=True)), Path(file))
-    now = decided["path"].map(found)
+    placed = as_indexed(decided, dict(zip(indexed.index, indexed, strict=True)), Path(file))
+    now = placed["path"]
     if len(decided) and now.isna().all():
         raise CbirError(
             f"No decision in {file} is about an image in this index, as it is now: check the "
@@ -75,23 +76,25 @@ def applied(file: Place, indexed: pd.Series, progress: Progress) -> pd.DataFrame
             f"{len(lapsed):,} decisions have lapsed, because their files have changed or left the "
             f"index, such as {lapsed.iloc[0]}"
         )
-    copy_of = [found.get(path, path) for path in decided["copy_of"]]
-    rows = decided.assign(path=now, copy_of=pd.Series(copy_of, dtype=object))[now.notna()]
-    rows = rows.drop_duplicates(["path", "keep", "label"]).set_index("path")
+    rows = placed[now.notna()].drop_duplicates(["path", "keep", "label"]).set_index("path")
     if len(twice := rows.index[rows.index.duplicated()]):
         raise CbirError(f"{file} decides about {twice[0]} in two ways: keep one row.")
     return rows[["keep", "label", "copy_of"]]
 
 
-def places(decided: pd.DataFrame, hashes: dict[str, str | None], file: Path) -> dict[str, str]:
-    """Return the indexed path for each decided one that still has its content."""
+def as_indexed(decided: pd.DataFrame, hashes: dict[str, str | None], file: Path) -> pd.DataFrame:
+    """Return the decisions by today's paths. One that has lapsed has no `path`.
+
+    A path may have one row for its earlier content, and another for its present one.
+    """
+    keys = list(zip(decided["path"], decided["content_hash"], strict=True))
     names, found, moved = Names(hashes, file.parent), {}, defaultdict(list)
-    for path, digest in decided[["path", "content_hash"]].to_numpy():
+    for path, digest in dict.fromkeys(keys):
         fitting = [one for one in names.paths_for(path) if digest in (None, hashes[one])]
         if len(fitting) > 1:
             raise CbirError(f"{path} in {file} fits both {fitting[0]} and {fitting[1]}: give more.")
         if fitting:
-            found[path] = fitting[0]
+            found[path, digest] = fitting[0]
         elif digest:
             moved[digest].append(path)
     taken, undecided = set(found.values()), defaultdict(list)
@@ -99,8 +102,11 @@ def places(decided: pd.DataFrame, hashes: dict[str, str | None], file: Path) -> 
         if digest and digest in moved and path not in taken:
             undecided[digest].append(path)
     for digest, now in undecided.items():
-        found |= _followed(moved[digest], now)
-    return found
+        found |= {(old, digest): new for old, new in _followed(moved[digest], now).items()}
+    renamed = {old: new for (old, _), new in found.items()}
+    paths = map(found.get, keys), (renamed.get(path, path) for path in decided["copy_of"])
+    own, copy_of = (pd.Series(list(some), decided.index, object) for some in paths)
+    return decided.assign(path=own, copy_of=copy_of)
 
 
 def _followed(before: list[str], now: list[str]) -> dict[str, str]:
@@ -111,10 +117,15 @@ def _followed(before: list[str], now: list[str]) -> dict[str, str]:
     def likeliest(path: str, others: list[str]) -> str | None:
         ends = [_shared_end(path, one) for one in others]
         best = others[ends.index(max(ends))]
-        return best if ends.count(max(ends)) == 1 and max(ends) else None
+        return best if ends.count(max(ends)) == 1 else None
 
-    pairs = ((path, likeliest(path, now)) for path in before)
-    return {old: new for old, new in pairs if new and likeliest(new, before) == old}
+    by_name: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, paths in enumerate((before, now)):
+        for path in paths:
+            by_name[path.rpartition("/")[2]][side].append(path)
+    namesakes = (sides for sides in by_name.values() if all(sides))
+    pairs = ((old, likeliest(old, news), olds) for olds, news in namesakes for old in olds)
+    return {old: new for old, new, olds in pairs if new and likeliest(new, olds) == old}
 
 
 def _shared_end(one: str, other: str) -> int:

@@ -161,13 +161,13 @@ class Ledger:
         if self.file.exists():
             self._check_columns()
             decided = decisions.read(self.file)
-            now = decisions.places(decided, known, self.file) if len(decided) else {}
-            for row in map(_Row._make, decided.itertuples(index=False)):
-                if (path := now.get(row.path)) is None:
-                    others.append(row)
+            placed = decisions.as_indexed(decided, known, self.file)
+            each = (map(_Row._make, one.itertuples(index=False)) for one in (decided, placed))
+            for given, row in zip(*each, strict=True):
+                if (path := row.path) is None:
+                    others.append(given)
                     continue
-                copy_of = row.copy_of and now.get(row.copy_of, row.copy_of)
-                row = row._replace(path=path, content_hash=known[path], copy_of=copy_of)
+                row = row._replace(content_hash=known[path])
                 if rows.setdefault(path, row) != row:
                     raise CbirError(f"{self.file} decides about {path} in two ways: keep one row.")
         self._known, self._rows, self._others = known, rows, others

@@ -55,6 +55,20 @@ def test_a_decision_follows_a_moved_file_and_lapses_for_a_changed_one(tmp_path):
     assert said[0].startswith("1 decisions have lapsed")
 
 
+def test_a_lapsed_decision_does_not_contradict_a_later_one(tmp_path):
+    content = f"path,keep,content_hash\n/p/é.jpg,False,{B}\n/p/é.jpg,True,{A}\n"
+    assert applied(tmp_path, content, {"/p/é.jpg": A})["keep"].to_dict() == {"/p/é.jpg": True}
+    # The earlier content may also have moved.
+    assert applied(tmp_path, content)["keep"].to_dict() == {"/p/é.jpg": True, "=1+1": False}
+
+
+def test_thousands_of_identical_files_are_followed_by_their_names(tmp_path):
+    rows = "".join(f"/old/{number}.jpg,{number == 7},{A}\n" for number in range(5000))
+    indexed = {f"/new/{number}.jpg": A for number in range(5000)}
+    keep = applied(tmp_path, "path,keep,content_hash\n" + rows, indexed)["keep"]
+    assert (len(keep), list(keep.index[keep.astype(bool)])) == (5000, ["/new/7.jpg"])
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
