@@ -20,6 +20,7 @@ from cbir_spark.indexing.commits import committing
 from cbir_spark.indexing.inventory import under
 from cbir_spark.indexing.moves import plan_move
 from cbir_spark.progress import Progress
+from cbir_spark.table import properties
 from cbir_spark.table.history import Command
 from cbir_spark.table.migrations import FORMAT_PROPERTY
 
@@ -61,6 +62,10 @@ def move(engine: Engine, table: Table, old: str, new: str) -> int:
         before = Exclusions.stored(snapshot.detail.properties)
         if (exclusions := before.moved(old.rstrip("/"), new)) != before:
             commits.set_properties(exclusions.properties())
+        linking = properties.linking_sources(commits.properties)
+        moved = [new + one.removeprefix(old) for one in linking if paths.is_within(one, old)]
+        moved += [new for one in linking if paths.is_within(old, one)]
+        commits.set_properties(properties.for_linking_sources(commits.properties, moved))
         commits.move(moves)
         commits.sources = [
             new + one.removeprefix(old) if paths.is_within(one, old) else one

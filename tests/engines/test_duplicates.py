@@ -119,6 +119,8 @@ def test_a_file_is_kept_for_a_link_anywhere_in_its_source(index, tmp_path):
     version = index.version
     index.update(tmp_path / "set")
     assert index.version == version
+    index.move(tmp_path / "set", (tmp_path / "set").rename(tmp_path / "moved"))
+    assert going(index.duplicates()) == {"may/a.jpg": "may/b.jpg", "may/c.jpg": "may/b.jpg"}
 
 
 def test_twenty_thousand_identical_icons_are_one_group(engine, tmp_path):
