@@ -1,6 +1,7 @@
 """The settings that are kept with an index, as Delta's table properties."""
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 
@@ -24,7 +25,7 @@ INITIAL = {
     "delta.enableDeletionVectors": "false",
     "delta.dataSkippingNumIndexedCols": "8",
 }
-_HOURS = {"hour": 1, "day": 24, "week": 168}
+_HOURS = {"second": 1 / 3600, "minute": 1 / 60, "hour": 1, "day": 24, "week": 168}
 _MOST_DAYS = 36_500  # Delta overflows on far longer intervals.
 
 
@@ -71,8 +72,13 @@ def check_features_known(properties: Properties) -> None:
 
 
 def retention_hours(properties: Properties) -> float:
-    parts = re.findall(r"(\d+)\s*(hour|day|week)", properties.get(_RETENTION, "1 week").lower())
-    return sum(int(amount) * _HOURS[unit] for amount, unit in parts)
+    """Round up, and take Delta's week for what cannot be read, so that no version goes early."""
+    parts = re.findall(rf"([\d.]+)\s*({'|'.join(_HOURS)})", properties.get(_RETENTION, "").lower())
+    return _whole(sum(float(amount) * _HOURS[unit] for amount, unit in parts or [(1, "week")]))
+
+
+def _whole(hours: float) -> int:
+    return math.ceil(round(hours, 6))
 
 
 def for_retention(days: float) -> dict[str, str]:
@@ -80,7 +86,7 @@ def for_retention(days: float) -> dict[str, str]:
 
     A version needs its log as well as its files. Delta keeps the log for 30 days by default.
     """
-    hours = round(min(days, _MOST_DAYS) * 24)
+    hours = _whole(min(days, _MOST_DAYS) * 24)
     kept = {_RETENTION: hours, "delta.logRetentionDuration": hours + 30 * 24}
     return {name: f"interval {amount} hours" for name, amount in kept.items()}
 

@@ -14,6 +14,7 @@ from cbir_spark.files import globs, listing, paths, reading
 from cbir_spark.files.filesystems import Storage
 from cbir_spark.indexing import named_files, row_builder
 from cbir_spark.indexing.health_checks import failed_reads
+from cbir_spark.table import properties
 from cbir_spark.table.history import Commit, vacuum_is_due
 from cbir_spark.table.lease import lock_folder
 from cbir_spark.table.location import Location
@@ -262,3 +263,16 @@ def test_looking_up_named_files_stops_in_an_outage(monkeypatch):
     with pytest.raises(CbirError, match="stopped answering"):
         named_files.look_up([f"/share/{number}.jpg" for number in range(500)], Storage())
     assert len(asked) < 50
+
+
+@pytest.mark.parametrize(
+    ("interval", "hours"),
+    [("43200 minutes", 720), ("1 second", 1), ("1 week 2 days", 216), ("0 hours", 0), ("?", 168)],
+)
+def test_no_spelling_of_a_retention_shortens_it(interval, hours):
+    stored = {"delta.deletedFileRetentionDuration": f"interval {interval}"}
+    assert properties.retention_hours(stored) == hours
+
+
+def test_a_short_retention_is_not_rounded_to_none():
+    assert properties.retention_hours(properties.for_retention(0.01)) == 1
