@@ -32,6 +32,7 @@ class SparkEngine(Engine):
         """`driver` is an engine that reads in this process, for work too small to be a job."""
         check_session(spark)
         self._spark, self._driver, self.storage = spark, driver, storage_of(spark)
+        driver.storage = self.storage  # It mends a log on the store that the session names.
 
     def table(self, location: Location) -> SparkTable:
         return SparkTable(self._spark, location, self.storage, self._driver)
