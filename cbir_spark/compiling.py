@@ -7,10 +7,15 @@ there or as arguments. After a change here or to lanes.py, delete the cached `*.
 from collections.abc import Callable
 from typing import Any
 
-from numba import njit, types
+from numba import config, njit, types
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
+
+from cbir_spark.errors import CbirError
+
+if config.DISABLE_JIT:
+    raise CbirError("This needs Numba's compiler: unset NUMBA_DISABLE_JIT.")
 
 Kernel = Callable[..., None]
 NUMBER, WHOLE_NUMBER = types.float32, types.int64

@@ -14,6 +14,7 @@ from cbir_spark.api.reviews import Reviewed
 from cbir_spark.curation import audit
 from cbir_spark.curation.finding import LABEL_COLUMNS, Finding, describe_label
 from cbir_spark.errors import CbirError
+from cbir_spark.options import as_list
 from cbir_spark.report.gallery import short
 from cbir_spark.report.items import KINDS, Entry, File, Item
 from cbir_spark.search.index_view import IndexView
@@ -44,7 +45,7 @@ class Findings(Reviewed):
         counts = self._rows["finding"].value_counts(sort=False)
         return ", ".join(f"{size:,} {kind}" for kind, size in counts.items()) or "No findings"
 
-    def only(self, findings: Iterable[str]) -> Self:
+    def only(self, findings: str | Iterable[str]) -> Self:
         """Return the rows of some kinds of finding.
 
         Args:
@@ -54,7 +55,9 @@ class Findings(Reviewed):
             >>> faint = index.audit().only(["dark", "blank"])
         """
         some = copy.copy(self)
-        some._rows = self._rows[self._rows["finding"].isin(list(findings))].reset_index(drop=True)
+        some._rows = self._rows[self._rows["finding"].isin(as_list(findings))].reset_index(
+            drop=True
+        )
         return some
 
     def with_groups(self, groups: Duplicates) -> Self:

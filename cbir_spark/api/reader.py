@@ -159,7 +159,8 @@ class Reader:
         chosen = own.narrowed(options.where)
         other = None if options.against is None else self._open_other(options.against)
         earlier = None if options.since is None else self._table.snapshot(options.since)
-        labels = None if options.labels is None else read_labels(own, options.labels).by_path
+        given = options.labels
+        labels = None if given is None else read_labels(own, given, needed=False).by_path
         rows, freed = duplicate_groups(
             own, chosen, other, earlier, as_list(options.prefer), labels, options.voting
         )
@@ -302,7 +303,7 @@ class Reader:
         Example:
             >>> print(index.status().indexed)
         """
-        return describe(self._table, self._table.snapshot())
+        return describe(self._table, self._table.snapshot(self._pinned))
 
     @public
     def failures(self) -> pd.DataFrame:
@@ -311,7 +312,7 @@ class Reader:
         Example:
             >>> by_cause = index.failures().groupby("cause").size()
         """
-        return stored_rows.failures(self._table.snapshot())
+        return stored_rows.failures(self._table.snapshot(self._pinned))
 
     @public
     def vectors(self, where: "Filter | None" = None) -> Vectors:

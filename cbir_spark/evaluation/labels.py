@@ -37,11 +37,13 @@ class Labels:
         return [alike for alike in spellings.values() if len(alike) > 1]
 
 
+def folder_label(path: str) -> str | None:
+    """Return the name of the folder that holds an image. A DataFrame's key may name none."""
+    return ("/" + path).rsplit("/", 2)[-2] or None
+
+
 def from_folders(indexed: Sequence[str]) -> Labels:
-    """Label each image with the name of the folder that holds it."""
-    return Labels(
-        pd.Series([("/" + path).rsplit("/", 2)[-2] for path in indexed], list(indexed), object)
-    )
+    return Labels(pd.Series(list(map(folder_label, indexed)), list(indexed), object).dropna())
 
 
 def read_csv(file: Path, kind: str = "label") -> list[tuple[str, str]]:

@@ -17,6 +17,7 @@ from cbir_spark.advice import option
 from cbir_spark.arrays import Rows, concatenate, count, take
 from cbir_spark.engines.choice import as_frame, collect_rows, is_spark_frame
 from cbir_spark.engines.dataframes import DataFrame
+from cbir_spark.engines.frame import PandasFrame
 from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.errors import CbirError
 from cbir_spark.features.embedding import towers
@@ -137,10 +138,11 @@ def _items(query: Any) -> Sequence[Any]:
             raise CbirError(
                 "A DataFrame of images needs a `path` in each row, and may have `content`."
             )
-        contents = query["content"].map(lambda data: b"" if pd.isna(data) else _as_bytes(data))
+        cells = zip(query["content"], query["content"].isna(), strict=True)
+        contents = [b"" if is_null else _as_bytes(data) for data, is_null in cells]
         return [
-            reading.Fetched(paths.respell(str(path)), len(data), None, data)
-            for path, data in zip(query["path"], contents, strict=True)
+            reading.Fetched(paths.respell(path), len(data), None, data)
+            for path, data in zip(PandasFrame(query).paths(), contents, strict=True)
         ]
     is_one = isinstance(query, str | bytes | bytearray | np.ndarray) or not isinstance(
         query, Iterable
@@ -237,7 +239,7 @@ def _stored(names: list[str], snapshot: Snapshot | None, columns: list[str]) -> 
 
 def _as_bytes(image: object) -> bytes:
     """Save an image as a lossless file, so that pixels in memory take the path that files do."""
-    if isinstance(image, bytes | bytearray):
+    if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
     if isinstance(image, np.ndarray):
         image = _from_array(image)

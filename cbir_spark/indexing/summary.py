@@ -71,7 +71,7 @@ def summarise(plan: Plan, after: pd.DataFrame | None, removed: pd.Index) -> Summ
         upgraded = upgraded[~plan.is_outdated(after.reindex(upgraded.index))]
     removals = _no_causes(removed).assign(outcome="removed")
     parts = [why.assign(outcome=outcome)[read], upgraded, removals]
-    changes = pd.concat([part[["outcome", *_WHY]].astype(object) for part in parts])
+    changes = pd.concat([part[["outcome", *_WHY]].astype(object).sort_index() for part in parts])
     changes = changes.rename_axis("path").reset_index()
     added, updated, unchanged, skipped, failed = (int(counts.get(name, 0)) for name in COUNTS[1:-1])
     files, skipped = len(plan.source.files), skipped + excluded

@@ -13,6 +13,7 @@ from cbir_spark.arrays import Flags, Integers
 from cbir_spark.curation.leaks.split_names import SplitFolders, rank
 from cbir_spark.engines.snapshot import Snapshot
 from cbir_spark.errors import CbirError
+from cbir_spark.evaluation.labels import folder_label
 from cbir_spark.files import paths
 
 MOST_CHOICES = 500  # Of a filter: those with the most images.
@@ -51,7 +52,7 @@ class Catalogue:
         self.has_files = all(map(paths.names_a_file, folders))  # A DataFrame's keys may name none.
         self.root = paths.common_folder(folders)
         by_folder = {
-            "label": [("/" + one).rsplit("/", 2)[-2] or None for one in folders],
+            "label": list(map(folder_label, folders)),
             "split": SplitFolders(folders).splits(folders).reindex(folders).tolist(),
         }
         self._facets = {

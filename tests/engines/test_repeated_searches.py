@@ -5,7 +5,7 @@ import time
 
 import pandas as pd
 import pytest
-from pictures import blobs, save
+from pictures import blobs, encoded, save
 
 from cbir_spark import ImageIndex, Searcher
 from cbir_spark.engines import pool
@@ -120,3 +120,17 @@ def test_an_index_built_again_in_its_place_is_not_answered_from_the_cache(
     ImageIndex(spark, location).update(photos)
     assert next(iter(index.search(query))).path == str(photos / "new.jpg")
     assert index._view.snapshot.version == version
+
+
+def test_an_index_opened_at_a_version_describes_that_version(index, location, photos):
+    index.update(photos)
+    earlier, before = ImageIndex.local(location, version=index.version), index.status().failed
+    (photos / "cut.jpg").write_bytes(encoded(blobs(1), "JPEG")[:300])
+    index.update(photos)
+    assert (earlier.status().failed, len(earlier.failures())) == (before, before)
+    assert index.status().failed == before + 1
+
+
+def test_the_changes_are_in_the_order_of_their_paths(index, tmp_path):
+    files = [save(blobs(1), tmp_path / "set" / name) for name in ("a.jpg", "m/a.jpg", "z.jpg")]
+    assert index.update(tmp_path / "set").changes["path"].tolist() == list(map(str, files))

@@ -122,6 +122,7 @@ def mixed(tmp_path_factory):
 def test_each_fault_gets_its_own_finding_and_sound_pictures_get_none(mixed):
     folder, searcher = mixed
     rows = searcher.audit().to_pandas()
+    assert {row.finding for row in searcher.audit().only("blank")} == {"blank"}
     assert list(rows.columns) == ["path", "finding", "score", "detail", *LABEL_COLUMNS]
     assert rows[LABEL_COLUMNS].to_numpy().tolist() == [[None] * 3] * len(rows)
     expected = [

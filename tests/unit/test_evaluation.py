@@ -114,6 +114,10 @@ def test_a_csv_as_spreadsheets_save_it_reads_like_a_clean_one(tmp_path, text):
     assert matched.by_path.to_dict() == {INDEXED[0]: "cat", INDEXED[1]: "cat", INDEXED[3]: "NA"}
 
 
+def test_a_key_with_no_folder_has_no_label():
+    assert labels.from_folders(["sku-1", "cat/a.jpg"]).by_path.to_dict() == {"cat/a.jpg": "cat"}
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -56,6 +56,7 @@ def test_every_kind_of_query_gives_the_same_results(searcher, tmp_path):
         image,
         np.asarray(image),
         np.asarray(image) / 255,
+        pd.DataFrame({"path": ["pixels"], "content": [np.asarray(image)]}),
         [image],
         frame,
     ]
@@ -313,6 +314,7 @@ def test_part_of_an_index_is_never_searched(rows, tmp_path):
             {},
             "both called",
         ),
+        (pd.DataFrame({"path": [None], "content": [b"x"]}), {}, "`path`"),
         ([], {}, "no image"),
         (7, {}, "cannot be a int"),
     ],
