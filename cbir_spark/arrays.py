@@ -28,7 +28,7 @@ def concatenate(parts: list[Rows]) -> Rows:
 
 
 def joined_as_they_come(parts: Iterable[Rows], most: int) -> Rows:
-    """Concatenate parts of at `most` so many rows in all, without holding each row twice."""
+    """Concatenate parts that have up to `most` rows in all, without holding each row twice."""
     rows: Rows = {}
     end = 0
     for part in parts:

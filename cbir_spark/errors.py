@@ -6,7 +6,7 @@ from cbir_spark.advice import either
 
 
 class Rejection(str):
-    """No error: the check that a pair of images failed, with its figures. It is false."""
+    """A falsy string that names the check which a pair of images failed, with its figures."""
 
     def __bool__(self) -> bool:
         return False

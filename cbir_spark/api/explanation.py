@@ -40,7 +40,7 @@ _REDUNDANT: dict[tuple[str, ...], str] = {
     (): "Neither is proved to be redundant.",
     ("A",): "A adds nothing to B.",
     ("B",): "B adds nothing to A.",
-    ("A", "B"): "Either would do for both.",
+    ("A", "B"): "Either one can be deleted, but not both.",
 }
 
 

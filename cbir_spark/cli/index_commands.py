@@ -50,7 +50,8 @@ def index(
         return ImageIndex(spark, location, progress=say).update(sources or (), **options)
 
     tables = [None if is_parquet(options["vectors"]) else options["vectors"]]
-    summary = on_engine(engine, update, location, *tables, *roots * chosen.read_with_spark)
+    through_spark = roots if chosen.read_with_spark else []
+    summary = on_engine(engine, update, location, *tables, *through_spark)
     _report_changes(summary, chosen.dry_run)
     print_rows(pd.DataFrame([summary.counts()]), style)
     if summary.problems:

@@ -1,1 +1,1 @@
-"""Find faults of quality in single images, and labels that may be wrong."""
+"""Curate a data set: the audit, duplicate groups, leaks, splits, decisions and export."""

@@ -111,7 +111,7 @@ class VoteResult:
 
     @property
     def accuracy(self) -> float:
-        """Return the share of the labels that the vote predicts."""
+        """Return the share of the labels that the vote expects to predict: its mean confidence."""
         return float(self.verdicts.winner_probability.mean())
 
     def beyond_doubt(self) -> pd.Series:

@@ -37,7 +37,7 @@ _MIN_ERROR_LOG_ODDS = -4.6
 class Verdicts(NamedTuple):
     """This holds the outcome of each image's vote. Every array has the shape (image,)."""
 
-    wrong: Floats  # The chance that its label is.
+    wrong: Floats  # The chance that its label is an error.
     winner: Integers  # The label with the most probability.
     winner_probability: Floats
 

@@ -50,7 +50,7 @@ class Measures(NamedTuple):
     brightest_cell: float  # Its greatest mean in a cell.
     shadows: float  # The first percentile of luma.
     colourfulness: float  # The mean spread of the channels, where the picture is not white.
-    white: float  # This and the rest are shares of the pixels.
+    white: float  # This and the next three are shares of the pixels.
     clipped: float  # In green, which carries most of the brightness, or in both other channels.
     clipped_detail: float  # In any channel, of those with detail around them.
     burnt: float  # Clipped in just two channels, of those that are not nearly white.

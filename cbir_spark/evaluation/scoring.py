@@ -24,7 +24,7 @@ class QueryScorer:
     expand: bool = False
 
     def __call__(self, queries: Integers) -> pd.DataFrame:
-        """Return a row for each query, with the columns of Evaluation.per_query."""
+        """Return a row for each query, with the columns of Evaluation.scores."""
         return pd.DataFrame([self._score(query) for query in queries], queries)
 
     def _score(self, position: int) -> dict[tuple[str, object], float]:

@@ -115,6 +115,7 @@ def _entries(filesystem: fs.FileSystem, root: str) -> list[fs.FileInfo] | None:
     own = None
     with suppress(OSError):
         own = filesystem.get_file_info(root)
+    # On S3 an object and a folder can share a name.
     if own is not None and own.is_file and own.size and filesystem.type_name != "py::s3":
         return [own]
     below = filesystem.get_file_info(fs.FileSelector(root, allow_not_found=True, recursive=True))

@@ -73,7 +73,10 @@ def _decoders() -> list[str]:
 
 
 def identify(head: bytes, name: str) -> str:
-    """Name the format from a file's first bytes. The name only explains what is not an image."""
+    """Name the format from a file's first bytes.
+
+    The name marks camera RAW, and explains what is not an image.
+    """
     if head.startswith(b"\xff\xd8\xff"):  # Most files, which are spared the rest.
         return "JPEG"
     file = PurePosixPath(name)

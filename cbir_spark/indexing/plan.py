@@ -40,7 +40,8 @@ class Plan:
     # Outside the listing, and lacking some sets. With no size and time to go by, nothing else of
     # such a row is ever changed.
     upgrades: pd.DataFrame
-    lacking: pd.DataFrame  # Of the last two, those that need nothing but sets: a flag for each.
+    # The rows of `changed` and `upgrades` that lack only feature sets, with a flag for each set.
+    lacking: pd.DataFrame
     gone: pd.DataFrame  # Rows.
     excluded: pd.Index  # Those of them that an exclusion names, or that moved under one.
     closed: pd.Index  # Archives and their members, in an index that no longer opens them.
@@ -183,7 +184,8 @@ def _in_reading_order(files: pd.DataFrame) -> pd.DataFrame:
     def key(path: str, job: object) -> str:
         if isinstance(job, Member) and is_compressed_tar(archive := job.archive[0]):
             return f"{archive}/{job.entry.order[0][0]:020}{path}"
-        # An archive's row vouches for its members', so it comes after them. 0 follows the slash.
+        # An archive's row vouches for its members', so it comes after them.
+        # The character "0" sorts just after "/".
         return f"{path}0" if is_archive(path) else path
 
     if "job" not in files:

@@ -100,7 +100,7 @@ class IndexRun:
             commits.set_properties(changed)
             commits.clear(self._options.drop_features, self._progress)
             self._ship_model(plan)
-            removed = self._carry_out(commits, source, plan)
+            removed = self._write_in_stages(commits, source, plan)
             wrote = bool(_size(plan) or len(removed.paths))
             if len(plan.changed):  # Files may have taken each other's names.
                 own_vectors.share(commits, snapshot)
@@ -177,7 +177,9 @@ class IndexRun:
                         "and have it in CBIR_CACHE"
                     )
 
-    def _carry_out(self, commits: Commits, source: sources.Source, plan: Plan) -> removals.Removals:
+    def _write_in_stages(
+        self, commits: Commits, source: sources.Source, plan: Plan
+    ) -> removals.Removals:
         """Embeddings come last, unless searches by them must go on meanwhile.
 
         The other searches then work hours sooner, and identical files are known as such.
@@ -244,7 +246,7 @@ class IndexRun:
         write: Write,
         are_new: bool = False,
     ) -> None:
-        """A file that kills its worker would on every try, so then each is decoded apart."""
+        """Commit a chunk. If a worker dies, try again with the decoding in a child process."""
         build = partial(row_builder.to_batches, feature_sets=sets, are_new=are_new)
         try:
             write(source.rows(chunk, build, schema.of(sets)), chunk.files.index)

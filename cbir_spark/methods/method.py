@@ -48,7 +48,7 @@ class Scorer(ABC):
         """Return the distance (target,) of each target from the one row of `query`."""
 
     def vectors(self, prepared: Rows) -> Floats | None:
-        """Return the images as points, if this method's distance is Euclidean."""
+        """Return the images as points, if a linear probe of labels should be fitted to them."""
         return None
 
     def distance_matrix(self, queries: Rows, targets: Rows) -> Floats:

@@ -1,1 +1,1 @@
-"""Galleries, explanations and plots."""
+"""Galleries, the review page, explanations and plots."""

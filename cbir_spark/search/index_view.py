@@ -35,7 +35,7 @@ class IndexView:
     progress: Progress
     draw_sample: Callable[[Collection, list[str]], Sample]  # It must leave copies out.
     may_store: bool = False  # Whether the pairs that are found may be stored beside the table.
-    remembered: dict[str, pa.Table] = field(default_factory=dict)  # Those that could not be.
+    remembered: dict[str, pa.Table] = field(default_factory=dict)  # Pairs that were not stored.
     _samples: dict[Sets, Sample] = field(default_factory=dict)
     _scorers: dict[Method, Scorer] = field(default_factory=dict)
 

@@ -52,7 +52,7 @@ def area_of(data: bytes) -> int:
 
 
 def upright(data: bytes, side: int) -> tuple[Image.Image, int]:
-    """Return a picture in sRGB, no larger than a square of that side, and its original width."""
+    """Return a picture in sRGB, of at most `side`² pixels, and its original width."""
     view = View(min(side, round(area_of(data) ** 0.5)))
     picture = decode(data, "", [view])
     return picture.views[view], picture.width

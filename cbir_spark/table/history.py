@@ -18,7 +18,6 @@ ROW_METRICS = {
 }
 FILES_ADDED, FILES_REMOVED = "numTargetFilesAdded", "numTargetFilesRemoved"
 
-_RUN_NAME = re.compile(r"(index|drop|move|repair)-\d{8}T\d{6}Z-[0-9a-f]{4}")
 _KEEPS_ROWS = re.compile(r"SET TBLPROPERTIES|ADD COLUMNS?|OPTIMIZE|VACUUM (START|END)")
 
 
@@ -29,6 +28,9 @@ class Command(StrEnum):
     DROP = "drop"
     MOVE = "move"
     REPAIR = "repair"
+
+
+_RUN_NAME = re.compile(rf"({'|'.join(Command)})-\d{{8}}T\d{{6}}Z-[0-9a-f]{{4}}")
 
 
 class Note(StrEnum):

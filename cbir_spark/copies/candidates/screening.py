@@ -24,7 +24,7 @@ SIGNATURES = {"by_colour": ["by_colour"], "by_layout": ["by_layout", "by_upright
 _PAIR = {"query": "int64", "content_hash": "int64", "perceptual_hash": "int64", "score": "float32"}
 # A `shortlist` is a digest of a query and all its candidates, on which its pairs alone depend.
 _SCORED = _PAIR | {"shortlist": "uint64", "has_many": "bool"}
-_MANY_PARTNERS = min(signatures.CANDIDATES.values())  # Partners, which fill the shorter list.
+_MANY_PARTNERS = min(signatures.CANDIDATES.values())  # So many fill the shortest list.
 
 
 class Block(NamedTuple):

@@ -72,6 +72,8 @@ def annotated_pictures(
     like_masks = paired["content_hash"][may_be_masks(paired)]
     ends = pairs[ENDS][pairs[ENDS].isin(set(like_masks)).all(axis=1)]
     paired = paired[paired["content_hash"].isin(ends.to_numpy().ravel())]
+    if paired.empty:
+        return {}
     samples = samples_of(paired["path"][~paired["is_row"]], workers, progress)
     is_annotation = paired["path"].isin(annotation_paths(samples.values()))
     hash_of = dict(zip(files["path"], files["content_hash"], strict=True))

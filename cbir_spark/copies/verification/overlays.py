@@ -23,7 +23,7 @@ _LETTER = 4.0  # Pixels of blur over which lost detail cancels out, and ink does
 _ONE_WAY = 2 / 3  # Of the change. Lost detail mostly leaves under half, and one ink nearly all.
 
 # Gives 1 if the files show that the first came first, -1 if the second did, and else 0. Its
-# argument asks for firm signs only, as in proof.likely_order.
+# argument asks for firm signs only, as in relation.likely_order.
 Order = Callable[[bool], int]
 
 

@@ -125,9 +125,9 @@ def tasks(spark: SparkSession, items: Sequence[object]) -> DataFrame:
     return frame.repartitionByRange(len(items), "task")
 
 
-def items(batches: Iterable[pa.RecordBatch], column: str = "item") -> Iterator[Any]:
+def items(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
     for batch in batches:
-        for cell in batch[column]:
+        for cell in batch["item"]:
             yield pickle.loads(cell.as_buffer())
     transfer.forget_archives()
 
