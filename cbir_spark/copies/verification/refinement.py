@@ -30,7 +30,8 @@ def aligned_view(pixels: Floats, alignment: Floats, cells: int) -> Floats:
 
 def inside(alignment: Floats, cells: int) -> Flags:
     """Say which cells of the inner picture's grid fall on the outer picture."""
-    return np.asarray((abs(alignment[:2] @ _grid(cells)) < 0.5).all(axis=0).reshape(cells, cells))
+    across, down = abs(alignment[:2] @ _grid(cells)) < 0.5
+    return np.asarray((across & down).reshape(cells, cells))
 
 
 def structure(pixels: Floats) -> Floats:

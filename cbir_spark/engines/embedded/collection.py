@@ -19,7 +19,8 @@ from cbir_spark.engines.table import Table
 from cbir_spark.progress import Meter
 from cbir_spark.table import schema
 
-_THUMBNAILS_AT_ONCE = 2000  # A scan takes about a millisecond for each.
+# A scan takes a millisecond for each thumbnail and query, so even a few are worth sharing out.
+_THUMBNAIL_PARTS, _THUMBNAILS_AT_ONCE = 16, (100, 2000)
 _SWEPT_AT_ONCE = 500
 _FEW = 2000  # Rows that are read by themselves, where their columns are not yet in memory.
 _BYTES_PER_IMAGE = 4000  # Statistics in memory, with the copies made while they load.
@@ -82,7 +83,9 @@ class MemoryCollection(Collection):
 
     def scan(self, scan: Scan) -> pd.DataFrame:
         if "thumbnail" in scan.columns:
-            parts = in_parts(self._batches(scan.columns), _THUMBNAILS_AT_ONCE)
+            images = self.snapshot.size if self._positions is None else len(self._positions)
+            size = int(np.clip(images // _THUMBNAIL_PARTS, *_THUMBNAILS_AT_ONCE))
+            parts = in_parts(self._batches(scan.columns), size)
             return _joined(scan, parallel_map(partial(_run, scan), parts))
         is_kept = scan.preparation in self._memory.prepared
         if self._is_few and not (scan.is_large and is_kept):
