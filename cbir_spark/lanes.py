@@ -96,11 +96,16 @@ def _add_product(_: Any, sums: Any, one: Any, other: Any) -> Any:
     return _LANES(_LANES, _LANES, _LANES), build
 
 
-def _greater(_: Any, one: Any, other: Any) -> Any:
-    def build(_: Any, builder: Any, __: Any, both: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *both), *both)
+def _choosing(comparison: str) -> Any:
+    """Make what takes the first in each lane where the comparison holds, and else the second."""
 
-    return _LANES(_LANES, _LANES), build
+    def build(_: Any, builder: Any, __: Any, both: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(comparison, *both), *both)
+
+    def typed(_: Any, one: Any, other: Any) -> Any:
+        return _LANES(_LANES, _LANES), build
+
+    return intrinsic(typed)
 
 
 def _exceeding(_: Any, one: Any, other: Any) -> Any:
@@ -137,7 +142,8 @@ def _define(operation: Any, instruction: str) -> None:
 # Each takes an array, a row and a column, and checks no bounds. `load` takes int16 or float32.
 load, store, prefetch = intrinsic(_load), intrinsic(_store), intrinsic(_prefetch)
 spread, roots, total = intrinsic(_spread), intrinsic(_roots), intrinsic(_total)
-add_product, greater, exceeding = map(intrinsic, (_add_product, _greater, _exceeding))
+add_product, exceeding = intrinsic(_add_product), intrinsic(_exceeding)
+greater, lesser = _choosing(">"), _choosing("<")
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")

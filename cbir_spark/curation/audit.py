@@ -5,17 +5,18 @@ import pandas as pd
 from cbir_spark.advice import option
 from cbir_spark.arrays import count
 from cbir_spark.copies.groups.links import proofread_pairs
+from cbir_spark.copies.memo import Memo
 from cbir_spark.copies.pairs import settled
 from cbir_spark.copies.workers import working_on
 from cbir_spark.curation import label_checks, quality
 from cbir_spark.curation.finding import LABEL_COLUMNS, Finding
 from cbir_spark.curation.pair_search import find_pairs, indexed_files
-from cbir_spark.curation.picture_measures import MeasuringScan
+from cbir_spark.curation.picture_measures import measured
 from cbir_spark.curation.polling import vote
 from cbir_spark.curation.voters import choose_voters
 from cbir_spark.engines.scan import Collection
 from cbir_spark.methods.method import Method
-from cbir_spark.progress import Progress, metered
+from cbir_spark.progress import Progress
 from cbir_spark.search.index_view import IndexView
 
 COLUMNS = ["path", "finding", "score", "detail", *LABEL_COLUMNS]
@@ -72,8 +73,8 @@ def _of_quality(
     """Return the faults and the styles."""
     if not size:
         return _in_order([]), _in_order([])
-    with metered(view.progress, "Measured", size, "images") as meter:
-        rows = quality.judge(chosen.sweep(MeasuringScan(), meter))
+    rows = quality.judge(measured(chosen, memo := Memo(view), view.progress))
+    memo.save()
     return rows[~rows["is_style"]], _in_order([rows[rows["is_style"]]])
 
 

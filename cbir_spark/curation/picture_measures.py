@@ -1,6 +1,5 @@
 """Measure a picture's exposure and focus on its stored thumbnail. Levels run from 0 to 255."""
 
-import math
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,10 +10,12 @@ import pandas as pd
 
 from cbir_spark.arrays import Floats, Integers, Rows, count, take
 from cbir_spark.copies.copy_match import Shape
+from cbir_spark.copies.memo import Memo
 from cbir_spark.curation.peers import look_of
-from cbir_spark.engines.scan import Scan
+from cbir_spark.engines.scan import Collection, Scan
 from cbir_spark.imaging import thumbnail
 from cbir_spark.imaging.decode import MAX_ZOOM, SIDE
+from cbir_spark.progress import Progress, metered
 
 _FACTS = "path", "content_hash", "format", "size", "width", "height", "flatness"
 
@@ -39,7 +40,8 @@ _FAINTEST_SHARP_EDGE = 4.0  # A fainter one's fine band is lost in the noise, ev
 _NATIVE_SHARE = 0.5  # Focus is judged at this scale, since few pictures are sharp to the pixel.
 _MARGIN = 2  # Pixels that the filters spoil.
 _SMALLEST_SIDE = 24
-_DIRECTIONS = [(math.cos(angle), math.sin(angle)) for angle in np.radians(range(0, 180, 15))]
+_ANGLES = np.radians(np.arange(16) % 12 * 15)  # Twelve directions, repeated to fill the lanes.
+_DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
 
 
 class Measures(NamedTuple):
@@ -61,15 +63,35 @@ class Measures(NamedTuple):
     look: Floats  # What its peers are found by.
 
 
-class MeasuringScan(Scan):
-    """This scan gives each image a row with the _FACTS and the Measures."""
+def measured(images: Collection, memo: Memo, progress: Progress) -> pd.DataFrame:
+    """Return a row for each image with the _FACTS and the Measures, which are remembered."""
+    facts = pd.DataFrame(images.rows(_FACTS))
+    firsts = facts.drop_duplicates("content_hash").set_index("content_hash")["path"]
 
-    columns = (*_FACTS, "thumbnail", "content_box", "border_colour")
+    def compute(new: pd.DataFrame) -> list[bytes]:
+        paths = firsts[new["first"]]
+        some = images if len(paths) == len(facts) else images.only("path", paths)
+        with metered(progress, "Measured", len(paths), "images") as meter:
+            return some.sweep(_MeasuringScan(), meter).set_index("path")["packed"][paths].tolist()
+
+    hashes = pd.DataFrame({"first": firsts.index, "second": firsts.index})
+    packed = np.frombuffer(b"".join(memo.each("measures", hashes, compute)), np.float64)
+    values = packed.reshape(len(firsts), -1)[pd.factorize(facts["content_hash"])[0]]
+    *names, _ = Measures._fields
+    found = pd.DataFrame(values[:, : len(names)], columns=names).astype({"has_light_border": bool})
+    return facts.join(found).assign(look=list(values[:, len(names) :].astype(np.float32)))
+
+
+class _MeasuringScan(Scan):
+    """This scan gives each `path` its Measures, `packed` as doubles."""
+
+    columns = ("path", "thumbnail", "width", "height", "content_box", "border_colour")
 
     def run(self, batches: Iterable[Rows]) -> pd.DataFrame:
         records = (take(rows, row) for rows in batches for row in range(count(rows)))
-        found = [(*(record[name] for name in _FACTS), *measure(record)) for record in records]
-        return pd.DataFrame(found, columns=[*_FACTS, *Measures._fields])
+        each = ((record["path"], measure(record)) for record in records)
+        found = [(path, np.append(one[:-1], one.look).tobytes()) for path, one in each]
+        return pd.DataFrame(found, columns=["path", "packed"], dtype=object)
 
 
 def measure(record: Mapping[str, Any]) -> Measures:
@@ -79,7 +101,7 @@ def measure(record: Mapping[str, Any]) -> Measures:
     luma: Any = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
     planes = np.ascontiguousarray(rgb.transpose(2, 0, 1))
     value, least = planes.max(axis=0), planes.min(axis=0)
-    clipped_channels, not_white = (planes >= _CLIPPED).sum(axis=0), luma < _CLIPPED
+    clipped_channels, not_white = (planes >= _CLIPPED).sum(0, np.uint8), luma < _CLIPPED
     burnt = (clipped_channels == 2) & (least < _UNCLIPPED)
     detailed = cv2.blur(abs(cv2.Laplacian(luma, -1)), (3, 3)) > _DETAILED
     border = list(bytes.fromhex((record["border_colour"] or "#")[1:]))
@@ -119,8 +141,10 @@ def _step(rgb: Integers, border: list[int]) -> float:
 
     A flag may have no other edge.
     """
+    if not border:
+        return 0
     edge = np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]])
-    step = float(abs(np.median(edge, axis=0) - border).max()) if border else 0
+    step = float(abs(np.median(edge, axis=0) - border).max())
     return step if step > _BORDER_STEP else 0
 
 
@@ -161,12 +185,9 @@ def _focus(luma: Floats, shape: Shape) -> tuple[float, float, float]:
 
 
 def _steadiness(luma: Floats) -> float:
-    (across, down), (smooth_across, smooth_down) = map(_slopes, (luma, _blur(luma, _STREAK_BLUR)))
-    ratios = [np.inf]
-    for x, y in _DIRECTIONS:
-        if (edge := _strongest(x * smooth_across + y * smooth_down)) >= _FAINTEST_EDGE:
-            ratios.append(_strongest(x * across + y * down) / edge)
-    return min(ratios)
+    sharp, smooth = (_by_direction(*_slopes(one)) for one in (luma, _blur(luma, _STREAK_BLUR)))
+    is_an_edge = smooth >= _FAINTEST_EDGE
+    return float((sharp[is_an_edge] / smooth[is_an_edge]).min(initial=np.inf))
 
 
 def _local_sharpness(fine: Floats, coarse: Floats) -> float:
@@ -192,5 +213,13 @@ def _slopes(values: Floats) -> tuple[Floats, Floats]:
 
 def _strongest(band: Floats) -> float:
     """Return the root mean square of a band's greatest values."""
-    squares = np.square(band[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN])
-    return float(np.sqrt(np.partition(squares, -_STRONGEST, axis=None)[-_STRONGEST:].mean()))
+    return float(_by_direction(band, np.zeros_like(band))[0])
+
+
+def _by_direction(across: Floats, down: Floats) -> Floats:
+    """Return the same of the slopes in each of the _DIRECTIONS."""
+    from cbir_spark.curation.edge_kernel import keep_strongest
+
+    squares = np.zeros((_STRONGEST, _DIRECTIONS.shape[1]), np.float32)
+    keep_strongest(across, down, _DIRECTIONS, _MARGIN, squares)
+    return np.asarray(np.sqrt(squares.mean(axis=0, dtype=np.float64)))

@@ -47,7 +47,7 @@ _TINY = 150  # The side of a square with the same area.
 
 
 def judge(images: pd.DataFrame) -> pd.DataFrame:
-    """Return rows of path, finding, score, detail and is_style, from those of MeasuringScan."""
+    """Return rows of path, finding, score, detail and is_style, from those that are `measured`."""
     # Identical files do not vouch for each other, and ties do not depend on the order of rows.
     rest = images.drop_duplicates("content_hash").set_index("content_hash").sort_index()
     found = [_tiny(rest), _blank(rest)]

@@ -7,6 +7,7 @@ from random import Random
 import pyarrow.parquet as pq
 import pytest
 from pictures import blobs, photo, receipt, save, scanned, stamped, window
+from PIL import Image
 from tables import stored
 
 from cbir_spark import ImageIndex
@@ -15,6 +16,7 @@ from cbir_spark.copies.candidates import clusters, coarse_correlation
 from cbir_spark.copies.pages.ink_layout import InkLayout
 from cbir_spark.copies.proof import relation
 from cbir_spark.copies.verification import rough_match
+from cbir_spark.curation import picture_measures
 from cbir_spark.engines import pool
 from cbir_spark.errors import UnreadableError
 from cbir_spark.table.stored_pairs import FOLDER
@@ -84,6 +86,21 @@ def test_only_a_new_page_has_its_ink_traced(index, tmp_path, monkeypatch):
     index.update(tmp_path / "pages")
     index.duplicates()
     assert set(traced) - {None} == {str(tmp_path / "pages/new.png")}
+
+
+def test_the_audit_measures_only_new_pictures(index, location, copies, tmp_path, monkeypatch):
+    index.update(copies)
+    index.audit()
+    seen, measure = [], picture_measures.measure
+    save(Image.new("RGB", (200, 200), "grey"), copies / "blank.png")
+    shutil.copy(copies / "blank.png", copies / "again/blank.png")
+    index.update(copies)
+    monkeypatch.setattr(pool, "SECONDS_ALONE", float("inf"))
+    monkeypatch.setattr(picture_measures, "measure", lambda row: seen.append(1) or measure(row))
+    found = rows(ImageIndex.local(location).audit())
+    assert len(seen) == 1
+    assert [row["finding"] for row in found].count("blank") == 2
+    assert found == rows(fresh(location, tmp_path).audit())
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -11,6 +11,7 @@ from tables import rows_of, write_index
 
 from cbir_spark import CbirError, Searcher
 from cbir_spark.cli import main
+from cbir_spark.curation import picture_measures
 
 SIZE = 240, 180
 
@@ -220,3 +221,12 @@ def test_icons_among_more_photos_are_not_tiny_but_a_shrunken_photo_is(tmp_path):
         "shrunk.jpg": snapshot(0).resize((48, 36)),
     }
     assert named(searcher_of(tmp_path, images).audit()) == [("shrunk.jpg", "tiny")]
+
+
+def test_the_strongest_edges_are_those_that_sorting_finds():
+    across, down = np.random.default_rng(0).standard_normal((2, 37, 53), np.float32)
+    slopes = np.multiply.outer(across, picture_measures._DIRECTIONS[0])
+    slopes += np.multiply.outer(down, picture_measures._DIRECTIONS[1])
+    squares = np.sort(np.square(slopes[2:-2, 2:-2]).reshape(-1, 16), axis=0)[-16:]
+    found = picture_measures._by_direction(across, down)
+    assert found == pytest.approx(np.sqrt(squares.mean(axis=0)), rel=1e-5)
