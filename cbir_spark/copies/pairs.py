@@ -79,7 +79,7 @@ def with_near_duplicates(
 
     def search() -> pd.DataFrame:
         if hubs:
-            progress(f"Searching around {len(hubs):,} clusters of near-duplicates")
+            progress(f"Searching around the clusters of near-duplicates: {len(hubs):,}")
         batches = _in_batches(scope.asked, hubs)
         found = (copy_search.copies_around(scope.targets, some, memo) for some in batches)
         return in_order(chain.from_iterable(found))

@@ -121,7 +121,7 @@ def test_the_cleaning_notebook_gives_the_reason_for_each_image_left_out(
     lines = (f"{folder}/{name}.jpg,{keep}\n" for name, keep in keeps.items())
     decisions.write_text("path,keep\n" + "".join(lines))
     reviewed = dict(left_out("reviewed", rule="best", decisions=decisions, page=page))
-    assert [reviewed.get(f"{name}.jpg") for name in keeps] == [None, None, "duplicate", "review"]
+    assert [reviewed.get(f"{name}.jpg") for name in keeps] == [None, None, "copy", "review"]
     assert "Findings and duplicate groups" in page.read_text()
 
 
