@@ -140,9 +140,10 @@ def _items(query: Any) -> Sequence[Any]:
             )
         cells = zip(query["content"], query["content"].isna(), strict=True)
         contents = [b"" if is_null else _as_bytes(data) for data, is_null in cells]
+        named = query.assign(path=query["path"].map(str, na_action="ignore"))  # Numbers will do.
         return [
             reading.Fetched(paths.respell(path), len(data), None, data)
-            for path, data in zip(PandasFrame(query).paths(), contents, strict=True)
+            for path, data in zip(PandasFrame(named).paths(), contents, strict=True)
         ]
     is_one = isinstance(query, str | bytes | bytearray | np.ndarray) or not isinstance(
         query, Iterable

@@ -56,7 +56,7 @@ def test_every_kind_of_query_gives_the_same_results(searcher, tmp_path):
         image,
         np.asarray(image),
         np.asarray(image) / 255,
-        pd.DataFrame({"path": ["pixels"], "content": [np.asarray(image)]}),
+        pd.DataFrame({"path": [7], "content": [np.asarray(image)]}),
         [image],
         frame,
     ]
