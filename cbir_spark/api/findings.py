@@ -54,10 +54,8 @@ class Findings(Reviewed):
         Example:
             >>> faint = index.audit().only(["dark", "blank"])
         """
-        some = copy.copy(self)
-        some._rows = self._rows[self._rows["finding"].isin(as_list(findings))].reset_index(
-            drop=True
-        )
+        some, is_wanted = copy.copy(self), self._rows["finding"].isin(as_list(findings))
+        some._rows = self._rows[is_wanted].reset_index(drop=True)
         return some
 
     def with_groups(self, groups: Duplicates) -> Self:

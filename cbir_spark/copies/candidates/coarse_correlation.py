@@ -74,7 +74,7 @@ class _Views(NamedTuple):
     """
 
     strips: Floats  # The transform across each span, as (pixel down, frequency × span).
-    tilts: Floats  # Their spectra, as (frequency × frequency, tilt).
+    tilts: Floats  # The tilts' spectra, as (frequency × frequency, tilt).
 
     @classmethod
     def each(cls, sketches: Integers) -> Iterator["_Views"]:

@@ -124,7 +124,7 @@ class ArrowSnapshot(Snapshot):
             wanted = None  # A filter copies every row, even if it keeps them all.
         options = {"columns": stored, "filter": wanted, **_VERIFIED}
         if only:  # Reading ahead would hold many rows for each that is wanted.
-            options |= {"batch_readahead": 2, "fragment_readahead": pa.cpu_count()}
+            options["batch_readahead"] = 2
         return options, lambda rows: reduce(sql.assigned, needed, rows).select(columns)
 
     @cached_property
