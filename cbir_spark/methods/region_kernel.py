@@ -8,7 +8,7 @@ import numpy as np
 
 from cbir_spark.arrays import Floats, Integers
 from cbir_spark.compiling import filled, given, inline, kernel
-from cbir_spark.lanes import WIDTH, Lanes, load, roots, spread, store, total
+from cbir_spark.lanes import WIDTH, Lanes, load, prefetch, roots, spread, store, total
 
 # The layout of the packed values. As constants, they let each loop be unrolled.
 _REGIONS, _CHANNELS, _STEPS = 14, 12, 32767
@@ -24,6 +24,7 @@ _SHARE_FLOOR, _STEP = np.array([1e-4, 1 / _STEPS], np.float32)
 _MEAN, _VARIANCE, _SQUARED_ERROR, _INVERSE_SIZE = range(4)  # Runs of lanes, for a query's region.
 _ONES = np.tri(WIDTH, k=-1, dtype=np.float32)  # Row n starts with n of them.
 _BLOCK = 256  # Targets that stay in the processor's cache for all queries.
+_AHEAD, _LINE = 4, 32  # Rows, and the values in a line of that cache.
 
 
 @inline
@@ -78,6 +79,8 @@ def _tests(
     """
     welch, contrast = spread(0), spread(0)
     for region in range(family[0], family[1]):
+        # A later row is asked for a line at a time, so that it comes while this one is tested.
+        prefetch(targets, target + _AHEAD, region * _LINE)
         mean, variance = _summary(targets, target, region, floors)
         inverse_size = spread(sizes[0, region])
         apart = mean - load(own, region, _MEAN * WIDTH)
@@ -116,6 +119,8 @@ def weigh_terms(
         for query in range(len(queries)):
             _describe(queries, query, floors, sizes, own)
             for target in range(start, min(start + _BLOCK, len(targets))):
+                for at in range(_CENTRE[1] * _LINE, _SHARES[-1][1] + _LINE, _LINE):  # The rest.
+                    prefetch(targets, target + _AHEAD, at)
                 _inverse_sizes(targets, target, sizes)
                 shares = (
                     _hellinger(queries, query, targets, target, _SHARES[0]),
