@@ -49,9 +49,11 @@ def steps(photos, files, scratch):
     yield "audit --labels", "audit", [], {"labels": "folder"}
     yield "outliers", "outliers", [], {}
     yield "evaluate", "evaluate", [], labelled
+    yield "compare", "compare", ["regions", "mvv"], labelled
     yield "tune", "tune", [], labelled
     yield "export", "export", [], {"to": scratch / "clean"}
     yield "drop", "drop", [other], {}
+    yield "move", "move", [photos, scratch / "moved"], {}
 
 
 def flags(name, location, options):
@@ -73,6 +75,8 @@ def as_a_job(location, name, arguments, options):
 
 
 def by_the_api(index, name, arguments, options):
+    if name == "compare":
+        arguments = [{"method": one} for one in arguments]
     return timed(lambda: getattr(index, METHODS.get(name, name))(*arguments, **options))
 
 
@@ -81,7 +85,19 @@ def from_the_server(server, name, arguments, options):
         return timed(lambda: server.search(arguments[0].read_bytes(), **options).json["rows"])
     if name == "status":
         return timed(lambda: server.ask("/api/status").json["indexed"])
-    return timed(lambda: server.reviewed(name)["rows"]) if name == "duplicates" else None
+    if name == "explain":
+        upload, result = arguments[0].read_bytes(), arguments[1]
+        return timed(lambda: server.ask("/page/explanation", upload, result=result).json["html"])
+    if name in ("duplicates", "leaks"):
+        return timed(lambda: reviewed(server, name))
+    if name == "audit":
+        return timed(lambda: reviewed(server, "labels" if "labels" in options else "findings"))
+    return None
+
+
+def reviewed(server, review):
+    answer = server.reviewed(review)
+    assert answer["state"] == "done", answer
 
 
 def main():
@@ -97,6 +113,7 @@ def main():
     for file in (files[int(at)] for at in chosen):
         (photos / file.parent.name).mkdir(parents=True, exist_ok=True)
         shutil.copy(file, photos / file.parent.name)
+    shutil.copytree(photos, scratch / "moved", copy_function=os.link)
     files = datasets.files(photos)
     tested = np.random.default_rng(0).random(len(files)) < 0.1
     splits = pd.DataFrame({"path": files, "split": np.where(tested, "test", "train")})
@@ -110,7 +127,7 @@ def main():
 
     def served():
         ImageIndex.local(scratch / "server").update(photos)
-        with serving(scratch / "server", scratch) as server:
+        with serving(scratch / "server", scratch, "--splits", scratch / "splits.csv") as server:
             return column(partial(from_the_server, server))
 
     ways = {
